@@ -1,0 +1,85 @@
+//! Computing at compile time what does not depend on the inputs.
+
+use super::Builder;
+use super::sizes::needs_pinning;
+use crate::op::{Leaf, Op};
+use crate::{Constant, Dim, NamedTensors, Result, Stage, Tensor, Type, Value, ensure, error, eval};
+
+/// Tensors of up to this many elements cost nothing to compute or to download.
+pub const SMALL: usize = 1024;
+
+/// How much a lookup in a constant table may add to the download, since it repeats rows.
+const LOOKUP_GROWTH_BYTES: usize = 4 << 20;
+
+/// The largest temporary that [`Builder::force`] will compute.
+const MAX_FORCED_BYTES: usize = 1 << 30;
+
+impl Builder<'_> {
+    pub(super) fn fold(&self, op: &Op, types: &[Type]) -> Result<Option<Vec<Value>>> {
+        let sizes: Option<Vec<usize>> = types.iter().map(|ty| ty.volume().as_usize()).collect();
+        let Some(elements) = sizes.map(|sizes| sizes.iter().sum::<usize>()) else { return Ok(None) };
+        let operands = op.operands();
+        let constants: Option<Vec<_>> =
+            operands.iter().map(|&value| self.as_constant(value).cloned()).collect();
+        let Some(constants) = constants else { return self.fold_symbolic(op, types) };
+
+        let mut is_static = true;
+        op.clone().dims_mut(&mut |dim| is_static &= dim.as_int().is_some());
+        // Back ends find their integer kernels by the `dequantizeLinear`s around an operator.
+        let stays = matches!(op, Op::Leaf(Leaf::Input { .. } | Leaf::Constant(_)) | Op::DequantizeLinear(_));
+        if stays || !is_static {
+            return Ok(None);
+        }
+
+        let is_ready = |constant: &Constant| constant.recipe().is_none();
+        if elements <= SMALL && constants.iter().all(is_ready) {
+            let tensors = constants.iter().map(Constant::tensor).collect::<Result<Vec<_>>>()?;
+            let operand =
+                |value| tensors[operands.iter().position(|&v| v == value).unwrap_or_default()].clone();
+            let results = eval::apply(op, &operand, types)?;
+            return results.into_iter().map(|tensor| self.constant(tensor)).collect::<Result<_>>().map(Some);
+        }
+
+        let growth = if matches!(op, Op::Gather(_) | Op::GatherND(_)) { LOOKUP_GROWTH_BYTES } else { 0 };
+        let budget = growth + constants.iter().map(Constant::byte_len).sum::<usize>();
+        match types {
+            [ty] if !operands.is_empty() && (elements <= SMALL || ty.dtype.bytes_for(elements) <= budget) => {
+                Ok(Some(vec![self.constant(Constant::deferred(op, constants, ty.clone())?)?]))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// Computes a value that lowering needs as numbers. `what` names it in the error.
+    pub fn force(&self, value: Value, what: &str) -> Result<Tensor> {
+        let nodes = || self.ancestors([value]).into_iter().map(|id| self.node(id));
+        match self.stage(value) {
+            Stage::Compile => {
+                let too_large = |ty: &Type| ty.byte_len().is_none_or(|bytes| bytes > MAX_FORCED_BYTES);
+                ensure!(
+                    !nodes().flat_map(|node| &node.types).any(too_large),
+                    "{what} is too large to compute"
+                );
+                Ok(eval::values(self, &[value], &NamedTensors::new())?.swap_remove(0))
+            }
+            Stage::Load => {
+                let mut dims = Vec::new();
+                nodes().for_each(|node| node.op.clone().dims_mut(&mut |dim| dims.push(*dim)));
+                Err(needs_pinning(what, dims))
+            }
+            Stage::Run => {
+                Err(error!("{what} is computed at run time, but WebNN needs it to build the graph")
+                    .with_help("export the model with a constant there"))
+            }
+        }
+    }
+
+    /// Like [`Builder::force`], for integers that may be symbolic, such as a shape.
+    pub fn force_dims(&self, value: Value, what: &str) -> Result<Vec<Dim>> {
+        if let Op::Leaf(Leaf::Dims { values, .. }) = self.op(value) {
+            return Ok(values.clone());
+        }
+        ensure!(!self.dtype(value).is_float(), "{what} must be integers, not {}", self.dtype(value));
+        Ok(self.force(value, what)?.elements::<i64>().iter().map(|&int| Dim::int(int)).collect())
+    }
+}

@@ -1,0 +1,225 @@
+//! The one way to make nodes. It validates each, infers its type, folds it, and reuses an equal one.
+
+mod arithmetic;
+mod fold;
+mod layout;
+mod leaves;
+mod sizes;
+mod symbolic;
+
+use std::cell::{Cell, RefCell};
+use std::hash::BuildHasher;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+
+pub use fold::SMALL;
+pub use leaves::Operand;
+
+use crate::op::{Leaf, Op};
+use crate::{
+    Condition, Dialect, Graph, Guard, Node, NodeId, Note, Origin, Port, Result, Stage, Type, Value, ensure,
+    infer,
+};
+
+/// Offered each new node and its result types. It may answer with other values that mean the same.
+/// The nodes that it makes are offered to it in turn, so it must get nearer to a form that it leaves alone.
+pub type Rule<'r> = dyn Fn(&Builder, &Op, &[Type]) -> Result<Option<Vec<Value>>> + 'r;
+
+const MAX_RULE_DEPTH: usize = 100;
+
+/// Methods take `&self`, so that code reads like the formula: `g.mul(x, g.sigmoid(x)?)`.
+pub struct Builder<'r> {
+    graph: Graph,
+    state: RefCell<State>,
+    rule: Option<&'r Rule<'r>>,
+    rule_depth: Cell<usize>,
+    /// Whether to fold and share nodes, or keep each as written.
+    optimises: bool,
+}
+
+#[derive(Default)]
+struct State {
+    origin: Origin,
+    inputs: Vec<Port>,
+    guards: Vec<Guard>,
+    guarded: FxHashSet<Condition>,
+    notes: Vec<Note>,
+    names: FxHashMap<Value, Arc<str>>,
+    by_hash: FxHashMap<u64, NodeId>,
+    expected_uses: FxHashMap<Value, usize>,
+}
+
+impl<'r> Builder<'r> {
+    pub fn new(dialect: Dialect) -> Self {
+        Self {
+            graph: Graph::empty(dialect),
+            state: RefCell::default(),
+            rule: None,
+            rule_depth: Cell::new(0),
+            optimises: true,
+        }
+    }
+
+    /// A builder that only validates, for showing a graph as its author wrote it.
+    pub fn verbatim(dialect: Dialect) -> Self {
+        Self { optimises: false, ..Self::new(dialect) }
+    }
+
+    /// An empty builder that keeps the guards and notes of the graph that it will replace.
+    pub fn succeeding(graph: &Graph, dialect: Dialect) -> Self {
+        let builder = Self::new(dialect);
+        builder.state.replace(State {
+            guards: graph.guards.clone(),
+            guarded: graph.guards.iter().map(|guard| guard.condition).collect(),
+            notes: graph.notes.clone(),
+            ..State::default()
+        });
+        builder
+    }
+
+    pub fn with_rule(self, rule: &'r Rule<'r>) -> Self {
+        Self { rule: Some(rule), ..self }
+    }
+
+    /// Adds an operator with one result.
+    pub fn push(&self, op: impl Into<Op>) -> Result<Value> {
+        Ok(self.push_all(op)?[0])
+    }
+
+    /// Adds an operator and returns all its results.
+    pub fn push_all(&self, op: impl Into<Op>) -> Result<Vec<Value>> {
+        self.add_node(op.into(), self.rule)
+    }
+
+    /// Adds an operator without offering it to the rule, which is how a rule wraps the node it was offered.
+    pub fn push_final(&self, op: impl Into<Op>) -> Result<Value> {
+        Ok(self.add_node(op.into(), None)?[0])
+    }
+
+    /// The result types that [`Builder::push_all`] would give.
+    pub fn infer(&self, op: &Op) -> Result<Vec<Type>> {
+        infer::result_types(self, &mut op.clone())
+    }
+
+    fn add_node(&self, mut op: Op, rule: Option<&Rule>) -> Result<Vec<Value>> {
+        let types = infer::result_types(self, &mut op).map_err(|error| error.about(op.name()))?;
+        if self.optimises
+            && let Some(folded) = self.fold(&op, &types)?
+        {
+            return Ok(folded);
+        }
+        if let Some(rule) = rule
+            && let Some(replacement) = self.apply_rule(rule, &op, &types)?
+        {
+            return Ok(replacement);
+        }
+        let count = types.len();
+        let id = self.intern(op, types)?;
+        Ok((0..count).map(|index| id.result(index)).collect())
+    }
+
+    fn apply_rule(&self, rule: &Rule, op: &Op, types: &[Type]) -> Result<Option<Vec<Value>>> {
+        let depth = self.rule_depth.get();
+        ensure!(depth < MAX_RULE_DEPTH, "internal error: the rewriting of {} does not end", op.name());
+        self.rule_depth.set(depth + 1);
+        let replacement = rule(self, op, types);
+        self.rule_depth.set(depth);
+        let replacement = replacement?;
+        for (&value, expected) in replacement.iter().flatten().zip(types) {
+            let actual = self.ty(value);
+            let may_match =
+                actual.dtype == expected.dtype && self.may_be_same(&actual.shape, &expected.shape);
+            ensure!(may_match, "internal error: a rewrite of {} turned {expected} into {actual}", op.name());
+        }
+        Ok(replacement)
+    }
+
+    fn intern(&self, op: Op, types: Vec<Type>) -> Result<NodeId> {
+        let mut state = self.state.borrow_mut();
+        let id = NodeId::new(self.node_count());
+        let mut stage = Stage::Compile;
+        if let Op::Leaf(Leaf::Input { name, .. }) = &op {
+            ensure!(state.inputs.iter().all(|input| *input.name != **name), "two inputs are named {name:?}");
+            state.inputs.push(Port { name: name.to_string(), value: id.into() });
+            stage = Stage::Run;
+        } else if self.optimises {
+            let first = *state.by_hash.entry(FxBuildHasher.hash_one(&op)).or_insert(id);
+            if first != id && self.node(first).op == op {
+                return Ok(first);
+            }
+        }
+        op.for_each_operand(|_, operand| stage = stage.max(self.stage(operand)));
+        if stage == Stage::Compile {
+            op.clone().dims_mut(&mut |dim| stage = if dim.as_int().is_some() { stage } else { Stage::Load });
+        }
+        self.graph.nodes.push(Node { op, types, stage, origin: state.origin.clone() });
+        Ok(id)
+    }
+
+    pub fn origin(&self) -> Origin {
+        self.state.borrow().origin.clone()
+    }
+
+    /// Sets the origin of the nodes, guards and notes made from now on.
+    pub fn set_origin(&self, origin: Origin) {
+        self.state.borrow_mut().origin = origin;
+    }
+
+    /// Records the source's name for a value. The first name stays.
+    pub fn set_name(&self, value: Value, name: impl Into<Arc<str>>) {
+        self.state.borrow_mut().names.entry(value).or_insert_with(|| name.into());
+    }
+
+    /// Tells the user, once, of a step that is exact only within some range or precision.
+    pub fn note(&self, message: impl Into<String>) {
+        let (message, mut state) = (message.into(), self.state.borrow_mut());
+        if state.notes.iter().all(|note| note.message != message) {
+            let origin = state.origin.clone();
+            state.notes.push(Note { message, origin });
+        }
+    }
+
+    /// During a replay, whether the old graph read this value more than once. Absorbing such a value
+    /// into one reader would compute it twice.
+    pub fn is_shared(&self, value: Value) -> bool {
+        self.state.borrow().expected_uses.get(&value).is_some_and(|&uses| uses > 1)
+    }
+
+    /// Notes that `value` stands for an old value with `uses` readers. One that existed before lost
+    /// a reader when it did so: the node that it replaces.
+    pub(crate) fn expect_uses(&self, value: Value, uses: usize, replaces_reader: bool) {
+        let mut state = self.state.borrow_mut();
+        let expected = state.expected_uses.entry(value).or_default();
+        *expected = expected.saturating_sub(replaces_reader.into()) + uses;
+    }
+
+    /// Drops the nodes that no output needs, and numbers the rest afresh.
+    pub fn finish(self, outputs: Vec<Port>) -> Graph {
+        let State { inputs, guards, notes, names, .. } = self.state.into_inner();
+        let live = self.graph.ancestors(inputs.iter().chain(&outputs).map(|port| port.value));
+        let mut new_ids = vec![None; self.graph.node_count()];
+        live.iter().enumerate().for_each(|(index, id)| new_ids[id.index()] = Some(NodeId::new(index)));
+        let moved = |value: Value| Some(new_ids[value.node().index()]?.result(value.index()));
+        let move_live = |value: &mut Value| *value = moved(*value).unwrap_or(*value);
+
+        let mut graph = Graph { inputs, outputs, guards, notes, ..Graph::empty(self.graph.dialect) };
+        for (mut node, _) in self.graph.nodes.into_iter().zip(&new_ids).filter(|(_, id)| id.is_some()) {
+            node.op.operands_mut(&mut |value| move_live(value));
+            graph.nodes.push(node);
+        }
+        graph.inputs.iter_mut().chain(&mut graph.outputs).for_each(|port| move_live(&mut port.value));
+        graph.names = names.into_iter().filter_map(|(value, name)| Some((moved(value)?, name))).collect();
+        graph
+    }
+}
+
+/// The nodes so far. Ports, guards, notes and names appear only in the finished graph.
+impl Deref for Builder<'_> {
+    type Target = Graph;
+
+    fn deref(&self) -> &Graph {
+        &self.graph
+    }
+}

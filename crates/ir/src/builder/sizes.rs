@@ -1,0 +1,96 @@
+//! Deciding questions about sizes: by proof, by a guard, or by asking the user to pin a dimension.
+
+use std::iter::repeat_n;
+
+use itertools::Itertools;
+
+use super::Builder;
+use crate::{Condition, Dim, Error, Guard, Result, bail, ensure, error, symbols};
+
+impl Builder<'_> {
+    /// Demands a condition. If it depends on sizes that are still open, the module checks it as it loads.
+    pub fn require(&self, condition: Condition, failure: impl FnOnce() -> String) -> Result<()> {
+        ensure!(condition.left.is_defined() && condition.right.is_defined(), "a size overflows");
+        match condition.truth() {
+            Some(true) => {}
+            Some(false) => bail!("{}", failure()),
+            None => {
+                let mut state = self.state.borrow_mut();
+                if state.guarded.insert(condition) {
+                    let origin = state.origin.clone();
+                    state.guards.push(Guard { condition, origin });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Answers a question on which the graph's structure depends, so that a guard will not do.
+    pub fn decide(&self, condition: Condition, what: &str) -> Result<bool> {
+        condition.truth().ok_or_else(|| needs_pinning(what, [condition.left, condition.right]))
+    }
+
+    /// A size on which the graph's structure depends.
+    pub fn known(&self, dim: Dim, what: &str) -> Result<i64> {
+        ensure!(dim.is_defined(), "{what} overflows");
+        dim.as_int().ok_or_else(|| needs_pinning(what, [dim]))
+    }
+
+    /// Like [`Builder::known`], for a count.
+    pub fn known_size(&self, dim: Dim, what: &str) -> Result<usize> {
+        let value = self.known(dim, what)?;
+        value.try_into().map_err(|_| error!("{what} is negative: {value}"))
+    }
+
+    /// Demands that two sizes are equal, and returns the simpler.
+    pub fn unify(&self, a: Dim, b: Dim, failure: impl FnOnce() -> String) -> Result<Dim> {
+        if a != b {
+            self.require(a.equals(b), failure)?;
+        }
+        Ok(a.simpler(b))
+    }
+
+    pub fn require_shape(&self, what: &str, actual: &[Dim], expected: &[Dim]) -> Result<()> {
+        let failure = || format!("{what} has shape {actual:?}, but must have {expected:?}");
+        ensure!(actual.len() == expected.len(), "{}", failure());
+        actual.iter().zip(expected).try_for_each(|(&a, &b)| self.unify(a, b, failure).map(drop))
+    }
+
+    /// Broadcasts two shapes as NumPy does. Only a literal 1 stretches: open sizes must be equal.
+    pub fn broadcast(&self, a: &[Dim], b: &[Dim]) -> Result<Vec<Dim>> {
+        let rank = a.len().max(b.len());
+        let padded = |shape: &'_ [Dim]| repeat_n(Dim::ONE, rank - shape.len()).chain(shape.to_vec());
+        let pairs = padded(a).zip(padded(b));
+        pairs
+            .map(|pair| match pair {
+                (Dim::ONE, other) | (other, Dim::ONE) => Ok(other),
+                (x, y) => self.unify(x, y, || format!("shapes {a:?} and {b:?} do not broadcast")),
+            })
+            .collect()
+    }
+
+    /// Demands that `from` broadcasts to exactly `to`.
+    pub fn require_broadcast_to(&self, from: &[Dim], to: &[Dim]) -> Result<()> {
+        let failure = || format!("shape {from:?} does not broadcast to {to:?}");
+        ensure!(from.len() <= to.len(), "{}", failure());
+        let stretched = from.iter().rev().zip(to.iter().rev()).filter(|(from, _)| **from != 1);
+        stretched.into_iter().try_for_each(|(&from, &to)| self.unify(from, to, failure).map(drop))
+    }
+
+    pub(super) fn may_be_same(&self, a: &[Dim], b: &[Dim]) -> bool {
+        a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a == b || a.equals(b).truth() != Some(false))
+    }
+}
+
+pub(super) fn needs_pinning(what: &str, dims: impl IntoIterator<Item = Dim>) -> Error {
+    let names = symbols(dims);
+    let flags = names.iter().map(|name| format!("--override-dim {}=N", shell_word(name))).join(" ");
+    let listed = names.iter().map(|name| format!("{name:?}")).join(", ");
+    error!("{what} must be known at compile time, but depends on the dimension {listed}")
+        .with_help(format!("pin it with {flags}"))
+}
+
+fn shell_word(name: &str) -> String {
+    let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));
+    if plain { name.into() } else { format!("'{}'", name.replace('\'', r"'\''")) }
+}

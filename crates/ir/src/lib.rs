@@ -1,0 +1,37 @@
+//! webnnc's intermediate representation: typed WebNN operators over symbolic sizes, the one builder that
+//! validates them, and the one evaluator that computes them.
+
+mod buffer;
+mod builder;
+mod constant;
+mod dim;
+mod dtype;
+mod error;
+pub mod eval;
+mod graph;
+mod infer;
+pub mod op;
+mod origin;
+pub mod recurrent;
+mod replay;
+mod target;
+mod tensor;
+
+pub use buffer::Buffer;
+pub use builder::{Builder, Operand, Rule, SMALL};
+pub use constant::Constant;
+pub use dim::{Condition, Dim, MAX_SIZE, Relation, Symbol, symbols, volume};
+pub use dtype::{DType, Type};
+pub use error::{Context, Error, Result};
+pub use graph::{Dialect, Graph, Guard, Node, NodeId, Note, Port, Stage, Value};
+pub use infer::window_count;
+pub use op::{Number, Op};
+pub use origin::Origin;
+pub use target::{Interface, LegalGraph, Limits, Target};
+pub use tensor::{Element, Tensor};
+
+/// Sizes for named dimensions.
+pub type Bindings = std::collections::BTreeMap<String, u64>;
+
+/// Tensors by name, in the order of the graph's inputs or outputs.
+pub type NamedTensors = indexmap::IndexMap<String, Tensor>;

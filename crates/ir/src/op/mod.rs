@@ -1,0 +1,208 @@
+//! Operators with typed options, and the reflection that printers, parsers and targets share.
+
+mod describe;
+mod field;
+mod table;
+
+use std::sync::Arc;
+
+pub(crate) use describe::words;
+pub use field::{Arg, Field, Number};
+pub use table::*;
+
+use crate::{Constant, DType, Dim, Result, Type, Value, error};
+
+/// A node without operands.
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub enum Leaf {
+    Input {
+        name: Arc<str>,
+        ty: Type,
+    },
+    Constant(Constant),
+    /// `0, 1, …, length - 1`, which the module fills in as it loads.
+    Iota {
+        dtype: DType,
+        length: Dim,
+    },
+    /// A small tensor of symbolic integers, which the module fills in as it loads.
+    Dims {
+        ty: Type,
+        values: Vec<Dim>,
+    },
+}
+
+impl Leaf {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Input { .. } => "input",
+            Self::Constant(_) => "constant",
+            Self::Iota { .. } => "iota",
+            Self::Dims { .. } => "dims",
+        }
+    }
+
+    fn dims_mut(&mut self, visit: &mut dyn FnMut(&mut Dim)) {
+        match self {
+            Self::Input { ty, .. } => ty.shape.dims_mut(visit),
+            Self::Constant(_) => {}
+            Self::Iota { length, .. } => visit(length),
+            Self::Dims { values, .. } => values.dims_mut(visit),
+        }
+    }
+}
+
+impl From<Leaf> for Op {
+    fn from(leaf: Leaf) -> Self {
+        Self::Leaf(leaf)
+    }
+}
+
+/// Where an argument goes in a call to `MLGraphBuilder`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    Positional,
+    /// An option whose default depends on the input's shape. The IR always spells it out.
+    ImpliedOption,
+    Option,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Parameter {
+    pub name: &'static str,
+    pub place: Place,
+    pub is_operand: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Signature {
+    pub name: &'static str,
+    pub parameters: &'static [Parameter],
+}
+
+impl Op {
+    pub fn operands(&self) -> Vec<Value> {
+        let mut operands = Vec::new();
+        self.for_each_operand(|_, value| operands.push(value));
+        operands
+    }
+
+    pub fn map_operands(&self, mut f: impl FnMut(Value) -> Value) -> Self {
+        let mut op = self.clone();
+        op.operands_mut(&mut |value| *value = f(*value));
+        op
+    }
+
+    /// Like [`Op::map_operands`], for a change that can fail and may depend on the parameter's name.
+    pub fn try_map_operands(&self, mut f: impl FnMut(&'static str, Value) -> Result<Value>) -> Result<Self> {
+        let mut mapped = Vec::new();
+        self.for_each_operand(|name, value| mapped.push(f(name, value)));
+        let mut mapped = mapped.into_iter().collect::<Result<Vec<_>>>()?.into_iter();
+        Ok(self.map_operands(|value| mapped.next().unwrap_or(value)))
+    }
+
+    /// Whether each result element depends only on the operands' elements there, after broadcasting.
+    pub fn is_elementwise(&self) -> bool {
+        matches!(
+            self,
+            Self::Unary(_)
+                | Self::Binary(_)
+                | Self::Compare(_)
+                | Self::Logical(_)
+                | Self::Predicate(_)
+                | Self::Where(_)
+                | Self::Cast(_)
+                | Self::Clamp(_)
+                | Self::Elu(_)
+                | Self::HardSigmoid(_)
+                | Self::LeakyRelu(_)
+                | Self::Linear(_)
+                | Self::Prelu(_)
+        )
+    }
+
+    /// Whether the results hold only copies of the operands' elements (indices aside).
+    pub fn only_moves_data(&self) -> bool {
+        matches!(
+            self,
+            Self::Unary(Unary { kind: UnaryKind::Identity, .. })
+                | Self::Reshape(_)
+                | Self::Expand(_)
+                | Self::Transpose(_)
+                | Self::Reverse(_)
+                | Self::Slice(_)
+                | Self::Split(_)
+                | Self::Concat(_)
+                | Self::Tile(_)
+                | Self::Pad(Pad { mode: PadMode::Edge | PadMode::Reflection, .. })
+                | Self::Gather(_)
+                | Self::GatherElements(_)
+                | Self::GatherND(_)
+                | Self::ScatterElements(_)
+                | Self::ScatterND(_)
+        )
+    }
+
+    /// Whether the `MLGraphBuilder` method returns a list of operands.
+    pub fn returns_list(&self) -> bool {
+        matches!(self, Self::Split(_) | Self::Gru(_) | Self::Lstm(_) | Self::LstmCell(_))
+    }
+}
+
+impl Slice {
+    pub fn stride(&self, axis: usize) -> usize {
+        self.strides.get(axis).copied().unwrap_or(1)
+    }
+}
+
+impl Layout {
+    pub fn channel_axis(self) -> usize {
+        if self == Self::Nchw { 1 } else { 3 }
+    }
+
+    pub fn spatial_axes(self) -> [usize; 2] {
+        if self == Self::Nchw { [2, 3] } else { [1, 2] }
+    }
+}
+
+impl Direction {
+    pub fn count(self) -> usize {
+        if self == Self::Both { 2 } else { 1 }
+    }
+}
+
+impl From<Activation> for UnaryKind {
+    fn from(activation: Activation) -> Self {
+        match activation {
+            Activation::Relu => Self::Relu,
+            Activation::Sigmoid => Self::Sigmoid,
+            Activation::Tanh => Self::Tanh,
+        }
+    }
+}
+
+/// The transposition from one layout to another, each spelled with a letter an axis: `"nchw"`, `"ohwi"`.
+pub fn layout_permutation(from: &str, to: &str) -> Vec<usize> {
+    to.chars().filter_map(|letter| from.find(letter)).collect()
+}
+
+pub fn permuted<T: Copy>(items: &[T], permutation: &[usize]) -> Vec<T> {
+    permutation.iter().map(|&axis| items[axis]).collect()
+}
+
+pub fn inverse_permutation(permutation: &[usize]) -> Vec<usize> {
+    let mut inverse = vec![0; permutation.len()];
+    permutation.iter().enumerate().for_each(|(to, &from)| inverse[from] = to);
+    inverse
+}
+
+fn unless_default<T: Field + PartialEq>(field: &T, default: T) -> Arg {
+    if *field == default { Arg::Absent } else { field.to_arg() }
+}
+
+fn read<T: Field>(name: &str, argument: &mut dyn FnMut(&str) -> Arg, default: Option<T>) -> Result<T> {
+    match argument(name) {
+        Arg::Absent => default.ok_or_else(|| error!("`{name}` is missing")),
+        arg => T::from_arg(arg).map_err(|error| error.about(format_args!("`{name}`"))),
+    }
+}

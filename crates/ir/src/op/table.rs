@@ -1,0 +1,204 @@
+//! WebNN's operators, each described once. Field names are the IDL's, in snake case.
+
+use std::hash::{Hash, Hasher};
+
+use super::describe::{camel_case, operators, parameter, words};
+use super::{Arg, Field, Leaf, Number, Parameter, Place, Signature, read, unless_default};
+use crate::{DType, Dim, Result, Value, bail};
+
+words! {
+    UnaryKind {
+        Abs = "abs", Ceil = "ceil", Cos = "cos", Erf = "erf", Exp = "exp", Floor = "floor", Gelu = "gelu",
+        HardSwish = "hardSwish", Identity = "identity", Log = "log", Neg = "neg", Reciprocal = "reciprocal",
+        Relu = "relu", RoundEven = "roundEven", Sigmoid = "sigmoid", Sign = "sign", Sin = "sin",
+        Softplus = "softplus", Softsign = "softsign", Sqrt = "sqrt", Tan = "tan", Tanh = "tanh",
+    }
+    BinaryKind { Add = "add", Sub = "sub", Mul = "mul", Div = "div", Max = "max", Min = "min", Pow = "pow" }
+    CompareKind {
+        Equal = "equal", NotEqual = "notEqual", Greater = "greater", GreaterOrEqual = "greaterOrEqual",
+        Lesser = "lesser", LesserOrEqual = "lesserOrEqual",
+    }
+    LogicalKind { And = "logicalAnd", Or = "logicalOr", Xor = "logicalXor" }
+    PredicateKind { Not = "logicalNot", IsNaN = "isNaN", IsInfinite = "isInfinite" }
+    ReduceKind {
+        L1 = "reduceL1", L2 = "reduceL2", LogSum = "reduceLogSum", LogSumExp = "reduceLogSumExp",
+        Max = "reduceMax", Mean = "reduceMean", Min = "reduceMin", Product = "reduceProduct",
+        Sum = "reduceSum", SumSquare = "reduceSumSquare",
+    }
+    ArgKind { Min = "argMin", Max = "argMax" }
+    PoolKind { Average = "averagePool2d", L2 = "l2Pool2d", Max = "maxPool2d" }
+
+    Layout { Nchw = "nchw", Nhwc = "nhwc" }
+    FilterLayout { Oihw = "oihw", Hwio = "hwio", Ohwi = "ohwi", Ihwo = "ihwo" }
+    TransposedFilterLayout { Iohw = "iohw", Hwoi = "hwoi", Ohwi = "ohwi" }
+    Rounding { Floor = "floor", Ceil = "ceil" }
+    PadMode { Constant = "constant", Edge = "edge", Reflection = "reflection" }
+    Interpolation { Nearest = "nearest-neighbor", Linear = "linear" }
+    Activation { Relu = "relu", Sigmoid = "sigmoid", Tanh = "tanh" }
+    Direction { Forward = "forward", Backward = "backward", Both = "both" }
+    GruLayout { Zrn = "zrn", Rzn = "rzn" }
+    LstmLayout { Iofg = "iofg", Ifgo = "ifgo" }
+}
+
+const GRU_ACTIVATIONS: [Activation; 2] = [Activation::Sigmoid, Activation::Tanh];
+const LSTM_ACTIVATIONS: [Activation; 3] = [Activation::Sigmoid, Activation::Tanh, Activation::Tanh];
+
+operators! {
+    Unary<UnaryKind> (input: Value) {}
+    Binary<BinaryKind> (a: Value, b: Value) {}
+    Compare<CompareKind> (a: Value, b: Value) {}
+    Logical<LogicalKind> (a: Value, b: Value) {}
+    Predicate<PredicateKind> (a: Value) {}
+    Where = "where" (condition: Value, true_value: Value, false_value: Value) {}
+    Cast = "cast" (input: Value, data_type: DType) {}
+    Clamp = "clamp" (input: Value) { min_value: Option<Number> = None, max_value: Option<Number> = None }
+    Elu = "elu" (input: Value) { alpha: f64 = 1.0 }
+    HardSigmoid = "hardSigmoid" (input: Value) { alpha: f64 = 0.2, beta: f64 = 0.5 }
+    LeakyRelu = "leakyRelu" (input: Value) { alpha: f64 = 0.01 }
+    Linear = "linear" (input: Value) { alpha: f64 = 1.0, beta: f64 = 0.0 }
+    Prelu = "prelu" (input: Value, slope: Value) {}
+    /// `scale` and `zero_point` have the input's rank, and each of their sizes divides the input's.
+    QuantizeLinear = "quantizeLinear" (input: Value, scale: Value, zero_point: Value) {}
+    DequantizeLinear = "dequantizeLinear" (input: Value, scale: Value, zero_point: Value) {}
+
+    Reduce<ReduceKind> (input: Value) [axes: Vec<usize>] { keep_dimensions: bool = false }
+    /// Ties go to the first index.
+    ArgMinMax<ArgKind> (input: Value, axis: usize) {
+        keep_dimensions: bool = false,
+        output_data_type: DType = DType::I32,
+    }
+    CumulativeSum = "cumulativeSum" (input: Value, axis: usize) {
+        exclusive: bool = false,
+        reversed: bool = false,
+    }
+    Softmax = "softmax" (input: Value, axis: usize) {}
+    BatchNormalization = "batchNormalization" (input: Value, mean: Value, variance: Value) {
+        scale: Option<Value> = None,
+        bias: Option<Value> = None,
+        axis: usize = 1,
+        epsilon: f64 = 1e-5,
+    }
+    InstanceNormalization = "instanceNormalization" (input: Value) {
+        scale: Option<Value> = None,
+        bias: Option<Value> = None,
+        epsilon: f64 = 1e-5,
+        layout: Layout = Layout::Nchw,
+    }
+    /// `scale` and `bias` have the sizes of `axes`, in that order.
+    LayerNormalization = "layerNormalization" (input: Value) [axes: Vec<usize>] {
+        scale: Option<Value> = None,
+        bias: Option<Value> = None,
+        epsilon: f64 = 1e-5,
+    }
+
+    Matmul = "matmul" (a: Value, b: Value) {}
+    Gemm = "gemm" (a: Value, b: Value) {
+        c: Option<Value> = None,
+        alpha: f64 = 1.0,
+        beta: f64 = 1.0,
+        a_transpose: bool = false,
+        b_transpose: bool = false,
+    }
+    /// `padding` is top, bottom, left, right, here and below.
+    Conv2d = "conv2d" (input: Value, filter: Value) {
+        padding: [Dim; 4] = [Dim::ZERO; 4],
+        strides: [usize; 2] = [1, 1],
+        dilations: [usize; 2] = [1, 1],
+        groups: usize = 1,
+        input_layout: Layout = Layout::Nchw,
+        filter_layout: FilterLayout = FilterLayout::Oihw,
+        bias: Option<Value> = None,
+    }
+    /// The builder turns `output_sizes` into `output_padding`.
+    ConvTranspose2d = "convTranspose2d" (input: Value, filter: Value) {
+        padding: [Dim; 4] = [Dim::ZERO; 4],
+        strides: [usize; 2] = [1, 1],
+        dilations: [usize; 2] = [1, 1],
+        output_padding: [Dim; 2] = [Dim::ZERO; 2],
+        output_sizes: Option<[Dim; 2]> = None,
+        groups: usize = 1,
+        input_layout: Layout = Layout::Nchw,
+        filter_layout: TransposedFilterLayout = TransposedFilterLayout::Iohw,
+        bias: Option<Value> = None,
+    }
+    /// Padding takes no part in a window, nor in an average's count. The builder turns
+    /// `output_shape_rounding` and `output_sizes` into end padding.
+    Pool2d<PoolKind> (input: Value) [window_dimensions: [Dim; 2]] {
+        padding: [Dim; 4] = [Dim::ZERO; 4],
+        strides: [usize; 2] = [1, 1],
+        dilations: [usize; 2] = [1, 1],
+        layout: Layout = Layout::Nchw,
+        output_shape_rounding: Rounding = Rounding::Floor,
+        output_sizes: Option<[Dim; 2]> = None,
+    }
+    /// The builder turns `scales` into `sizes`.
+    Resample2d = "resample2d" (input: Value) {
+        mode: Interpolation = Interpolation::Nearest,
+        scales: [f64; 2] = [1.0, 1.0],
+        sizes: Option<[Dim; 2]> = None,
+        axes: [usize; 2] = [2, 3],
+    }
+
+    Reshape = "reshape" (input: Value, new_shape: Vec<Dim>) {}
+    Expand = "expand" (input: Value, new_shape: Vec<Dim>) {}
+    Transpose = "transpose" (input: Value) [permutation: Vec<usize>] {}
+    Reverse = "reverse" (input: Value) [axes: Vec<usize>] {}
+    /// `sizes` are spans of the input, before striding. Empty `strides` mean all ones.
+    Slice = "slice" (input: Value, starts: Vec<Dim>, sizes: Vec<Dim>) { strides: Vec<usize> = Vec::new() }
+    Split = "split" (input: Value, splits: Vec<Dim>) { axis: usize = 0 }
+    Concat = "concat" (inputs: Vec<Value>, axis: usize) {}
+    Tile = "tile" (input: Value, repetitions: Vec<Dim>) {}
+    Pad = "pad" (input: Value, beginning_padding: Vec<Dim>, ending_padding: Vec<Dim>) {
+        mode: PadMode = PadMode::Constant,
+        value: Number = Number::Float(0.0),
+    }
+    Triangular = "triangular" (input: Value) { upper: bool = true, diagonal: Dim = Dim::ZERO }
+
+    /// Negative indices count from the end, and those out of range are clamped, here and below.
+    Gather = "gather" (input: Value, indices: Value) { axis: usize = 0 }
+    GatherElements = "gatherElements" (input: Value, indices: Value) { axis: usize = 0 }
+    GatherND = "gatherND" (input: Value, indices: Value) {}
+    ScatterElements = "scatterElements" (input: Value, indices: Value, updates: Value) { axis: usize = 0 }
+    ScatterND = "scatterND" (input: Value, indices: Value, updates: Value) {}
+
+    Gru = "gru" (input: Value, weight: Value, recurrent_weight: Value, steps: Dim, hidden_size: Dim) {
+        bias: Option<Value> = None,
+        recurrent_bias: Option<Value> = None,
+        initial_hidden_state: Option<Value> = None,
+        reset_after: bool = true,
+        return_sequence: bool = false,
+        direction: Direction = Direction::Forward,
+        layout: GruLayout = GruLayout::Zrn,
+        activations: [Activation; 2] = GRU_ACTIVATIONS,
+    }
+    GruCell = "gruCell" (
+        input: Value, weight: Value, recurrent_weight: Value, hidden_state: Value, hidden_size: Dim
+    ) {
+        bias: Option<Value> = None,
+        recurrent_bias: Option<Value> = None,
+        reset_after: bool = true,
+        layout: GruLayout = GruLayout::Zrn,
+        activations: [Activation; 2] = GRU_ACTIVATIONS,
+    }
+    Lstm = "lstm" (input: Value, weight: Value, recurrent_weight: Value, steps: Dim, hidden_size: Dim) {
+        bias: Option<Value> = None,
+        recurrent_bias: Option<Value> = None,
+        peephole_weight: Option<Value> = None,
+        initial_hidden_state: Option<Value> = None,
+        initial_cell_state: Option<Value> = None,
+        return_sequence: bool = false,
+        direction: Direction = Direction::Forward,
+        layout: LstmLayout = LstmLayout::Iofg,
+        activations: [Activation; 3] = LSTM_ACTIVATIONS,
+    }
+    LstmCell = "lstmCell" (
+        input: Value, weight: Value, recurrent_weight: Value, hidden_state: Value, cell_state: Value,
+        hidden_size: Dim
+    ) {
+        bias: Option<Value> = None,
+        recurrent_bias: Option<Value> = None,
+        peephole_weight: Option<Value> = None,
+        layout: LstmLayout = LstmLayout::Iofg,
+        activations: [Activation; 3] = LSTM_ACTIVATIONS,
+    }
+}

@@ -1,0 +1,106 @@
+//! Passes: making a new graph by replaying an old one through the builder.
+
+use itertools::Itertools;
+
+use crate::{
+    Bindings, Builder, Dim, Graph, NamedTensors, Node, Op, Port, Result, Rule, Symbol, Value, ensure, error,
+};
+
+impl Graph {
+    /// Calls `each` for every node, with its operator's operands already replaced by values of `g`,
+    /// and returns the outputs in `g`. Origins and names carry over.
+    pub fn replay(
+        &self,
+        g: &Builder,
+        mut each: impl FnMut(&Node, Op) -> Result<Vec<Value>>,
+    ) -> Result<Vec<Port>> {
+        let uses = self.use_counts();
+        let mut replaced: Vec<Vec<Value>> = Vec::with_capacity(self.node_count());
+        for (id, node) in self.nodes() {
+            g.set_origin(node.origin.clone());
+            let first_new = g.node_count();
+            let op = node.op.map_operands(|old| replaced[old.node().index()][old.index()]);
+            let operands = op.operands();
+            let results = each(node, op).map_err(|error| error.at(&node.origin))?;
+            for (index, &new) in results.iter().enumerate() {
+                let old = id.result(index);
+                let replaces_reader =
+                    new.node().index() < first_new && operands.iter().all(|read| read.node() >= new.node());
+                g.expect_uses(new, uses.get(&old).copied().unwrap_or(0), replaces_reader);
+                if let Some(name) = self.names.get(&old) {
+                    g.set_name(new, name.clone());
+                }
+            }
+            replaced.push(results);
+        }
+        let moved = |old: Value| replaced[old.node().index()][old.index()];
+        Ok(self
+            .outputs
+            .iter()
+            .map(|port| Port { name: port.name.clone(), value: moved(port.value) })
+            .collect())
+    }
+
+    /// Applies a rule to every node, and to every node that the rule makes.
+    pub fn rewrite(&self, rule: &Rule) -> Result<Self> {
+        let g = Builder::succeeding(self, self.dialect).with_rule(rule);
+        let outputs = self.replay(&g, |_, op| g.push_all(op))?;
+        Ok(g.finish(outputs))
+    }
+
+    /// Gives sizes to some dimensions, and checks the guards on them.
+    pub fn bind(&self, sizes: &Bindings) -> Result<Self> {
+        self.substitute(&|name| sizes.get(name).map(|&size| Dim::int(size.try_into().unwrap_or(i64::MAX))))
+    }
+
+    /// Replaces some dimensions with expressions, and checks the guards on them.
+    pub fn substitute(&self, binding: &dyn Fn(Symbol) -> Option<Dim>) -> Result<Self> {
+        let g = Builder::new(self.dialect);
+        for note in &self.notes {
+            g.set_origin(note.origin.clone());
+            g.note(&note.message);
+        }
+        for guard in &self.guards {
+            let rule = guard.condition;
+            let failure = || {
+                let involved = crate::symbols([rule.left, rule.right]);
+                let mut given =
+                    involved.into_iter().filter_map(|name| Some(format!("{name} = {}", binding(name)?)));
+                format!("{} breaks the rule {rule}", given.join(", "))
+            };
+            g.set_origin(guard.origin.clone());
+            g.require(rule.map(|dim| dim.substitute(binding)), failure)
+                .map_err(|error| error.at(&guard.origin))?;
+        }
+        let outputs = self.replay(&g, |_, mut op| {
+            op.dims_mut(&mut |dim| *dim = dim.substitute(binding));
+            g.push_all(op)
+        })?;
+        Ok(g.finish(outputs))
+    }
+
+    /// The sizes that these input tensors give to the graph's dimensions.
+    pub fn sizes_of(&self, tensors: &NamedTensors) -> Result<Bindings> {
+        let mut sizes = Bindings::new();
+        for input in &self.inputs {
+            let (name, ty) = (&input.name, self.ty(input.value));
+            let tensor =
+                tensors.get(name).ok_or_else(|| error!("the input {name:?} is missing: it must be {ty}"))?;
+            ensure!(
+                tensor.shape().len() == ty.rank(),
+                "the input {name:?} is {}, but must be {ty}",
+                tensor.ty()
+            );
+            for (symbol, &size) in
+                ty.shape.iter().zip(tensor.shape()).filter_map(|(dim, size)| Some((dim.as_symbol()?, size)))
+            {
+                let first = *sizes.entry(symbol.into()).or_insert(size as u64);
+                ensure!(
+                    first == size as u64,
+                    "the input {name:?} has {symbol} = {size}, but an earlier one has {first}"
+                );
+            }
+        }
+        Ok(sizes)
+    }
+}
