@@ -15,11 +15,24 @@ struct Details {
     message: String,
     help: Option<String>,
     origin: Option<Origin>,
+    needs_constant: bool,
 }
 
 impl Error {
     pub fn new(message: impl Into<String>) -> Self {
-        Self(Box::new(Details { message: message.into(), help: None, origin: None }))
+        Self(Box::new(Details { message: message.into(), help: None, origin: None, needs_constant: false }))
+    }
+
+    /// A value that shapes the graph is known only at run time.
+    pub(crate) fn not_constant(what: &str) -> Self {
+        let mut error =
+            Self::new(format!("{what} is computed at run time, but WebNN needs it to build the graph"));
+        error.0.needs_constant = true;
+        error.with_help("export the model with a constant there")
+    }
+
+    pub fn needs_constant(&self) -> bool {
+        self.0.needs_constant
     }
 
     /// Says what the user can do. The innermost advice is the most specific, so it stays.

@@ -1,1 +1,20 @@
+//! The ONNX front end: reads a model strictly and lowers it to webnnc's IR.
 
+mod attribute;
+mod blockers;
+mod import;
+mod model;
+mod node;
+mod ops;
+pub mod proto;
+mod schedule;
+mod tensor;
+mod types;
+mod upgrade;
+
+pub use blockers::Blockers;
+pub use import::ImportOptions;
+pub use model::Model;
+pub use ops::{Mapping, NEWEST_OPSET, Operator, operators};
+pub use tensor::{read_tensor, tensor_proto};
+pub use types::{dtype_code, value_info};

@@ -3,7 +3,7 @@
 use super::Builder;
 use super::sizes::needs_pinning;
 use crate::op::{Leaf, Op};
-use crate::{Constant, Dim, NamedTensors, Result, Stage, Tensor, Type, Value, ensure, error, eval};
+use crate::{Constant, Dim, Error, NamedTensors, Result, Stage, Tensor, Type, Value, ensure, eval};
 
 /// Tensors of up to this many elements cost nothing to compute or to download.
 pub const SMALL: usize = 1024;
@@ -67,10 +67,7 @@ impl Builder<'_> {
                 nodes().for_each(|node| node.op.clone().dims_mut(&mut |dim| dims.push(*dim)));
                 Err(needs_pinning(what, dims))
             }
-            Stage::Run => {
-                Err(error!("{what} is computed at run time, but WebNN needs it to build the graph")
-                    .with_help("export the model with a constant there"))
-            }
+            Stage::Run => Err(Error::not_constant(what)),
         }
     }
 

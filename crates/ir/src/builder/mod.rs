@@ -64,7 +64,12 @@ impl<'r> Builder<'r> {
 
     /// A builder that only validates, for showing a graph as its author wrote it.
     pub fn verbatim(dialect: Dialect) -> Self {
-        Self { optimises: false, ..Self::new(dialect) }
+        Self::new(dialect).keeping_nodes()
+    }
+
+    /// Stops folding and sharing nodes from here on.
+    pub fn keeping_nodes(self) -> Self {
+        Self { optimises: false, ..self }
     }
 
     /// An empty builder that keeps the guards and notes of the graph that it will replace.

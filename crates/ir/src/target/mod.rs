@@ -76,6 +76,16 @@ impl Target {
         })
     }
 
+    /// This target, trusted also to take any WebNN type and rank at the graph's edge and to convert it.
+    pub fn with_any_ports(&self) -> Self {
+        let dtypes = DType::ALL.iter().copied().filter(|dtype| dtype.is_webnn()).collect();
+        let (mut target, any) = (self.clone(), Limits { dtypes, ranks: 0..=usize::MAX });
+        for name in ["input", "output", "cast", "reshape"] {
+            target.operators.entry(name).or_default().values_mut().for_each(|limits| *limits = any.clone());
+        }
+        target
+    }
+
     pub fn preferred_layout(&self) -> Layout {
         self.preferred_layout
     }

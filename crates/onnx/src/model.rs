@@ -1,0 +1,85 @@
+//! An ONNX file, decoded but not yet lowered.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use webnnc_ir::{Error, Result, Symbol, error, symbols};
+
+use crate::proto::{GraphProto, Message, ModelProto, ValueInfoProto};
+use crate::tensor::Storage;
+use crate::types::declared_type;
+
+pub struct Model {
+    /// Without its graph, which is always present and so is kept apart.
+    pub(crate) proto: ModelProto,
+    pub(crate) graph: GraphProto,
+    pub(crate) storage: Storage,
+}
+
+impl Model {
+    /// Maps the file and decodes its structure. Weights are not read.
+    pub fn open(path: &Path) -> Result<Self> {
+        let storage = Storage::open(path)?;
+        let mut proto =
+            ModelProto::decode(storage.file.shared()).map_err(|cause| not_a_model(&storage.file, &cause))?;
+        let graph = proto.graph.take().ok_or_else(|| not_a_model(&storage.file, &"it has no graph"))?;
+        Ok(Self { proto, graph, storage })
+    }
+
+    /// The model's metadata and opsets. Its graph is [`Model::graph`].
+    pub fn header(&self) -> &ModelProto {
+        &self.proto
+    }
+
+    pub fn graph(&self) -> &GraphProto {
+        &self.graph
+    }
+
+    /// The inputs that must be fed. Old exporters list every weight as an input too.
+    pub(crate) fn inputs(&self) -> impl Iterator<Item = &ValueInfoProto> {
+        let sparse = self.graph.sparse_initializer.iter().filter_map(|tensor| tensor.values.as_ref());
+        let weights: BTreeSet<&str> =
+            self.graph.initializer.iter().chain(sparse).map(|tensor| &*tensor.name).collect();
+        self.graph.input.iter().filter(move |input| !weights.contains(&*input.name))
+    }
+
+    /// The dimensions that the inputs leave open.
+    pub fn dimensions(&self) -> BTreeSet<Symbol> {
+        declared_symbols(self.inputs())
+    }
+
+    /// The names on outputs and inner tensors. They are hints, and giving one a size changes nothing.
+    pub fn hinted_dimensions(&self) -> BTreeSet<Symbol> {
+        declared_symbols(self.graph.output.iter().chain(&self.graph.value_info))
+    }
+}
+
+fn declared_symbols<'a>(infos: impl Iterator<Item = &'a ValueInfoProto>) -> BTreeSet<Symbol> {
+    symbols(infos.filter_map(|info| declared_type(info).ok()).flat_map(|ty| ty.shape))
+}
+
+/// Names the usual things that end up in an `.onnx` file by mistake.
+fn not_a_model(bytes: &[u8], cause: &dyn std::fmt::Display) -> Error {
+    let start = String::from_utf8_lossy(&bytes[..bytes.len().min(256)]);
+    let cause = cause.to_string();
+    let (what, help) = match start.trim_start_matches('\u{feff}').trim_start() {
+        _ if bytes.is_empty() => ("the file is empty", "export or download the model again"),
+        text if text.starts_with("version https://git-lfs") => {
+            ("it is a Git LFS pointer", "run `git lfs pull`, or download the file itself")
+        }
+        text if text.starts_with('<') => {
+            ("it is an HTML page", "download the raw file, not the page that shows it")
+        }
+        text if text.starts_with("PK\u{3}\u{4}") => {
+            ("it is a zip archive, such as a PyTorch checkpoint", "export the model to ONNX first")
+        }
+        _ if cause.ends_with("buffer underflow") && bytes[0] == 8 => {
+            ("the file is truncated", "download or copy the model again")
+        }
+        _ if cause.ends_with("recursion limit reached") => {
+            ("its subgraphs or types are nested too deeply", "keep nesting under 30 levels")
+        }
+        _ => (cause.rsplit(": ").next().unwrap_or_default(), "give the path of an .onnx file"),
+    };
+    error!("not an ONNX model: {what}").with_help(help)
+}

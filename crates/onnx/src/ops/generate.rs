@@ -1,0 +1,66 @@
+//! Operators that make a tensor from sizes or attributes.
+
+use webnnc_ir::{Builder, DType, Dim, Result, Tensor, Value, bail, ensure, error};
+
+use super::{Operator, op};
+use crate::node::Node;
+
+pub(super) const OPERATORS: &[Operator] = &[
+    op("Constant", 1, 0..=0).folded().lower(constant),
+    op("ConstantOfShape", 9, 1..=1).direct(&["expand"]).lower(constant_of_shape),
+    op("Range", 11, 3..=3).folded().lower(range),
+];
+
+fn constant(g: &Builder, n: &Node) -> Result<Value> {
+    if n.attr::<&str>("value_string")?.is_some() || n.attr::<Vec<&str>>("value_strings")?.is_some() {
+        bail!("WebNN has no strings");
+    }
+    let forms = [
+        n.tensor_attr("value")?,
+        n.attr::<i64>("value_int")?.map(|int| Tensor::new([], vec![int])),
+        n.attr::<Vec<i64>>("value_ints")?.map(Tensor::vector),
+        n.attr::<f64>("value_float")?.map(|float| Tensor::scalar(DType::F32, float)),
+        n.attr::<Vec<f64>>("value_floats")?.map(|floats| Tensor::vector(floats).cast(DType::F32)),
+    ];
+    let given = itertools::Itertools::exactly_one(forms.into_iter().flatten());
+    g.constant(given.map_err(|_| error!("exactly one attribute must hold the value"))?)
+}
+
+fn constant_of_shape(g: &Builder, n: &Node) -> Result<Value> {
+    let value = n.tensor_attr("value")?.unwrap_or_else(|| Tensor::scalar(DType::F32, 0));
+    ensure!(value.len() == 1, "`value` must have one element, not {}", value.len());
+    g.expand(g.constant(value.reshaped([]))?, &n.required_dims(0, "input")?)
+}
+
+fn range(g: &Builder, n: &Node) -> Result<Value> {
+    let [start, limit, delta] = n.inputs()?;
+    let dtype = g.dtype(start);
+    let stash = if n.opset >= 27 { n.dtype_attr("stash_type")? } else { None };
+    let working = if dtype.is_float() && dtype.bits() == 16 { stash.unwrap_or(DType::F32) } else { dtype };
+    let scalar = |value| g.cast(g.reshape(value, &[])?, working);
+    let count = range_length(g, [start, limit, delta].map(|value| g.reshape(value, &[])))?;
+
+    let mut values = g.iota(working, count)?;
+    if g.as_scalar(delta).is_none_or(|delta| delta.as_f64() != 1.0) {
+        values = g.mul(values, scalar(delta)?)?;
+    }
+    if g.as_scalar(start).is_none_or(|start| start.as_f64() != 0.0) {
+        values = g.add(values, scalar(start)?)?;
+    }
+    g.cast(values, dtype)
+}
+
+fn range_length(g: &Builder, [start, limit, delta]: [Result<Value>; 3]) -> Result<Dim> {
+    let (start, limit, delta) = (start?, limit?, delta?);
+    ensure!(g.as_scalar(delta).is_none_or(|delta| delta.as_f64() != 0.0), "`delta` must not be zero");
+    let count = if g.dtype(start).is_float() {
+        let wide =
+            |value| g.cast(value, if g.dtype(value).bits() < 32 { DType::F32 } else { g.dtype(value) });
+        let steps = g.ceil(g.div(g.sub(wide(limit)?, wide(start)?)?, wide(delta)?)?)?;
+        g.force_dims(g.cast(steps, DType::I64)?, "the length of the range")?[0]
+    } else {
+        let size = |value, what| Ok::<_, webnnc_ir::Error>(g.force_dims(value, what)?[0]);
+        -(size(start, "`start`")? - size(limit, "`limit`")?).div_floor(size(delta, "`delta`")?)
+    };
+    Ok(count.max(0))
+}

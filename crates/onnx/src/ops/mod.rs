@@ -1,0 +1,160 @@
+//! ONNX's operators: what each is called, when it exists, and how it lowers. A file holds one family.
+//!
+//! Specifications: <https://onnx.ai/onnx/operators/>.
+
+mod activation;
+mod arithmetic;
+mod cast;
+mod control;
+mod conv;
+mod gather;
+mod generate;
+mod linalg;
+mod logic;
+mod norm;
+mod pool;
+mod rearrange;
+mod reduce;
+mod shape;
+mod slice;
+mod window;
+
+use std::ops::RangeInclusive;
+use std::sync::LazyLock;
+
+use rustc_hash::FxHashMap;
+use webnnc_ir::{Builder, Result, Value, ensure, error};
+
+use crate::node::{Binding, Node};
+use crate::proto::NodeProto;
+
+const FAMILIES: &[&[Operator]] = &[
+    activation::OPERATORS,
+    arithmetic::OPERATORS,
+    cast::OPERATORS,
+    control::OPERATORS,
+    conv::OPERATORS,
+    gather::OPERATORS,
+    generate::OPERATORS,
+    linalg::OPERATORS,
+    logic::OPERATORS,
+    norm::OPERATORS,
+    pool::OPERATORS,
+    rearrange::OPERATORS,
+    reduce::OPERATORS,
+    shape::OPERATORS,
+    slice::OPERATORS,
+];
+
+/// The last `ai.onnx` opset whose changes we know.
+pub const NEWEST_OPSET: i64 = 29;
+
+/// As many inputs or outputs as the node has.
+const MANY: usize = usize::MAX;
+
+/// What an operator becomes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mapping {
+    /// In its common forms, one of these WebNN operators. The first is the usual one.
+    Direct(&'static [&'static str]),
+    Decomposed,
+    /// It is resolved at compile time.
+    Folded,
+    /// No static graph can hold it, for this reason.
+    Refused(&'static str),
+}
+
+#[derive(Clone, Copy)]
+enum Lowering {
+    None,
+    One(fn(&Builder, &Node) -> Result<Value>),
+    Many(fn(&Builder, &Node) -> Result<Vec<Value>>),
+    General(fn(&Builder, &Node) -> Result<Vec<Binding>>),
+}
+
+pub struct Operator {
+    /// Empty for `ai.onnx`.
+    pub domain: &'static str,
+    pub name: &'static str,
+    pub opsets: RangeInclusive<i64>,
+    pub mapping: Mapping,
+    inputs: RangeInclusive<usize>,
+    max_outputs: usize,
+    lowering: Lowering,
+}
+
+/// Starts the description of an `ai.onnx` operator, from the opset that introduced it and its number of inputs.
+const fn op(name: &'static str, since: i64, inputs: RangeInclusive<usize>) -> Operator {
+    let (mapping, lowering) = (Mapping::Decomposed, Lowering::None);
+    Operator { domain: "", name, opsets: since..=NEWEST_OPSET, mapping, inputs, max_outputs: 1, lowering }
+}
+
+impl Operator {
+    const fn direct(self, webnn: &'static [&'static str]) -> Self {
+        Self { mapping: Mapping::Direct(webnn), ..self }
+    }
+
+    const fn folded(self) -> Self {
+        Self { mapping: Mapping::Folded, ..self }
+    }
+
+    const fn lower(self, lower: fn(&Builder, &Node) -> Result<Value>) -> Self {
+        Self { lowering: Lowering::One(lower), ..self }
+    }
+
+    const fn lower_many(self, max_outputs: usize, lower: fn(&Builder, &Node) -> Result<Vec<Value>>) -> Self {
+        Self { max_outputs, lowering: Lowering::Many(lower), ..self }
+    }
+
+    /// For operators whose results need not be tensors.
+    const fn lower_bindings(
+        self,
+        max_outputs: usize,
+        lower: fn(&Builder, &Node) -> Result<Vec<Binding>>,
+    ) -> Self {
+        Self { max_outputs, lowering: Lowering::General(lower), ..self }
+    }
+
+    /// The checks that need no input types, and so work after an earlier node has failed.
+    pub(crate) fn check_signature(&self, node: &NodeProto, opset: i64) -> Result<()> {
+        let (name, first, last) = (self.name, self.opsets.start(), self.opsets.end());
+        if let Mapping::Refused(reason) = self.mapping {
+            return Err(error!("{reason}").with_help("do this step in JavaScript, outside the model"));
+        }
+        if !self.opsets.contains(&opset) {
+            return Err(error!("the model has opset {opset}, but {name} is known from {first} to {last}")
+                .with_help("export the model with an opset in that range"));
+        }
+        let (given, least, most) = (node.input.len(), self.inputs.start(), self.inputs.end());
+        ensure!(given >= *least, "{name} takes at least {least} inputs, not {given}");
+        ensure!(given <= *most, "{name} takes at most {most} inputs, not {given}");
+        let (given, most) = (node.output.len(), self.max_outputs);
+        ensure!(given <= most, "{name} has at most {most} outputs, not {given}");
+        Ok(())
+    }
+
+    pub(crate) fn apply(&self, g: &Builder, n: &Node) -> Result<Vec<Binding>> {
+        match self.lowering {
+            Lowering::None => Err(error!("internal error: {} has no lowering", self.name)),
+            Lowering::One(lower) => Ok(vec![Binding::Tensor(lower(g, n)?)]),
+            Lowering::Many(lower) => Ok(lower(g, n)?.into_iter().map(Binding::Tensor).collect()),
+            Lowering::General(lower) => lower(g, n),
+        }
+    }
+}
+
+/// Every operator that we know, family by family.
+pub fn operators() -> impl Iterator<Item = &'static Operator> {
+    FAMILIES.iter().copied().flatten()
+}
+
+pub(crate) fn find(domain: &str, name: &str) -> Result<&'static Operator> {
+    static BY_NAME: LazyLock<FxHashMap<(&str, &str), &Operator>> =
+        LazyLock::new(|| operators().map(|operator| ((operator.domain, operator.name), operator)).collect());
+    let by_name: &FxHashMap<(&str, &str), &'static Operator> = &BY_NAME;
+    by_name.get(&(domain, name)).copied().ok_or_else(|| {
+        let place = if domain.is_empty() { String::new() } else { format!(" in the domain {domain:?}") };
+        error!("webnnc has no operator {name:?}{place}")
+            .with_help("export the model with standard ONNX operators in its place")
+    })
+}

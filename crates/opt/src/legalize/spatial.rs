@@ -1,0 +1,141 @@
+//! Pools, transposed convolutions and resampling, in the forms that every browser computes alike.
+
+use itertools::Itertools;
+use webnnc_ir::op::*;
+use webnnc_ir::{Builder, DType, Dim, MAX_SIZE, Result, Type, Value, ensure};
+
+/// Each tap of a sliced pool costs two nodes.
+const MAX_TAPS: usize = 4096;
+
+fn pad_plane(g: &Builder, x: Value, layout: Layout, padding: [Dim; 4], value: f64) -> Result<Value> {
+    let (mut before, mut after) = ([Dim::ZERO; 4], [Dim::ZERO; 4]);
+    for (index, axis) in layout.spatial_axes().into_iter().enumerate() {
+        (before[axis], after[axis]) = (padding[2 * index], padding[2 * index + 1]);
+    }
+    g.pad(x, &before, &after, value)
+}
+
+/// Chromium rejects dilations, and disagrees with itself about what padding holds. So pad explicitly.
+pub(super) fn pool(g: &Builder, op: &Pool2d, ty: &Type, is_native: bool) -> Result<Option<Value>> {
+    let needs_slices = !is_native || op.dilations != [1, 1];
+    if !needs_slices && op.padding == [Dim::ZERO; 4] {
+        return Ok(None);
+    }
+    let padded_pool = |kind, x| {
+        let input = pad_plane(
+            g,
+            x,
+            op.layout,
+            op.padding,
+            if kind == PoolKind::Max { f64::NEG_INFINITY } else { 0.0 },
+        )?;
+        let unpadded = Pool2d { kind, input, padding: [Dim::ZERO; 4], ..op.clone() };
+        if needs_slices { pool_by_slices(g, &unpadded, ty) } else { g.push(unpadded) }
+    };
+    let x = op.input;
+    Ok(Some(match op.kind {
+        PoolKind::Max => padded_pool(PoolKind::Max, x)?,
+        PoolKind::L2 => {
+            let taps = op.window_dimensions[0] * op.window_dimensions[1];
+            g.sqrt(g.mul(padded_pool(PoolKind::Average, g.mul(x, x)?)?, taps)?)?
+        }
+        PoolKind::Average if op.padding == [Dim::ZERO; 4] => padded_pool(PoolKind::Average, x)?,
+        PoolKind::Average => {
+            // The same pool over ones gives the share of each window that is not padding.
+            let mut plane = Type::new(ty.dtype, [1; 4]);
+            op.layout.spatial_axes().into_iter().for_each(|axis| plane.shape[axis] = g.shape(x)[axis]);
+            let share = padded_pool(PoolKind::Average, g.full(&plane, 1)?)?;
+            g.div(padded_pool(PoolKind::Average, x)?, g.select(g.equal(share, 0)?, 1, share)?)?
+        }
+    }))
+}
+
+/// An unpadded maximum or average, an axis at a time.
+fn pool_by_slices(g: &Builder, op: &Pool2d, ty: &Type) -> Result<Value> {
+    let mut x = op.input;
+    for (index, axis) in op.layout.spatial_axes().into_iter().enumerate() {
+        let taps = g.known_size(op.window_dimensions[index], "the window's size")?;
+        ensure!(taps <= MAX_TAPS, "a dilated or integer window of {taps} is past the limit of {MAX_TAPS}");
+        let slices = (0..taps)
+            .map(|tap| g.stride(x, axis, tap * op.dilations[index], ty.shape[axis], op.strides[index]));
+        x = match op.kind {
+            PoolKind::Max => g.combine(BinaryKind::Max, slices)?,
+            _ => g.div(g.combine(BinaryKind::Add, slices)?, taps)?,
+        };
+    }
+    Ok(x)
+}
+
+/// Chromium takes no groups, no dilations and few paddings.
+pub(super) fn conv_transpose(g: &Builder, op: &ConvTranspose2d, ty: &Type) -> Result<Option<Value>> {
+    let kernel = permuted(g.shape(op.filter), &layout_permutation(op.filter_layout.name(), "hw"));
+    let leaves_gaps = kernel.iter().zip(op.strides).any(|(size, stride)| !size.at_least(stride).is_proven());
+    let is_plain = op.groups == 1 && op.dilations == [1, 1] && !leaves_gaps;
+    if is_plain && op.padding == [Dim::ZERO; 4] && op.output_padding == [Dim::ZERO; 2] {
+        return Ok(None);
+    }
+    let whole =
+        ConvTranspose2d { padding: [Dim::ZERO; 4], output_padding: [Dim::ZERO; 2], bias: None, ..op.clone() };
+    let mut x = if is_plain { g.push(whole)? } else { as_convolution(g, &whole)? };
+    for (index, axis) in op.input_layout.spatial_axes().into_iter().enumerate() {
+        let missing = (op.output_padding[index] - op.padding[2 * index + 1]).max(0);
+        x = g.narrow(
+            g.pad_axis(x, axis, [Dim::ZERO, missing], 0)?,
+            axis,
+            op.padding[2 * index],
+            ty.shape[axis],
+        )?;
+    }
+    let bias = op.bias.map(|bias| g.along_axis(bias, op.input_layout.channel_axis(), 4)).transpose()?;
+    g.affine(x, None, bias).map(Some)
+}
+
+/// Spreads the input out with zeros, and convolves it with the flipped filter.
+fn as_convolution(g: &Builder, op: &ConvTranspose2d) -> Result<Value> {
+    let filter = g.reverse(g.relayout(op.filter, op.filter_layout.name(), "iohw")?, &[2, 3])?;
+    let &[inputs, outputs, rows, columns] = g.shape(filter) else { unreachable!("a filter has rank 4") };
+    let (groups, per_group) = (Dim::from(op.groups), inputs.div_floor(op.groups));
+    let filter =
+        g.transpose(g.reshape(filter, &[groups, per_group, outputs, rows * columns])?, &[0, 2, 3, 1])?;
+    let filter = g.reshape(filter, &[groups * outputs, rows, columns, per_group])?;
+
+    let mut x = op.input;
+    for (axis, stride) in
+        op.input_layout.spatial_axes().into_iter().zip(op.strides).filter(|(_, stride)| *stride > 1)
+    {
+        let mut shape = g.shape(x).to_vec();
+        let spaced =
+            g.pad_axis(g.unsqueeze(x, &[axis + 1])?, axis + 1, [Dim::ZERO, Dim::from(stride - 1)], 0)?;
+        shape[axis] = shape[axis] * stride;
+        x = g.narrow(g.reshape(spaced, &shape)?, axis, 0, shape[axis] - (stride - 1))?;
+    }
+    let [above, beside] = [(rows - 1) * op.dilations[0], (columns - 1) * op.dilations[1]];
+    g.push(Conv2d {
+        padding: [above, above, beside, beside],
+        dilations: op.dilations,
+        groups: op.groups,
+        input_layout: op.input_layout,
+        filter_layout: FilterLayout::Ohwi,
+        ..Conv2d::new(x, filter)
+    })
+}
+
+/// The specification breaks ties between neighbours downwards, and Chromium upwards. Whole factors have none.
+pub(super) fn resample(g: &Builder, op: &Resample2d, ty: &Type) -> Result<Option<Value>> {
+    let sizes = op.axes.iter().map(|&axis| (axis, g.shape(op.input)[axis], ty.shape[axis])).collect_vec();
+    if op.mode == Interpolation::Linear && ty.dtype.is_integer() {
+        let smooth = g.push(Resample2d { input: g.cast(op.input, DType::F32)?, ..op.clone() })?;
+        return g.cast(g.round_even(smooth)?, ty.dtype).map(Some);
+    }
+    if op.mode == Interpolation::Linear || sizes.iter().all(|&(_, from, to)| to.modulo(from) == 0) {
+        return Ok(None);
+    }
+    let nearest = |x, (axis, from, to): (usize, Dim, Dim)| {
+        g.require(Dim::int(MAX_SIZE).at_least(from * to * 2), || {
+            format!("cannot resample {from} elements to {to}")
+        })?;
+        let centres = g.add(g.mul(g.iota(DType::I32, to)?, from * 2)?, from - 1)?;
+        g.gather(x, g.div(centres, to * 2)?, axis)
+    };
+    sizes.into_iter().filter(|(_, from, to)| from != to).try_fold(op.input, nearest).map(Some)
+}
