@@ -1,8 +1,10 @@
 //! The files that webnnc reads and writes, ONNX aside.
 
 pub mod document;
+pub mod js;
 mod json;
 pub mod npy;
 pub mod source;
+pub mod staging;
 pub mod text;
 pub mod weights;

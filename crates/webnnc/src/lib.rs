@@ -1,1 +1,25 @@
+//! An ahead-of-time compiler from ONNX to WebNN, the browser's neural-network API.
+//!
+//! [`compile`] turns a model into an ES module and weight files that need no runtime:
+//!
+//! ```no_run
+//! let options = webnnc::Options::new().dim("batch_size", 1);
+//! let report = webnnc::compile("model.onnx", "dist/model", &options)?;
+//! println!("{} bytes of weights", report.weight_bytes);
+//! # Ok::<(), webnnc::Error>(())
+//! ```
 
+#![warn(missing_docs)]
+
+mod error;
+mod options;
+mod pipeline;
+mod source;
+mod verify;
+
+#[doc(hidden)]
+pub mod cli;
+
+pub use error::Error;
+pub use options::Options;
+pub use pipeline::{Report, compile};

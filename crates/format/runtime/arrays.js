@@ -1,0 +1,62 @@
+// Typed arrays for each data type, and the constants that a graph makes as it is built.
+
+export const ARRAYS = {
+  float64: Float64Array,
+  float32: Float32Array,
+  float16: Float16Array,
+  int64: BigInt64Array,
+  uint64: BigUint64Array,
+  int32: Int32Array,
+  uint32: Uint32Array,
+  int16: Int16Array,
+  uint16: Uint16Array,
+  int8: Int8Array,
+  uint8: Uint8Array,
+  bool: Uint8Array,
+};
+
+/** @param {number[]} shape */
+export const elementCount = (shape) => shape.reduce((count, size) => count * size, 1);
+
+/** @param {Descriptor} descriptor */
+export const byteLength = ({ dataType, shape }) => elementCount(shape) * ARRAYS[dataType].BYTES_PER_ELEMENT;
+
+/**
+ * @param {ArrayLike<number | bigint>} values
+ * @param {DataType} dataType
+ * @param {string} subject names the values, if one does not fit
+ * @returns {NumberArray}
+ */
+export function convert(values, dataType, subject) {
+  if (values instanceof ARRAYS[dataType]) return /** @type {NumberArray} */ (values);
+  const result = new ARRAYS[dataType](values.length);
+  const cast = dataType.endsWith('int64') ? BigInt : Number;
+  const isExact = !dataType.startsWith('float');
+  for (let index = 0; index < values.length; index++) {
+    result[index] = cast(values[index]);
+    // Loose equality compares a number with a BigInt by value.
+    if (isExact && result[index] != values[index]) {
+      throw new RangeError(`${subject} holds ${values[index]} at index ${index}, which does not fit in ${dataType}`);
+    }
+  }
+  return result;
+}
+
+/**
+ * @param {MLGraphBuilder} builder
+ * @param {DataType} dataType
+ * @param {number[]} shape
+ * @param {ArrayLike<number | bigint>} values
+ */
+export function constant(builder, dataType, shape, values) {
+  return builder.constant({ dataType, shape }, convert(values, dataType, 'a tensor of sizes'));
+}
+
+/**
+ * @param {MLGraphBuilder} builder
+ * @param {DataType} dataType
+ * @param {number} length
+ */
+export function iota(builder, dataType, length) {
+  return constant(builder, dataType, [length], new Int32Array(length).map((_, index) => index));
+}

@@ -1,0 +1,72 @@
+// Types for checking the runtime. The part of WebNN that it uses, then its own structures.
+
+type DataType = keyof typeof import('./arrays.js').ARRAYS;
+type NumberArray = InstanceType<(typeof import('./arrays.js').ARRAYS)[DataType]>;
+
+interface Descriptor {
+  dataType: DataType;
+  shape: number[];
+}
+
+interface MLOperand extends Descriptor {}
+interface MLTensor extends Descriptor {
+  destroy(): void;
+}
+interface MLGraph {
+  destroy(): void;
+}
+interface MLContext {
+  createTensor(descriptor: Descriptor & { readable?: boolean; writable?: boolean }): Promise<MLTensor>;
+  writeTensor(tensor: MLTensor, data: ArrayBufferView): void;
+  readTensor(tensor: MLTensor): Promise<ArrayBuffer>;
+  dispatch(graph: MLGraph, inputs: Record<string, MLTensor>, outputs: Record<string, MLTensor>): void;
+  opSupportLimits(): Record<string, Record<string, { dataTypes: string[] }>>;
+  destroy(): void;
+}
+interface Navigator {
+  ml?: { createContext(options?: object): Promise<MLContext> };
+}
+declare class MLGraphBuilder {
+  constructor(context: MLContext);
+  input(name: string, descriptor: Descriptor): MLOperand;
+  constant(descriptor: Descriptor, data: ArrayBufferView): MLOperand;
+  build(outputs: Record<string, MLOperand>): Promise<MLGraph>;
+}
+
+/** An input or output as declared, and the tensor that carries it, if the graph has one. */
+interface Port extends Descriptor {
+  name: string;
+  tensor: Descriptor | null;
+}
+
+/** Makes a weight's elements from the `stored` bytes that the download holds for it. */
+interface Decoder {
+  stored: number;
+  decode(bytes: Uint8Array<ArrayBuffer>, result: ArrayBuffer): void;
+}
+
+interface Weights {
+  /** File names and lengths. Together the files are one stream, with the tensors back to back. */
+  shards: [name: string, length: number][];
+  tensors: [dataType: DataType, shape: number[], decoder?: Decoder][];
+}
+
+/** What the compiler generates for a model. `sizes` go with `dims`. */
+interface Definition {
+  dims: string[];
+  weights: Weights;
+  guards(sizes: number[]): [holds: boolean, rule: string, dims: string[]][];
+  inputs(sizes: number[]): Port[];
+  outputs(sizes: number[]): Port[];
+  build(builder: MLGraphBuilder, inputs: MLOperand[], weights: MLOperand[], sizes: number[]): MLOperand[];
+}
+
+interface LoadOptions {
+  context?: MLContext;
+  dims?: Record<string, number>;
+  baseUrl?: string | URL;
+  onProgress?: (progress: { loaded: number; total: number }) => void;
+  signal?: AbortSignal;
+  cache?: string | boolean;
+  keepWeights?: boolean;
+}

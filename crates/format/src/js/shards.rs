@@ -1,0 +1,134 @@
+//! Weight files: one stream of tensors in order of use, cut into files that are named by their content.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::sync::mpsc;
+use std::thread;
+
+use rustc_hash::FxHashMap;
+use webnnc_ir::{Buffer, Constant, Context, Graph, Result, Type, Value, error};
+use xxhash_rust::xxh3::{Xxh3, xxh3_128};
+
+use crate::staging::Staging;
+
+/// Constants of up to this many elements are written in the script.
+const INLINE_ELEMENTS: usize = 8;
+
+/// How many computed tensors may wait for the disk. Peak memory grows with it.
+const QUEUE: usize = 2;
+
+pub(super) struct Shard {
+    pub name: String,
+    pub length: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Weights {
+    pub shards: Vec<Shard>,
+    pub tensors: Vec<Type>,
+    /// Each stored constant's place in `tensors`. Equal constants share one.
+    pub places: FxHashMap<Value, usize>,
+}
+
+/// Computes and hashes weights on this thread while another writes them.
+pub(super) fn write(graph: &Graph, staging: &Staging, shard_bytes: usize) -> Result<Weights> {
+    let (sender, receiver) = mpsc::sync_channel::<(Buffer, u128)>(QUEUE);
+    thread::scope(|scope| {
+        let writer = scope.spawn(move || {
+            let mut stream = Stream { staging, shard_bytes, shards: Vec::new(), open: None };
+            receiver.into_iter().try_for_each(|(bytes, hash)| stream.append(&bytes, hash))?;
+            stream.close().map(|()| stream.shards)
+        });
+
+        let (mut weights, mut by_content) = (Weights::default(), FxHashMap::default());
+        for (value, constant) in stored_constants(graph) {
+            let tensor = constant.tensor().map_err(|error| error.at(&graph.node(value.node()).origin))?;
+            let (hash, next) = (xxh3_128(tensor.bytes()), weights.tensors.len());
+            let place = *by_content.entry((constant.ty(), hash)).or_insert(next);
+            weights.places.insert(value, place);
+            if place != next {
+                tensor.bytes().release();
+                continue;
+            }
+            weights.tensors.push(constant.ty().clone());
+            if sender.send((tensor.bytes().clone(), hash)).is_err() {
+                // The writer has failed, and says why below.
+                break;
+            }
+        }
+        drop(sender);
+        let shards = writer.join().map_err(|_| error!("internal error: the weights' writer panicked"))?;
+        Ok(Weights { shards: shards.context(|| staging.failure("weights-*.bin"))?, ..weights })
+    })
+}
+
+/// In order of first use.
+fn stored_constants(graph: &Graph) -> Vec<(Value, &Constant)> {
+    let used = graph.nodes().flat_map(|(_, node)| node.op.operands());
+    let constants =
+        itertools::Itertools::unique(used).filter_map(|value| Some((value, graph.as_constant(value)?)));
+    constants.filter(|(_, constant)| constant.len() > INLINE_ELEMENTS).collect()
+}
+
+struct Stream<'a> {
+    staging: &'a Staging,
+    shard_bytes: usize,
+    shards: Vec<Shard>,
+    open: Option<OpenShard>,
+}
+
+struct OpenShard {
+    file: BufWriter<File>,
+    length: usize,
+    /// Of each piece's tensor hash and range, which spares a second pass over the bytes.
+    hash: Xxh3,
+}
+
+impl Stream<'_> {
+    const UNNAMED: &'static str = "weights.partial";
+
+    fn append(&mut self, bytes: &Buffer, hash: u128) -> io::Result<()> {
+        let mut start = 0;
+        while start < bytes.len() {
+            let shard = match &mut self.open {
+                Some(shard) => shard,
+                none => {
+                    let file =
+                        BufWriter::with_capacity(1 << 16, File::create(self.staging.path(Self::UNNAMED))?);
+                    none.insert(OpenShard { file, length: 0, hash: Xxh3::new() })
+                }
+            };
+            let end = bytes.len().min(start + self.shard_bytes - shard.length);
+            shard.file.write_all(&bytes[start..end])?;
+            [hash, start as u128, end as u128].iter().for_each(|part| shard.hash.update(&part.to_le_bytes()));
+            shard.length += end - start;
+            start = end;
+            if shard.length == self.shard_bytes {
+                self.close()?;
+            }
+        }
+        bytes.release();
+        Ok(())
+    }
+
+    fn close(&mut self) -> io::Result<()> {
+        let Some(OpenShard { file, length, hash }) = self.open.take() else { return Ok(()) };
+        drop(file.into_inner()?);
+        let name = format!("weights-{:016x}.bin", hash.digest());
+        fs::rename(self.staging.path(Self::UNNAMED), self.staging.path(&name))?;
+        self.shards.push(Shard { name, length });
+        Ok(())
+    }
+}
+
+/// The weight files that a script of ours lists.
+pub(super) fn named_in(script: &str) -> impl Iterator<Item = &str> {
+    let is_shard = |name: &&str| {
+        let hash = name.strip_prefix("weights-").and_then(|rest| rest.strip_suffix(".bin"));
+        hash.is_some_and(|hash| hash.len() == 16 && hash.bytes().all(|byte| byte.is_ascii_hexdigit()))
+    };
+    script
+        .lines()
+        .filter_map(|line| Some(line.trim_start().strip_prefix("['")?.split_once('\'')?.0))
+        .filter(is_shard)
+}

@@ -1,0 +1,67 @@
+//! Writing a set of files so that a failure, a full disk or a kill leaves earlier output usable.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+use webnnc_ir::{Context, Result};
+
+const PREFIX: &str = ".webnnc-staging-";
+
+/// A hidden folder inside the destination, so that moving a file out of it is atomic.
+pub struct Staging {
+    destination: PathBuf,
+    folder: TempDir,
+    /// Declared after `folder`, so that it is dropped once that is gone.
+    created: CreatedFolders,
+}
+
+/// The folders that we had to create, innermost first. They go again unless something was put in them.
+struct CreatedFolders(Vec<PathBuf>);
+
+impl Drop for CreatedFolders {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|folder| drop(fs::remove_dir(folder)));
+    }
+}
+
+impl Staging {
+    pub fn new(destination: &Path) -> Result<Self> {
+        let subject = || format!("cannot write to {}", destination.display());
+        let missing =
+            destination.ancestors().take_while(|folder| !folder.as_os_str().is_empty() && !folder.exists());
+        let created = CreatedFolders(missing.map(Path::to_owned).collect());
+        fs::create_dir_all(destination).context(subject)?;
+        for entry in fs::read_dir(destination).context(subject)?.flatten() {
+            // A run that was killed leaves its folder behind.
+            if entry.file_name().to_string_lossy().starts_with(PREFIX) {
+                fs::remove_dir_all(entry.path()).context(subject)?;
+            }
+        }
+        let folder = tempfile::Builder::new().prefix(PREFIX).tempdir_in(destination).context(subject)?;
+        Ok(Self { destination: destination.into(), folder, created })
+    }
+
+    /// Where to write a file until it is committed.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> Result<()> {
+        fs::write(self.path(name), contents).context(|| self.failure(name))
+    }
+
+    /// What an error about this file starts with.
+    pub fn failure(&self, name: &str) -> String {
+        format!("cannot write {}", self.destination.join(name).display())
+    }
+
+    /// Moves the files into place in this order. Put the one that names the others last.
+    pub fn commit<'a>(mut self, names: impl IntoIterator<Item = &'a str>) -> Result<()> {
+        for name in names {
+            fs::rename(self.path(name), self.destination.join(name)).context(|| self.failure(name))?;
+        }
+        self.created.0.clear();
+        Ok(())
+    }
+}

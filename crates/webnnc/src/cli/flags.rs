@@ -1,0 +1,74 @@
+//! Flags that several commands share.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use webnnc_ir::{Bindings, Context, MAX_SIZE, error};
+
+use crate::Options;
+use crate::error::{InFile, Result};
+use crate::options::read_text;
+
+#[derive(Args)]
+pub(super) struct DimFlags {
+    /// Pin a dimension at compile time (repeatable)
+    #[arg(long, value_name = "NAME=N", value_parser = parse_dim)]
+    override_dim: Vec<(String, u64)>,
+
+    /// Pin the dimensions in a JSON file: {"NAME": N}, flat or under "freeDimensionOverrides"
+    #[arg(long, value_name = "FILE")]
+    override_dims_file: Option<PathBuf>,
+}
+
+impl DimFlags {
+    pub fn options(&self) -> Result<Options> {
+        let shared_dims = self.override_dims_file.as_deref().map(read_dims).transpose()?.unwrap_or_default();
+        Ok(Options { dims: self.override_dim.iter().cloned().collect(), shared_dims, ..Options::default() })
+    }
+}
+
+#[derive(Args)]
+pub(super) struct CompileFlags {
+    #[command(flatten)]
+    dims: DimFlags,
+
+    /// `portable` for any device, or a file with one device's opSupportLimits()
+    #[arg(long, value_name = "portable|LIMITS.json", default_value = "portable")]
+    target: PathBuf,
+}
+
+impl CompileFlags {
+    pub fn options(&self) -> Result<Options> {
+        let limits = (self.target != Path::new("portable")).then(|| self.target.clone());
+        Ok(Options { limits, ..self.dims.options()? })
+    }
+}
+
+/// A name may hold `=` itself, so the size is what follows the last one.
+pub(super) fn parse_dim(text: &str) -> Result<(String, u64), String> {
+    let (name, size) = text.rsplit_once('=').ok_or("expected NAME=N, such as batch_size=1")?;
+    let size = size.trim().parse().ok().filter(|&size| size <= MAX_SIZE as u64);
+    Ok((name.into(), size.ok_or(format!("the size must be a whole number from 0 to {MAX_SIZE}"))?))
+}
+
+pub(super) fn read_dims(file: &Path) -> Result<Bindings> {
+    parse_dims(&read_text(file)?).in_file(file)
+}
+
+pub(super) fn parse_dims(json: &str) -> webnnc_ir::Result<Bindings> {
+    let help = r#"write it as {"batch_size": 1, "sequence_length": 128}"#;
+    let document: serde_json::Value =
+        serde_json::from_str(json).context(|| "it is not JSON").map_err(|e| e.with_help(help))?;
+    let sizes = document.get("freeDimensionOverrides").unwrap_or(&document).as_object();
+    let size = |(name, size): (&String, &serde_json::Value)| {
+        let whole =
+            size.as_f64().filter(|size| size.fract() == 0.0 && (0.0..=MAX_SIZE as f64).contains(size));
+        Ok((
+            name.clone(),
+            whole
+                .ok_or_else(|| error!("the size of {name:?} is {size}, not a whole number").with_help(help))?
+                as u64,
+        ))
+    };
+    sizes.ok_or_else(|| error!("it is not a JSON object").with_help(help))?.iter().map(size).collect()
+}

@@ -1,0 +1,46 @@
+//! The command line. Not part of the library's interface.
+
+mod compile;
+mod flags;
+mod output;
+mod verify;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::error::Result;
+
+/// Compiles ONNX models to WebNN, the browser's neural-network API
+#[derive(Parser)]
+#[command(name = "webnnc", version, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Compile(compile::Compile),
+    Verify(verify::Verify),
+}
+
+impl Command {
+    fn run(self) -> Result<()> {
+        match self {
+            Self::Compile(command) => command.run(),
+            Self::Verify(command) => command.run(),
+        }
+    }
+}
+
+/// Exits with 0 on success, 1 on an error, and 2 on wrong usage.
+pub fn main() -> ExitCode {
+    match Cli::parse().command.run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            output::error(&error);
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! What commands print. Colour follows the terminal and `NO_COLOR`.
+
+use std::fmt::Display;
+use std::io::Write;
+
+use anstyle::{AnsiColor, Style};
+
+pub(super) const GOOD: Style = AnsiColor::Green.on_default().bold();
+pub(super) const BAD: Style = AnsiColor::Red.on_default().bold();
+const NOTE: Style = AnsiColor::Cyan.on_default().bold();
+
+/// A line on standard output. A reader that has gone, such as `head`, is no error.
+pub(super) fn line(text: impl Display) {
+    let _ = writeln!(anstream::stdout(), "{text}");
+}
+
+pub(super) fn note(text: impl Display) {
+    let _ = writeln!(anstream::stderr(), "{NOTE}note{NOTE:#}: {text}");
+}
+
+pub(super) fn error(text: impl Display) {
+    let _ = writeln!(anstream::stderr(), "{BAD}error{BAD:#}: {text}");
+}
+
+pub(super) fn size(bytes: u64) -> String {
+    match bytes as f64 {
+        small @ ..1e3 => format!("{small} B"),
+        size @ ..1e6 => format!("{:.1} kB", size / 1e3),
+        size @ ..1e9 => format!("{:.1} MB", size / 1e6),
+        size => format!("{:.2} GB", size / 1e9),
+    }
+}

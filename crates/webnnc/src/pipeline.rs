@@ -1,0 +1,61 @@
+//! From a model to a module: open, optimise, legalize, emit.
+
+use std::path::Path;
+
+use webnnc_format::js;
+use webnnc_ir::{Graph, LegalGraph};
+use webnnc_opt::Ports;
+
+use crate::error::{InFile, Result};
+use crate::{Error, Options, source};
+
+/// What [`compile`] wrote.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Report {
+    /// The size of `model.js`.
+    pub script_bytes: u64,
+    /// The size of all weight files together.
+    pub weight_bytes: u64,
+    /// How many weight files there are.
+    pub weight_files: usize,
+    /// The dimensions that `load()` needs sizes for.
+    pub open_dims: Vec<String>,
+    /// The steps that are exact only within some range or precision, in words.
+    pub notes: Vec<String>,
+}
+
+/// Compiles a model into `model.js`, `model.d.ts` and weight files in the folder `output`.
+///
+/// # Errors
+///
+/// If the model cannot be read, if WebNN cannot express it, or if the output cannot be written.
+/// Earlier output in the folder is then left as it was.
+pub fn compile(
+    model: impl AsRef<Path>,
+    output: impl AsRef<Path>,
+    options: &Options,
+) -> Result<Report, Error> {
+    let model = model.as_ref();
+    emit(model, &source::open(model, options)?, output.as_ref(), options)
+}
+
+/// Optimises and legalizes a graph that came from the file `model`.
+pub(crate) fn prepare(model: &Path, graph: &Graph, options: &Options, ports: Ports) -> Result<LegalGraph> {
+    let target = options.target()?;
+    let optimised = webnnc_opt::optimise(graph, &target).in_file(model)?;
+    webnnc_opt::legalize(&optimised, &target, ports).in_file(model)
+}
+
+/// The part of [`compile`] that follows opening the model.
+pub(crate) fn emit(model: &Path, graph: &Graph, output: &Path, options: &Options) -> Result<Report> {
+    let legal = prepare(model, graph, options, Ports::Converted)?;
+    let size = js::write_module(&legal, output, &options.module).in_file(model)?;
+    Ok(Report {
+        script_bytes: size.script_bytes,
+        weight_bytes: size.weight_bytes,
+        weight_files: size.weight_files,
+        open_dims: graph.symbols().into_iter().map(String::from).collect(),
+        notes: legal.notes().iter().map(|note| note.message.clone()).collect(),
+    })
+}

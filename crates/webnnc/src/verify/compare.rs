@@ -1,0 +1,133 @@
+//! Whether an output agrees with its reference.
+
+use std::fmt;
+
+use webnnc_ir::op::Op;
+use webnnc_ir::{DType, Graph, Number, Tensor};
+
+/// Integers must always be equal.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Tolerance {
+    /// For each element. The default is 1e-3, or 1e-2 for float16.
+    pub relative: Option<f64>,
+    /// For each element. The default is the relative tolerance of the median size, and at least 1e-5.
+    pub absolute: Option<f64>,
+    /// If set, floats are judged by the norm of their error instead of element by element.
+    pub norm: Option<f64>,
+}
+
+impl Tolerance {
+    /// Through a deep model rounding differences spread, so that only the error's norm means much.
+    pub fn suited_to(mut self, graph: &Graph) -> Self {
+        let constants = graph.nodes().filter_map(|(id, _)| graph.as_constant(id.into()));
+        let is_deep =
+            graph.node_count() > 30 && constants.map(|constant| constant.byte_len()).sum::<usize>() > 1 << 20;
+        let rounds = graph.nodes().any(|(_, node)| {
+            matches!(node.op, Op::QuantizeLinear(_) | Op::DequantizeLinear(_))
+                || node.types[0].dtype == DType::F16
+        });
+        if is_deep && self.relative.is_none() && self.absolute.is_none() {
+            self.norm.get_or_insert(if rounds { 0.05 } else { 1e-3 });
+        }
+        self
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Comparison {
+    /// The largest difference of one element.
+    pub max_error: f64,
+    /// The norm of the differences over the norm of the reference.
+    pub relative_error: f64,
+    /// What is wrong, if the two do not agree.
+    pub mismatch: Option<String>,
+}
+
+pub(crate) fn compare(actual: &Tensor, expected: &Tensor, tolerance: Tolerance) -> Comparison {
+    if actual.ty() != expected.ty() {
+        let mismatch = Some(format!("it is {}, not {}", actual.ty(), expected.ty()));
+        return Comparison { max_error: f64::NAN, relative_error: f64::NAN, mismatch };
+    }
+    let (got, wanted) = (actual.elements::<f64>(), expected.elements::<f64>());
+    // Equal infinities, and NaN where NaN is expected, are no error.
+    let error = |index: usize| match (got[index], wanted[index]) {
+        (a, b) if a == b || (a.is_nan() && b.is_nan()) => 0.0,
+        (a, b) if (a - b).is_nan() => f64::INFINITY,
+        (a, b) => (a - b).abs(),
+    };
+    let mut sizes: Vec<f64> =
+        wanted.iter().filter(|value| value.is_finite()).map(|value| value.abs()).collect();
+    let norm = |values: &mut dyn Iterator<Item = f64>| values.map(|value| value * value).sum::<f64>().sqrt();
+    let error_norm = norm(&mut (0..wanted.len()).map(error));
+    let relative_error = if error_norm == 0.0 { 0.0 } else { error_norm / norm(&mut sizes.iter().copied()) };
+
+    let differing = |is_wrong: &dyn Fn(usize) -> bool, show: &dyn Fn(usize) -> [Number; 2]| {
+        let mut wrong = (0..wanted.len()).filter(|&index| is_wrong(index));
+        let first = wrong.next()?;
+        let ([got, wanted], total) = (show(first), wanted.len());
+        Some(format!(
+            "{} of {total} elements differ: [{first}] is {got:?}, not {wanted:?}",
+            1 + wrong.count()
+        ))
+    };
+    let mismatch = match tolerance.norm {
+        _ if !expected.dtype().is_float() => {
+            let (got, wanted) = (actual.numbers(), expected.numbers());
+            differing(&|index| got[index] != wanted[index], &|index| [got[index], wanted[index]])
+        }
+        Some(limit) => (relative_error > limit).then(|| format!("the relative error is above {limit}")),
+        None => {
+            let relative =
+                tolerance.relative.unwrap_or(if expected.dtype().bits() == 16 { 1e-2 } else { 1e-3 });
+            let absolute = tolerance.absolute.unwrap_or_else(|| (relative * median(&mut sizes)).max(1e-5));
+            let is_wrong = |index| {
+                error(index).is_infinite() || error(index) > absolute + relative * wanted[index].abs()
+            };
+            differing(&is_wrong, &|index| [got[index].into(), wanted[index].into()])
+        }
+    };
+    Comparison { max_error: (0..wanted.len()).map(error).fold(0.0, f64::max), relative_error, mismatch }
+}
+
+fn median(values: &mut [f64]) -> f64 {
+    if values.is_empty() { 0.0 } else { *values.select_nth_unstable_by(values.len() / 2, f64::total_cmp).1 }
+}
+
+impl fmt::Display for Comparison {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "max error {:.1e}, relative error {:.1e}", self.max_error, self.relative_error)?;
+        self.mismatch.as_ref().map_or(Ok(()), |mismatch| write!(f, "; {mismatch}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn agrees(actual: &[f32], expected: &[f32], tolerance: Tolerance) -> bool {
+        compare(&Tensor::vector(actual.to_vec()), &Tensor::vector(expected.to_vec()), tolerance)
+            .mismatch
+            .is_none()
+    }
+
+    #[test]
+    fn floats_agree_to_a_thousandth() {
+        assert!(agrees(&[100.1, 0.0, 100.0], &[100.0, 0.05, 100.0], Tolerance::default()));
+        assert!(!agrees(&[100.3, 0.05, 100.0], &[100.0, 0.05, 100.0], Tolerance::default()));
+    }
+
+    #[test]
+    fn nan_and_infinity_agree_only_with_themselves() {
+        for tolerance in [Tolerance::default(), Tolerance { norm: Some(0.05), ..Tolerance::default() }] {
+            assert!(agrees(&[f32::NAN, f32::INFINITY, 1.0], &[f32::NAN, f32::INFINITY, 1.0], tolerance));
+            assert!(!agrees(&[f32::NAN, 1.0], &[1.0, 1.0], tolerance));
+            assert!(!agrees(&[1e30, 1.0], &[f32::INFINITY, 1.0], tolerance));
+        }
+    }
+
+    #[test]
+    fn integers_must_be_equal_even_past_the_precision_of_floats() {
+        let [a, b] = [i64::MAX, i64::MAX - 1].map(|value| Tensor::vector(vec![value]));
+        assert!(compare(&a, &b, Tolerance::default()).mismatch.is_some());
+    }
+}
