@@ -24,14 +24,25 @@ pub struct ImportOptions {
 
 impl Model {
     pub fn import(&self, options: &ImportOptions) -> Result<Graph, Blockers> {
+        let (graph, blockers) = self.lower(options, false);
+        if blockers.is_empty() { Ok(graph) } else { Err(Blockers(blockers)) }
+    }
+
+    /// As much as can be lowered, and what blocks the rest. Each tensor of the main graph that has a
+    /// value is an output, under its ONNX name.
+    pub fn import_partly(&self, options: &ImportOptions) -> (Graph, Vec<Error>) {
+        self.lower(options, true)
+    }
+
+    fn lower(&self, options: &ImportOptions, exposes_all: bool) -> (Graph, Vec<Error>) {
         let g = Builder::new(Dialect::Extended);
         let importer = Importer { model: self, options, g: &g, blockers: RefCell::default() };
-        let outputs = importer.main_graph().unwrap_or_else(|error| {
+        let outputs = importer.main_graph(exposes_all).unwrap_or_else(|error| {
             importer.block(error);
             Vec::new()
         });
         let blockers = importer.blockers.into_inner();
-        if blockers.is_empty() { Ok(g.finish(outputs)) } else { Err(Blockers(blockers)) }
+        (g.finish(outputs), blockers)
     }
 }
 
@@ -43,7 +54,7 @@ struct Importer<'a> {
 }
 
 impl Importer<'_> {
-    fn main_graph(&self) -> Result<Vec<Port>> {
+    fn main_graph(&self, exposes_all: bool) -> Result<Vec<Port>> {
         let graph = &self.model.graph;
         ensure!(!graph.output.is_empty(), "the model has no outputs");
         let scope = Scope::new(self, graph, &self.model.proto.opset_import, None);
@@ -59,7 +70,7 @@ impl Importer<'_> {
                 Binding::Poison => {}
             }
         }
-        Ok(outputs)
+        Ok(if exposes_all { scope.tensors() } else { outputs })
     }
 
     fn pinned_type(&self, info: &ValueInfoProto) -> Result<Type> {
@@ -150,6 +161,14 @@ impl<'a> Scope<'a> {
             self.builder().set_name(value, name);
         }
         self.bindings.borrow_mut().insert(name.into(), binding);
+    }
+
+    fn tensors(&self) -> Vec<Port> {
+        let port = |(name, binding): (&String, &Binding)| match *binding {
+            Binding::Tensor(value) => Some(Port { name: name.clone(), value }),
+            _ => None,
+        };
+        self.bindings.borrow().iter().filter_map(port).collect()
     }
 
     fn lookup(&self, name: &str) -> Result<Binding> {
