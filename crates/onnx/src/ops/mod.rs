@@ -9,12 +9,15 @@ mod control;
 mod conv;
 mod gather;
 mod generate;
+mod kernel;
 mod linalg;
 mod logic;
 mod norm;
 mod pool;
 mod rearrange;
 mod reduce;
+mod resize;
+mod scatter;
 mod shape;
 mod slice;
 mod window;
@@ -42,6 +45,8 @@ const FAMILIES: &[&[Operator]] = &[
     pool::OPERATORS,
     rearrange::OPERATORS,
     reduce::OPERATORS,
+    resize::OPERATORS,
+    scatter::OPERATORS,
     shape::OPERATORS,
     slice::OPERATORS,
 ];
