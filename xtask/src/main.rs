@@ -1,1 +1,46 @@
-fn main() {}
+//! The project's chores: `cargo xtask --help`.
+
+mod bench_compile;
+mod check;
+mod setup;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use clap::Parser;
+use xshell::Shell;
+
+#[derive(Parser)]
+enum Task {
+    /// Install a browser with WebNN, ONNX's test data, and the linters
+    Setup,
+    /// Set up, and run every test
+    Test {
+        /// Passed to `cargo test`
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
+    /// Set up, and run the formatters, linters and type checkers
+    Lint,
+    BenchCompile(bench_compile::BenchCompile),
+}
+
+fn workspace() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the workspace")
+}
+
+/// Where everything that is fetched goes.
+fn tools() -> PathBuf {
+    std::env::var_os("WEBNNC_TOOLS").map_or_else(|| workspace().join("target/tools"), PathBuf::from)
+}
+
+fn main() -> Result<()> {
+    let sh = Shell::new()?;
+    sh.change_dir(workspace());
+    match Task::parse() {
+        Task::Setup => setup::all(&sh),
+        Task::Test { arguments } => check::test(&sh, &arguments),
+        Task::Lint => check::lint(&sh),
+        Task::BenchCompile(bench) => bench.run(&sh),
+    }
+}

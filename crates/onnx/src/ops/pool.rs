@@ -90,7 +90,12 @@ fn pad_with_zeros(g: &Builder, x: Value, windows: &mut [Window], limits: &[[Dim;
 pub(super) fn average_pool(g: &Builder, n: &Node, mut x: Value, dilations_since: i64) -> Result<Value> {
     let Windows { mut actual, declared } = Windows::read(g, n, x, 10, dilations_since)?;
     if n.attr_since(7, "count_include_pad", false)? {
-        x = pad_with_zeros(g, x, &mut actual, &declared)?;
+        // Does the overhang that `ceil_mode` adds count? The specification is silent. PyTorch and ONNX Runtime
+        // say no. ONNX's test data covers only dilated windows, which PyTorch lacks, and says yes.
+        let is_dilated = actual.iter().any(|window| window.dilation > 1);
+        let counted =
+            if is_dilated { actual.iter().map(|window| window.padding).collect() } else { declared };
+        x = pad_with_zeros(g, x, &mut actual, &counted)?;
     }
     pool(g, PoolKind::Average, x, &actual)
 }

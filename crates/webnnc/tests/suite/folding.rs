@@ -1,0 +1,89 @@
+//! What disappears at compile time, and what must not.
+
+use webnnc_ir::{Target, Tensor, eval};
+
+use crate::support::*;
+
+fn emitted(model: &Onnx) -> Vec<&'static str> {
+    operators(&legalized(&model.import().unwrap(), &Target::portable()).unwrap())
+}
+
+fn weight_bytes(model: &Onnx) -> usize {
+    let module = compiled(&model.import().unwrap(), &Target::portable()).unwrap();
+    files(module.path()).iter().filter(|(name, _)| name.ends_with(".bin")).map(|(_, bytes)| bytes.len()).sum()
+}
+
+#[test]
+fn shape_arithmetic_disappears_even_with_open_dimensions() {
+    let model = Onnx::new(17)
+        .input("x", "float32[batch, length, 12]")
+        .weight("first_two", Tensor::vector(vec![0_i64, 1]))
+        .weight("heads", Tensor::vector(vec![3_i64, -1]))
+        .node("Shape", &["x"], "shape")
+        .node("Gather", &["shape", "first_two"], "leading")
+        .node_with("Concat", &["leading", "heads"], &["target"], [int("axis", 0)])
+        .node("Reshape", &["x", "target"], "y")
+        .output("y");
+    assert_eq!(emitted(&model), ["reshape"]);
+    assert_eq!(model.import().unwrap().interface().outputs["y"].to_string(), "float32[batch, length, 3, 4]");
+}
+
+#[test]
+fn a_lookup_folds_with_constant_indices_whatever_the_tables_size() {
+    let table = random(&[20_000, 64], 1);
+    let lookup = |model: Onnx| {
+        model
+            .weight("table", table.clone())
+            .node("Gather", &["table", "ids"], "rows")
+            .node("Add", &["x", "rows"], "y")
+            .output("y")
+    };
+    let base = Onnx::new(17).input("x", "float32[40, 64]");
+
+    let constant =
+        lookup(base.clone().weight("ids", Tensor::vector((0..40_i64).map(|row| -row - 1).collect())));
+    assert_eq!((emitted(&constant), weight_bytes(&constant)), (vec!["add"], 40 * 64 * 4));
+    let zeros = tensors([("x", Tensor::new([40, 64], vec![0.0_f32; 40 * 64]))]);
+    let rows = eval::run(&constant.import().unwrap(), &zeros).unwrap();
+    let last_rows = table.elements::<f32>().rchunks(64).take(40).flatten().copied().collect();
+    assert_close(&rows, &tensors([("y", Tensor::new([40, 64], last_rows))]));
+
+    assert_eq!(emitted(&lookup(base.input("ids", "int64[40]"))), ["gather", "add"]);
+}
+
+#[test]
+fn a_mask_is_never_expanded_into_the_download() {
+    let model = Onnx::new(17)
+        .input("x", "float32[1024, 1024]")
+        .weight("shape", Tensor::vector(vec![1024_i64, 1024]))
+        .weight("low", Tensor::new([], vec![f32::MIN]))
+        .node("Expand", &["low", "shape"], "full")
+        .node("Trilu", &["full"], "mask")
+        .node("Add", &["x", "mask"], "y")
+        .output("y");
+    assert!(weight_bytes(&model) <= 2 * 1024 * 4);
+}
+
+#[test]
+fn dead_and_repeated_nodes_go() {
+    let model = Onnx::new(17)
+        .input("x", "float32[4]")
+        .node("Sin", &["x"], "a")
+        .node("Sin", &["x"], "b")
+        .node("NoSuchOperator", &["x"], "unused")
+        .node("Sub", &["a", "b"], "y")
+        .output("y");
+    assert_eq!(emitted(&model), ["sin", "sub"]);
+}
+
+#[test]
+fn equal_weights_are_stored_once() {
+    let model = Onnx::new(17)
+        .input("x", "float32[4096]")
+        .weight("a", random(&[4096], 1))
+        .weight("b", random(&[4096], 1))
+        .node("Max", &["x", "a"], "raised")
+        .node("Sub", &["b", "raised"], "y")
+        .output("y");
+    assert_eq!(weight_bytes(&model), 4096 * 4);
+}

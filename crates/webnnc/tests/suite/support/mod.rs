@@ -1,0 +1,130 @@
+//! What the tests share.
+
+pub mod cases;
+mod onnx;
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+pub use onnx::{Onnx, float, int, ints, text};
+use tempfile::TempDir;
+use webnnc_browser::{Browser, Request};
+use webnnc_format::js::{ModuleOptions, write_module};
+use webnnc_ir::{Bindings, Graph, LegalGraph, NamedTensors, Result, Target, Tensor};
+use webnnc_opt::{Ports, legalize, optimise};
+
+pub fn workspace() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().and_then(Path::parent).unwrap()
+}
+
+/// Something that `cargo xtask setup` installs.
+pub fn tool(name: &str) -> PathBuf {
+    let folder =
+        std::env::var_os("WEBNNC_TOOLS").map_or_else(|| workspace().join("target/tools"), PathBuf::from);
+    let path = folder.join(name);
+    assert!(path.exists(), "{} is missing: run `cargo xtask setup`", path.display());
+    path
+}
+
+pub fn browser_path() -> PathBuf {
+    std::env::var_os("WEBNNC_BROWSER").map_or_else(|| tool("browser/launch"), PathBuf::from)
+}
+
+pub fn browser() -> Browser {
+    Browser::launch(&browser_path()).unwrap()
+}
+
+pub fn legalized(graph: &Graph, target: &Target) -> Result<LegalGraph> {
+    legalize(&optimise(graph, target)?, target, Ports::Converted)
+}
+
+/// The graph's module, in a temporary folder.
+pub fn compiled(graph: &Graph, target: &Target) -> Result<TempDir> {
+    let folder = tempfile::tempdir().unwrap();
+    write_module(&legalized(graph, target)?, folder.path(), &ModuleOptions::default())?;
+    Ok(folder)
+}
+
+pub fn run_module(
+    browser: &mut Browser,
+    folder: &Path,
+    dims: &Bindings,
+    inputs: &NamedTensors,
+) -> Result<NamedTensors> {
+    Ok(browser.run(Request::new(folder, dims, inputs))?.outputs)
+}
+
+/// The operators of a graph, in order and without its leaves.
+pub fn operators(graph: &Graph) -> Vec<&'static str> {
+    graph
+        .nodes()
+        .filter(|(_, node)| !matches!(node.op, webnnc_ir::Op::Leaf(_)))
+        .map(|(_, node)| node.op.name())
+        .collect()
+}
+
+pub fn tensors<const N: usize>(named: [(&str, Tensor); N]) -> NamedTensors {
+    named.into_iter().map(|(name, tensor)| (name.to_owned(), tensor)).collect()
+}
+
+/// Floats between -1 and 1.
+pub fn random(shape: &[usize], seed: u64) -> Tensor {
+    let mut random = fastrand::Rng::with_seed(seed);
+    Tensor::new(shape, (0..shape.iter().product()).map(|_| random.f32() * 2.0 - 1.0).collect())
+}
+
+/// The first difference: any in a type or an integer, and past a thousandth in a float (float16: a hundredth).
+pub fn difference(actual: &NamedTensors, expected: &NamedTensors) -> Option<String> {
+    expected.iter().find_map(|(name, expected)| {
+        let Some(actual) = actual.get(name).filter(|actual| actual.ty() == expected.ty()) else {
+            return Some(format!("{name} is {:?}, not {}", actual.get(name).map(Tensor::ty), expected.ty()));
+        };
+        let (got, wanted) = (actual.numbers(), expected.numbers());
+        let mut sizes: Vec<f64> =
+            wanted.iter().map(|number| number.as_f64().abs()).filter(|size| size.is_finite()).collect();
+        sizes.sort_by(f64::total_cmp);
+        let relative = if expected.dtype().bits() == 16 { 1e-2 } else { 1e-3 };
+        let absolute = (relative * sizes.get(sizes.len() / 2).unwrap_or(&0.0)).max(1e-5);
+        let agrees = |index: &usize| {
+            let (a, b) = (got[*index].as_f64(), wanted[*index].as_f64());
+            let is_close = (a.is_nan() && b.is_nan())
+                || (b.is_finite() && (a - b).abs() <= absolute + relative * b.abs());
+            got[*index] == wanted[*index] || (expected.dtype().is_float() && is_close)
+        };
+        (0..wanted.len())
+            .find(|index| !agrees(index))
+            .map(|index| format!("{name}[{index}] is {:?}, not {:?}", got[index], wanted[index]))
+    })
+}
+
+#[track_caller]
+pub fn assert_close(actual: &NamedTensors, expected: &NamedTensors) {
+    assert_eq!(difference(actual, expected), None);
+}
+
+#[derive(Debug)]
+pub struct Finished {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+/// Runs the command line in `folder`.
+pub fn webnnc(folder: &Path, arguments: &[impl AsRef<OsStr>]) -> Finished {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_webnnc"));
+    let output =
+        command.current_dir(folder).env("WEBNNC_BROWSER", browser_path()).args(arguments).output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    Finished { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+}
+
+/// Each file's name and bytes, sorted.
+pub fn files(folder: &Path) -> Vec<(String, Vec<u8>)> {
+    let entries = std::fs::read_dir(folder).unwrap().map(Result::unwrap);
+    let mut files: Vec<_> = entries
+        .map(|entry| (entry.file_name().into_string().unwrap(), std::fs::read(entry.path()).unwrap()))
+        .collect();
+    files.sort();
+    files
+}

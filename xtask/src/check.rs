@@ -1,0 +1,23 @@
+//! The tests and the linters.
+
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+use crate::setup;
+
+pub fn test(sh: &Shell, arguments: &[String]) -> Result<()> {
+    setup::all(sh)?;
+    Ok(cmd!(sh, "cargo test --locked --workspace {arguments...}").run()?)
+}
+
+pub fn lint(sh: &Shell) -> Result<()> {
+    setup::all(sh)?;
+    cmd!(sh, "cargo fmt --all --check").run()?;
+    cmd!(sh, "cargo clippy --locked --workspace --all-targets -- -D warnings").run()?;
+    cmd!(sh, "node node_modules/eslint/bin/eslint.js --max-warnings 0").run()?;
+    cmd!(sh, "node node_modules/typescript/bin/tsc").run()?;
+    let python = setup::python(sh)?;
+    cmd!(sh, "{python} -m ruff check").run()?;
+    cmd!(sh, "{python} -m ruff format --check").run()?;
+    Ok(cmd!(sh, "{python} -m mypy").run()?)
+}
