@@ -16,7 +16,7 @@ export function port(name, dataType, shape, tensorType = dataType, tensorShape =
 
 /**
  * The size of each open dimension, checked against the model's rules.
- * @param {Definition} definition
+ * @param {Pick<Definition, 'dims' | 'guards'>} definition
  * @param {Record<string, number>} dims
  */
 export function checkedSizes(definition, dims) {

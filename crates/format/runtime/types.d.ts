@@ -70,3 +70,17 @@ interface LoadOptions {
   cache?: string | boolean;
   keepWeights?: boolean;
 }
+
+interface Manifest {
+  tensors: Record<string, { byteOffset: number; byteLength: number; dataType?: string; shape?: number[] }>;
+}
+
+/** An input of the graph, or with a key, a constant from the weights. */
+type GraphInput = [name: string, dataType: DataType | 'int4' | 'uint4', shape: number[], key?: string];
+
+/** What `emit-js` generates for a graph. A dimension that is given no size takes its bound. */
+interface GraphDefinition extends Pick<Definition, 'dims' | 'guards' | 'build'> {
+  bounds: [name: string, size: number][];
+  inputs(sizes: number[]): GraphInput[];
+  outputs: string[];
+}

@@ -124,3 +124,14 @@ pub fn write(out: &mut dyn Write, tensor: &Tensor) -> io::Result<()> {
     writeln!(out, "{header:width$}", width = length - 1)?;
     out.write_all(tensor.bytes())
 }
+
+pub fn write_archive(out: &mut dyn Write, tensors: &NamedTensors) -> io::Result<()> {
+    let mut archive = zip::ZipWriter::new_stream(out);
+    for (name, tensor) in tensors {
+        archive
+            .start_file(format!("{name}.npy"), zip::write::SimpleFileOptions::default().large_file(true))?;
+        write(&mut archive, tensor)?;
+    }
+    archive.finish()?;
+    Ok(())
+}

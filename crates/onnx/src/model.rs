@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use webnnc_ir::{Error, Result, Symbol, error, symbols};
+use webnnc_ir::{Error, Result, Symbol, Type, error, symbols};
 
 use crate::proto::{GraphProto, Message, ModelProto, ValueInfoProto};
 use crate::tensor::Storage;
@@ -41,6 +41,16 @@ impl Model {
         let weights: BTreeSet<&str> =
             self.graph.initializer.iter().chain(sparse).map(|tensor| &*tensor.name).collect();
         self.graph.input.iter().filter(move |input| !weights.contains(&*input.name))
+    }
+
+    /// The name and declared type of each input that must be fed.
+    pub fn input_types(&self) -> Result<Vec<(String, Type)>> {
+        let typed = |input: &ValueInfoProto| {
+            let ty =
+                declared_type(input).map_err(|error| error.about(format_args!("the input {:?}", input.name)));
+            Ok((input.name.clone(), ty?))
+        };
+        self.inputs().map(typed).collect()
     }
 
     /// The dimensions that the inputs leave open.

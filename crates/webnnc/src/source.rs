@@ -3,8 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use indexmap::IndexMap;
 use itertools::Itertools;
-use webnnc_ir::{Bindings, Graph, Symbol, error};
+use webnnc_format::document::GraphFile;
+use webnnc_format::weights::Weights;
+use webnnc_ir::{Bindings, Graph, Symbol, Type, error};
 use webnnc_onnx::{ImportOptions, Model};
 
 use crate::Options;
@@ -12,9 +15,29 @@ use crate::error::{InFile, Result};
 
 /// The model's graph, with the dimensions that the options pin.
 pub(crate) fn open(path: &Path, options: &Options) -> Result<Graph> {
+    if GraphFile::is_at(path) {
+        let graph = open_graph(path)?;
+        let dims = pinned(options, &graph.symbols(), &BTreeSet::new()).in_file(path)?;
+        return if dims.is_empty() { Ok(graph) } else { graph.bind(&dims).in_file(path) };
+    }
     let model = Model::open(path).in_file(path)?;
     let dims = pinned(options, &model.dimensions(), &model.hinted_dimensions()).in_file(path)?;
     model.import(&ImportOptions { dims }).in_file(path)
+}
+
+/// The inputs that the model declares, without lowering an ONNX model's nodes.
+pub(crate) fn declared_inputs(path: &Path) -> Result<IndexMap<String, Type>> {
+    if GraphFile::is_at(path) {
+        return Ok(open_graph(path)?.interface().inputs);
+    }
+    Model::open(path).and_then(|model| model.input_types()).map(IndexMap::from_iter).in_file(path)
+}
+
+/// A `.webnn` or GraphJson file, as it is written, with the weights beside it.
+fn open_graph(path: &Path) -> Result<Graph> {
+    let file = GraphFile::open(path)?;
+    let weights = file.needs_weights().then(|| Weights::beside(path)).transpose()?;
+    Ok(file.lower(weights.as_ref())?.graph)
 }
 
 /// A name that the model never uses is most likely mistyped, so it is an error.

@@ -1,5 +1,7 @@
 //! From a graph to a document, in the lowest version that holds it and in spellings that rustnn reads.
 
+use std::collections::BTreeMap;
+
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use webnnc_ir::op::{Arg, Field, Leaf, Parameter, Place, signatures};
@@ -35,7 +37,8 @@ pub struct Description {
 impl Description {
     pub fn new(graph: &Graph, style: Style) -> Result<Self> {
         let (dialect, guards) = rules(graph);
-        let limits = limits(graph);
+        let dims = graph.inputs().iter().flat_map(|input| graph.shape(input.value));
+        let limits = limits(graph, dims.filter_map(|dim| dim.as_symbol()));
         let is_limit =
             |guard: &Condition| as_limit(*guard).is_some_and(|(name, _)| limits.contains_key(name));
         let guards = guards.into_iter().filter(|guard| !is_limit(guard)).collect_vec();
@@ -80,10 +83,9 @@ fn rules(graph: &Graph) -> (Dialect, Vec<Condition>) {
     (dialect, guards.iter().copied().filter(|guard| !implied.contains(guard)).collect())
 }
 
-/// The greatest size of each dimension that an input names, which is what `dyn` declares.
-fn limits(graph: &Graph) -> FxHashMap<Symbol, i64> {
-    let dims = graph.inputs().iter().flat_map(|input| graph.shape(input.value));
-    let mut limits: FxHashMap<_, _> = dims.filter_map(|dim| Some((dim.as_symbol()?, MAX_SIZE))).collect();
+/// The greatest size that the guards allow for each of these dimensions, which is what `dyn` declares.
+pub fn limits(graph: &Graph, names: impl IntoIterator<Item = Symbol>) -> BTreeMap<Symbol, i64> {
+    let mut limits: BTreeMap<_, _> = names.into_iter().map(|name| (name, MAX_SIZE)).collect();
     for (name, limit) in graph.guards().iter().filter_map(|guard| as_limit(guard.condition)) {
         limits.entry(name).and_modify(|least| *least = limit.min(*least));
     }
@@ -111,7 +113,7 @@ fn fits_version_2(node: &Node) -> bool {
 struct Writer<'a> {
     graph: &'a Graph,
     style: Style,
-    limits: FxHashMap<Symbol, i64>,
+    limits: BTreeMap<Symbol, i64>,
     taken: Names,
     names: FxHashMap<Value, String>,
     done: Description,

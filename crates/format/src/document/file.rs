@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use webnnc_ir::Result;
+use webnnc_ir::{Buffer, Result};
 
 use super::{Document, Lowered, lower};
 use crate::source::Source;
@@ -15,14 +15,14 @@ pub struct GraphFile {
 }
 
 impl GraphFile {
-    /// Whether a file with this name and these first bytes is meant as a graph, and not as ONNX.
-    pub fn recognizes(path: &Path, bytes: &[u8]) -> bool {
-        let start = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start();
-        match path.extension().and_then(|extension| extension.to_str()) {
-            Some("onnx") => false,
-            Some("webnn" | "json") => true,
-            _ => ["webnn_graph", "#", "{"].iter().any(|first| start.starts_with(first.as_bytes())),
-        }
+    /// Whether the file is meant as a graph, and not as ONNX, whose first byte is never text.
+    pub fn is_at(path: &Path) -> bool {
+        let starts_like_graph = |bytes: Buffer| {
+            let start = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii_start();
+            ["webnn_graph", "#", "{"].iter().any(|first| start.starts_with(first.as_bytes()))
+        };
+        path.extension().is_some_and(|extension| extension == "webnn" || extension == "json")
+            || Buffer::map(path).is_ok_and(starts_like_graph)
     }
 
     pub fn open(path: &Path) -> Result<Self> {
@@ -34,6 +34,10 @@ impl GraphFile {
         let parse = if text::is_json(source.text()) { json::parse } else { text::parse };
         let document = parse(source.text()).map_err(|error| source.explain(error))?;
         Ok(Self { source, document })
+    }
+
+    pub fn needs_weights(&self) -> bool {
+        self.document.weight_keys().next().is_some()
     }
 
     /// Builds the graph as it is written. Constants whose bytes are not in `weights` become inputs.

@@ -10,7 +10,7 @@ mod storage;
 
 use webnnc_ir::{Buffer, DType, Number, Result, error};
 
-pub use describe::{Description, Style};
+pub use describe::{Description, Style, limits};
 pub use file::GraphFile;
 pub use literal::{Literal, Size, Term};
 pub use lower::Lowered;

@@ -57,7 +57,7 @@ export const load = (options) => Model.load(definition, options);
 }
 
 /// An array literal with an item a line.
-fn rows(indent: usize, items: impl IntoIterator<Item = String>) -> String {
+pub(super) fn rows(indent: usize, items: impl IntoIterator<Item = String>) -> String {
     let lines = items.into_iter().map(|item| format!("{:indent$}{item},\n", "")).join("");
     if lines.is_empty() { "[]".into() } else { format!("[\n{lines}{:1$}]", "", indent - 2) }
 }
@@ -85,7 +85,7 @@ fn ports(
 }
 
 /// The graph's guards, and that no tensor is empty, which WebNN forbids.
-fn guards(graph: &LegalGraph) -> IndexMap<Condition, &Origin> {
+pub(super) fn guards(graph: &LegalGraph) -> IndexMap<Condition, &Origin> {
     let mut all: IndexMap<_, _> =
         graph.guards().iter().map(|guard| (guard.condition, &guard.origin)).collect();
     let mut seen = IndexSet::new();
@@ -99,7 +99,7 @@ fn guards(graph: &LegalGraph) -> IndexMap<Condition, &Origin> {
     all
 }
 
-fn guard(condition: Condition, origin: &Origin, sizes: &Sizes) -> String {
+pub(super) fn guard(condition: Condition, origin: &Origin, sizes: &Sizes) -> String {
     let Condition { left, relation, right } = condition;
     let operator = if relation == Relation::Equal { "===" } else { ">=" };
     let rule =

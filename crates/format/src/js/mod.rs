@@ -1,6 +1,7 @@
 //! The ES module: `model.js`, `model.d.ts` and the weight files.
 
 mod body;
+mod build_graph;
 mod declarations;
 mod definition;
 mod runtime;
@@ -12,6 +13,8 @@ use std::path::Path;
 
 use itertools::Itertools;
 use webnnc_ir::{LegalGraph, Result};
+
+pub use build_graph::build_graph_module;
 
 use crate::staging::Staging;
 

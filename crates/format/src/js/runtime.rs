@@ -10,6 +10,7 @@ const SOURCES: &[&str] = &[
     include_str!("../../runtime/weights.js"),
     include_str!("../../runtime/session.js"),
     include_str!("../../runtime/model.js"),
+    include_str!("../../runtime/weights-file.js"),
 ];
 
 const KEYWORDS: [&str; 4] = ["async function ", "function ", "class ", "const "];

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use webnnc_ir::{Buffer, Constant, Context, DType, Result, Tensor, ensure, error};
+use webnnc_ir::{Buffer, Constant, DType, Result, Tensor, ensure, error};
 
 pub use folder::{Folder, tensor_file};
 pub use manifest::{Entry, Manifest};
@@ -49,6 +49,9 @@ impl Weights {
 
     /// Only the list of tensors, which is enough to check a graph against.
     pub fn listed_in(manifest: &Path) -> Result<Self> {
+        if is_safetensors(manifest) {
+            return Self::open(manifest, None);
+        }
         Ok(Self { index: manifest.into(), manifest: Manifest::read(manifest)?, data: None })
     }
 
@@ -136,7 +139,7 @@ fn write_constants<'a>(out: &mut dyn Write, constants: impl IntoIterator<Item = 
 }
 
 fn write_bytes(out: &mut dyn Write, bytes: &Buffer) -> Result<()> {
-    out.write_all(bytes).context(|| "cannot write the weights")?;
+    out.write_all(bytes).map_err(|cause| error!("{cause}"))?;
     bytes.release();
     Ok(())
 }

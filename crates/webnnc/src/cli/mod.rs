@@ -1,8 +1,11 @@
 //! The command line. Not part of the library's interface.
 
 mod compile;
+mod files;
 mod flags;
+mod graph;
 mod output;
+mod run;
 mod verify;
 
 use std::process::ExitCode;
@@ -17,12 +20,19 @@ use crate::error::Result;
 struct Cli {
     #[command(subcommand)]
     command: Command,
+
+    /// Accepted for webnn-graph's scripts, and without effect
+    #[arg(long, global = true, hide = true)]
+    debug: bool,
 }
 
 #[derive(Subcommand)]
 enum Command {
     Compile(compile::Compile),
     Verify(verify::Verify),
+    Run(run::Run),
+    #[command(flatten)]
+    Graph(graph::Command),
 }
 
 impl Command {
@@ -30,6 +40,8 @@ impl Command {
         match self {
             Self::Compile(command) => command.run(),
             Self::Verify(command) => command.run(),
+            Self::Run(command) => command.run(),
+            Self::Graph(command) => command.run(),
         }
     }
 }

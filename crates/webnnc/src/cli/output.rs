@@ -14,6 +14,11 @@ pub(super) fn line(text: impl Display) {
     let _ = writeln!(anstream::stdout(), "{text}");
 }
 
+/// A line on standard error, for a command whose standard output is its result or stays empty.
+pub(super) fn status(text: impl Display) {
+    let _ = writeln!(anstream::stderr(), "{text}");
+}
+
 pub(super) fn note(text: impl Display) {
     let _ = writeln!(anstream::stderr(), "{NOTE}note{NOTE:#}: {text}");
 }

@@ -1,0 +1,186 @@
+//! `webnnc convert-onnx`: the pipeline of `compile`, with a graph file at its end.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use itertools::Itertools;
+use webnnc_format::document::{Description, OWN_VERSION, Style, limits};
+use webnnc_ir::op::Leaf;
+use webnnc_ir::{Builder, DType, Dim, Graph, LegalGraph, MAX_SIZE, Op, Symbol, error};
+use webnnc_onnx::Model;
+use webnnc_opt::Ports;
+
+use super::weights::add_weights;
+use crate::cli::files::Files;
+use crate::cli::flags::{DimFlags, parse_dims, read_dims};
+use crate::cli::output;
+use crate::error::{InFile, Result};
+use crate::{Options, pipeline, source};
+
+/// Convert an ONNX model to a .webnn or GraphJson graph, and its weights
+#[derive(Args)]
+#[command(
+    after_help = "Example:\n  webnnc convert-onnx --input model.onnx --override-dim sequence_length=128"
+)]
+pub(in crate::cli) struct ConvertOnnx {
+    /// The model's file
+    #[arg(long, value_name = "FILE")]
+    input: PathBuf,
+
+    /// The graph to write, as GraphJson if it ends in .json [default: STEM.webnn]
+    #[arg(long, value_name = "FILE")]
+    output: Option<PathBuf>,
+
+    /// The .weights or .safetensors file to write [default: STEM.weights]
+    #[arg(long, value_name = "FILE")]
+    weights: Option<PathBuf>,
+
+    /// The manifest to write, for a .weights file [default: STEM.manifest.json]
+    #[arg(long, value_name = "FILE")]
+    manifest: Option<PathBuf>,
+
+    /// Keep the weights in the graph
+    #[arg(long)]
+    inline_weights: bool,
+
+    #[command(flatten)]
+    dims: DimFlags,
+
+    /// Accepted for webnn-graph's scripts. The graph is always optimised
+    #[arg(long)]
+    optimize: bool,
+
+    /// Leave the dimensions that have no size open
+    #[arg(long)]
+    experimental_dynamic_inputs: bool,
+}
+
+impl ConvertOnnx {
+    pub fn run(self) -> Result<()> {
+        let model = Model::open(&self.input).in_file(&self.input)?;
+        let options = self.options(&model)?;
+        let legal =
+            pipeline::prepare(&self.input, &source::open(&self.input, &options)?, &options, Ports::Declared)?;
+        let style = Style { inline_weights: self.inline_weights, portable_names: true };
+        let described = with_declared_inputs(&legal).and_then(|graph| Description::new(&graph, style));
+        let Description { mut document, tensors, renamed } = described.in_file(&self.input)?;
+        document.name = Some(model.graph().name.clone()).filter(|name| !name.is_empty());
+
+        let mut files = Files::default();
+        if !self.inline_weights {
+            let (weights, manifest) =
+                (self.path(&self.weights, "weights"), self.path(&self.manifest, "manifest.json"));
+            add_weights(&mut files, &tensors, &weights, &manifest)?;
+        }
+        let path = self.path(&self.output, "webnn");
+        let is_json = path.extension().is_some_and(|extension| extension == "json");
+        files.add(&path, |out| if is_json { document.write_json(out) } else { write!(out, "{document}") })?;
+        let written = files.paths().map(Path::display).join(", ");
+        files.commit()?;
+
+        print_notes(&legal, &renamed);
+        if document.version == OWN_VERSION {
+            output::note(
+                "the open dimensions need version 3, which only webnnc reads; pin them for version 1",
+            );
+        }
+        output::status(format_args!("wrote {written}"));
+        Ok(())
+    }
+
+    /// The given path, or one in the current folder that is named after the model.
+    fn path(&self, given: &Option<PathBuf>, extension: &str) -> PathBuf {
+        let name = Path::new(self.input.file_name().unwrap_or_default());
+        given.clone().unwrap_or_else(|| name.with_extension(extension))
+    }
+
+    /// Sizes come from the flags, or else from `STEM.dims.json`; then from the metadata; then a batch is 1.
+    fn options(&self, model: &Model) -> Result<Options> {
+        let (open, mut options) = (model.dimensions(), self.dims.options()?);
+        // Scripts pass one set of flags for many models, so a name that this one lacks is no error.
+        for name in options.dims.keys().filter(|name| !open.contains(name.as_str())) {
+            output::note(format_args!("the inputs have no dimension {name:?}"));
+        }
+        let sizes = &mut options.shared_dims;
+        sizes.append(&mut options.dims);
+        let sidecar = self.input.with_extension("dims.json");
+        if sizes.is_empty() && sidecar.exists() {
+            *sizes = read_dims(&sidecar)?;
+        }
+        let metadata = model.header().metadata_props.iter();
+        for entry in metadata.filter(|entry| entry.key.eq_ignore_ascii_case("freeDimensionOverrides")) {
+            let listed = parse_dims(&entry.value).map_err(|error| error.about("its freeDimensionOverrides"));
+            listed
+                .in_file(&self.input)?
+                .into_iter()
+                .for_each(|(name, size)| _ = sizes.entry(name).or_insert(size));
+        }
+        if self.experimental_dynamic_inputs {
+            return Ok(options);
+        }
+        for name in open
+            .iter()
+            .filter(|name| ["batch_size", "batch", "n", "b"].contains(&name.to_lowercase().as_str()))
+        {
+            sizes.entry((*name).into()).or_insert(1);
+        }
+        let missing = open.into_iter().filter(|name| !sizes.contains_key(*name)).collect_vec();
+        if missing.is_empty() {
+            return Ok(options);
+        }
+        let flags = missing.iter().map(|name| format!("--override-dim {name}=N")).join(" ");
+        let error = error!(
+            "the inputs need a size for {}",
+            missing.iter().map(|name| format!("{name:?}")).join(", ")
+        );
+        Err(error.with_help(format!("give {flags}, or --experimental-dynamic-inputs"))).in_file(&self.input)
+    }
+}
+
+/// Puts back the inputs that nothing reads, which callers still pass, and bounds each open dimension.
+fn with_declared_inputs(legal: &LegalGraph) -> webnnc_ir::Result<Graph> {
+    let g = Builder::succeeding(legal, legal.dialect()).keeping_nodes();
+    let (actual, mut inputs) = (legal.interface().inputs, std::collections::BTreeMap::new());
+    for (name, declared) in &legal.declared().inputs {
+        let unused =
+            if declared.dtype == DType::Bool { declared.with_dtype(DType::U8) } else { declared.clone() };
+        let ty = actual.get(name).unwrap_or(&unused);
+        if ty.dtype.is_webnn() && !ty.is_empty() {
+            inputs.insert(name.as_str(), g.input(name, ty.clone())?);
+        }
+    }
+    let dimensions = webnnc_ir::symbols(inputs.values().flat_map(|&input| g.shape(input)).copied());
+    for (name, _) in limits(legal, dimensions).into_iter().filter(|&(_, limit)| limit == MAX_SIZE) {
+        g.require(Dim::int(default_bound(name)).at_least(Dim::symbol(name)), String::new)?;
+    }
+    let outputs = legal.replay(&g, |_, op| match op {
+        Op::Leaf(Leaf::Input { name, .. }) => Ok(vec![inputs[&*name]]),
+        op => g.push_all(op),
+    })?;
+    Ok(g.finish(outputs))
+}
+
+/// webnn-graph's bounds. Its readers reserve memory by them, so they cannot be left at WebNN's limit.
+fn default_bound(name: Symbol) -> i64 {
+    let name = name.to_lowercase();
+    match name.as_str() {
+        "s" | "t" => 4096,
+        _ if ["past", "seq", "length"].iter().any(|part| name.contains(part)) => 4096,
+        "b" | "n" => 8,
+        _ if name.contains("batch") => 8,
+        _ => 65535,
+    }
+}
+
+fn print_notes(legal: &LegalGraph, renamed: &[(String, String)]) {
+    legal.notes().iter().for_each(|note| output::note(&note.message));
+    let declared = legal.declared();
+    for (name, ty) in declared.inputs.iter().chain(&declared.outputs).filter(|(_, ty)| ty.is_empty()) {
+        output::note(format_args!("{name:?} is left out: it is {ty}, and WebNN has no empty tensors"));
+    }
+    if !renamed.is_empty() {
+        let shown = renamed.iter().take(3).map(|(old, new)| format!("{old:?} is {new}")).join(", ");
+        let more = if renamed.len() > 3 { ", and so on" } else { "" };
+        output::note(format_args!("inputs and outputs are renamed to identifiers: {shown}{more}"));
+    }
+}

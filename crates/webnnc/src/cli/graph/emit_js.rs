@@ -1,0 +1,33 @@
+//! `webnnc emit-js`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use webnnc_format::document::{GraphFile, Lowered};
+use webnnc_format::js::build_graph_module;
+use webnnc_ir::Target;
+use webnnc_opt::{Ports, legalize};
+
+use crate::cli::files::print;
+use crate::cli::output;
+use crate::error::Result;
+
+/// Print a module with buildGraph(context, weights) and WeightsFile
+#[derive(Args)]
+pub(in crate::cli) struct EmitJs {
+    /// A .webnn or GraphJson file. Its weights are not read
+    path: PathBuf,
+}
+
+impl EmitJs {
+    pub fn run(self) -> Result<()> {
+        let file = GraphFile::open(&self.path)?;
+        let Lowered { graph, unbound } = file.lower(None)?;
+        // No optimisation: it would rearrange weights, and these stay as they are in their file.
+        let explain = |error| file.source.explain(error);
+        let legal = legalize(&graph, &Target::portable(), Ports::Declared).map_err(explain)?;
+        let script = build_graph_module(&legal, &unbound).map_err(explain)?;
+        legal.notes().iter().for_each(|note| output::note(&note.message));
+        Ok(print(|out| out.write_all(script.as_bytes()))?)
+    }
+}
