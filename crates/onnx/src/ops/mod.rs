@@ -4,16 +4,20 @@
 
 mod activation;
 mod arithmetic;
+mod block_weights;
 mod cast;
 mod control;
 mod conv;
 mod gather;
 mod generate;
+mod grid;
+mod integer_product;
 mod kernel;
 mod linalg;
 mod logic;
 mod norm;
 mod pool;
+mod quantize;
 mod rearrange;
 mod reduce;
 mod resize;
@@ -34,15 +38,18 @@ use crate::proto::NodeProto;
 const FAMILIES: &[&[Operator]] = &[
     activation::OPERATORS,
     arithmetic::OPERATORS,
+    block_weights::OPERATORS,
     cast::OPERATORS,
     control::OPERATORS,
     conv::OPERATORS,
     gather::OPERATORS,
     generate::OPERATORS,
+    integer_product::OPERATORS,
     linalg::OPERATORS,
     logic::OPERATORS,
     norm::OPERATORS,
     pool::OPERATORS,
+    quantize::OPERATORS,
     rearrange::OPERATORS,
     reduce::OPERATORS,
     resize::OPERATORS,
@@ -92,6 +99,11 @@ pub struct Operator {
 const fn op(name: &'static str, since: i64, inputs: RangeInclusive<usize>) -> Operator {
     let (mapping, lowering) = (Mapping::Decomposed, Lowering::None);
     Operator { domain: "", name, opsets: since..=NEWEST_OPSET, mapping, inputs, max_outputs: 1, lowering }
+}
+
+/// Like [`op`], for ONNX Runtime's own domain, which has one opset.
+const fn microsoft(name: &'static str, inputs: RangeInclusive<usize>) -> Operator {
+    Operator { domain: "com.microsoft", opsets: 1..=1, ..op(name, 1, inputs) }
 }
 
 impl Operator {

@@ -2,10 +2,9 @@
 
 use itertools::Itertools;
 use webnnc_ir::op::*;
-use webnnc_ir::{Builder, Dim, Result, Type, Value, ensure};
+use webnnc_ir::{Builder, Dim, Result, Type, Value};
 
-/// An integer matrix product forms every term at once, so their number has a limit.
-const MAX_TERMS: i64 = 1 << 26;
+use super::integer_matmul;
 
 pub(super) fn decompose(g: &Builder, op: &Op, ty: &Type, is_native: bool) -> Result<Option<Value>> {
     let Some(&x) = op.operands().first().filter(|&&x| !g.dtype(x).is_float()) else { return Ok(None) };
@@ -15,7 +14,7 @@ pub(super) fn decompose(g: &Builder, op: &Op, ty: &Type, is_native: bool) -> Res
         }
         Op::Unary(Unary { kind: UnaryKind::Abs | UnaryKind::Relu, .. }) if ty.dtype.is_unsigned() => x,
         // A float that holds the operands need not hold their product, so these two never widen.
-        Op::Matmul(op) => matmul(g, op, ty)?,
+        Op::Matmul(op) => integer_matmul::decompose(g, op, ty)?,
         Op::Reduce(op @ Reduce { kind: ReduceKind::Product, .. }) if !is_native || ty.dtype.bits() < 32 => {
             product(g, op, ty)?
         }
@@ -28,16 +27,6 @@ pub(super) fn decompose(g: &Builder, op: &Op, ty: &Type, is_native: bool) -> Res
         }
         _ => return Ok(None),
     }))
-}
-
-fn matmul(g: &Builder, op: &Matmul, ty: &Type) -> Result<Value> {
-    let (a, b) = (g.unsqueeze(op.a, &[g.rank(op.a)])?, g.unsqueeze(op.b, &[g.rank(op.b) - 2])?);
-    let count = ty.volume() * g.shape(op.b)[g.rank(op.b) - 2];
-    ensure!(
-        count.range().0 <= MAX_TERMS,
-        "an integer product of {count} terms is past the limit of {MAX_TERMS}"
-    );
-    g.reduce(ReduceKind::Sum, g.mul(a, b)?, &[ty.rank() - 1], false)
 }
 
 /// Multiplies the two halves of each row until one column is left.

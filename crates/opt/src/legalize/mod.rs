@@ -3,6 +3,7 @@
 mod empty;
 mod finish;
 mod indexing;
+mod integer_matmul;
 mod integers;
 mod numerics;
 mod ranks;
