@@ -16,13 +16,17 @@ mod kernel;
 mod linalg;
 mod logic;
 mod norm;
+mod overlap;
+mod pad;
 mod pool;
 mod quantize;
 mod rearrange;
 mod reduce;
 mod resize;
+mod sample;
 mod scatter;
 mod shape;
+mod shuffle;
 mod slice;
 mod window;
 
@@ -48,13 +52,17 @@ const FAMILIES: &[&[Operator]] = &[
     linalg::OPERATORS,
     logic::OPERATORS,
     norm::OPERATORS,
+    overlap::OPERATORS,
+    pad::OPERATORS,
     pool::OPERATORS,
     quantize::OPERATORS,
     rearrange::OPERATORS,
     reduce::OPERATORS,
     resize::OPERATORS,
+    sample::OPERATORS,
     scatter::OPERATORS,
     shape::OPERATORS,
+    shuffle::OPERATORS,
     slice::OPERATORS,
 ];
 
