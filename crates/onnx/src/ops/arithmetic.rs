@@ -1,7 +1,7 @@
 //! Arithmetic that WebNN has too.
 
 use webnnc_ir::op::{BinaryKind, Unary, UnaryKind};
-use webnnc_ir::{Builder, DType, Result, Value};
+use webnnc_ir::{Builder, DType, Result, Value, ensure};
 
 use super::{MANY, Operator, op};
 use crate::node::Node;
@@ -43,6 +43,21 @@ pub(super) fn through_floats(
     apply: impl FnOnce(Value) -> Result<Value>,
 ) -> Result<Value> {
     if g.dtype(x).is_float() { apply(x) } else { g.cast(apply(g.cast(x, DType::F64)?)?, g.dtype(x)) }
+}
+
+/// A 16-bit float as float32, for a formula whose steps would overflow or lose precision. Other types stay.
+pub(super) fn widened(g: &Builder, x: Value) -> Result<Value> {
+    if matches!(g.dtype(x), DType::F16 | DType::BF16) { g.cast(x, DType::F32) } else { Ok(x) }
+}
+
+/// Applies a formula of floats in at least float32, and rounds only its result.
+pub(super) fn in_full_precision(
+    g: &Builder,
+    x: Value,
+    apply: impl FnOnce(Value) -> Result<Value>,
+) -> Result<Value> {
+    ensure!(g.dtype(x).is_float(), "the input is {}, but must be floats", g.ty(x));
+    g.cast(apply(widened(g, x)?)?, g.dtype(x))
 }
 
 /// The result has the base's type, whatever the exponent's.

@@ -3,11 +3,13 @@
 use webnnc_ir::{Builder, DType, Dim, Result, Tensor, Value, bail, ensure, error};
 
 use super::{Operator, op};
-use crate::node::Node;
+use crate::node::{self, Node};
 
 pub(super) const OPERATORS: &[Operator] = &[
     op("Constant", 1, 0..=0).folded().lower(constant),
     op("ConstantOfShape", 9, 1..=1).direct(&["expand"]).lower(constant_of_shape),
+    op("EyeLike", 9, 1..=1).lower(eye_like),
+    op("OneHot", 9, 3..=3).lower(one_hot),
     op("Range", 11, 3..=3).folded().lower(range),
 ];
 
@@ -30,6 +32,27 @@ fn constant_of_shape(g: &Builder, n: &Node) -> Result<Value> {
     let value = n.tensor_attr("value")?.unwrap_or_else(|| Tensor::scalar(DType::F32, 0));
     ensure!(value.len() == 1, "`value` must have one element, not {}", value.len());
     g.expand(g.constant(value.reshaped([]))?, &n.required_dims(0, "input")?)
+}
+
+fn eye_like(g: &Builder, n: &Node) -> Result<Value> {
+    let x = n.input(0)?;
+    let shape @ &[rows, columns] = g.shape(x) else { bail!("{} is not a matrix", g.ty(x)) };
+    let offset = Dim::int(n.attr_or("k", 0)?).clamp(-rows, columns);
+    let diagonal = g.add(g.coordinates(DType::I32, shape, 0)?, offset)?;
+    let is_one = g.equal(diagonal, g.coordinates(DType::I32, shape, 1)?)?;
+    g.cast(is_one, n.dtype_attr("dtype")?.unwrap_or(g.dtype(x)))
+}
+
+fn one_hot(g: &Builder, n: &Node) -> Result<Value> {
+    let [indices, depth, values] = n.inputs()?;
+    let [depth] = g.force_dims(g.cast(depth, DType::I64)?, "`depth`")?[..] else {
+        bail!("`depth` must be one number");
+    };
+    g.require_shape("`values`", g.shape(values), &[Dim::int(2)])?;
+    let axis = node::axis(n.attr_or("axis", -1)?, g.rank(indices) + 1)?;
+    let indices = g.wrap_indices(g.cast(g.unsqueeze(indices, &[axis])?, DType::I64)?, depth)?;
+    let classes = g.along_axis(g.iota(DType::I64, depth)?, axis, g.rank(indices))?;
+    g.select(g.equal(indices, classes)?, g.pick(values, 0, 1)?, g.pick(values, 0, 0)?)
 }
 
 fn range(g: &Builder, n: &Node) -> Result<Value> {

@@ -4,10 +4,14 @@
 
 mod activation;
 mod arithmetic;
+mod bitcast;
+mod bitwise;
 mod block_weights;
 mod cast;
 mod control;
 mod conv;
+mod einsum;
+mod elementary;
 mod gather;
 mod generate;
 mod grid;
@@ -15,10 +19,14 @@ mod integer_product;
 mod kernel;
 mod linalg;
 mod logic;
+mod loss;
+mod matrix;
+mod modulo;
 mod norm;
 mod overlap;
 mod pad;
 mod pool;
+mod prefix;
 mod quantize;
 mod rearrange;
 mod reduce;
@@ -27,7 +35,11 @@ mod sample;
 mod scatter;
 mod shape;
 mod shuffle;
+mod signal;
 mod slice;
+mod statistics;
+mod tf_idf;
+mod top_k;
 mod window;
 
 use std::ops::RangeInclusive;
@@ -42,19 +54,27 @@ use crate::proto::NodeProto;
 const FAMILIES: &[&[Operator]] = &[
     activation::OPERATORS,
     arithmetic::OPERATORS,
+    bitcast::OPERATORS,
+    bitwise::OPERATORS,
     block_weights::OPERATORS,
     cast::OPERATORS,
     control::OPERATORS,
     conv::OPERATORS,
+    einsum::OPERATORS,
+    elementary::OPERATORS,
     gather::OPERATORS,
     generate::OPERATORS,
     integer_product::OPERATORS,
     linalg::OPERATORS,
     logic::OPERATORS,
+    loss::OPERATORS,
+    matrix::OPERATORS,
+    modulo::OPERATORS,
     norm::OPERATORS,
     overlap::OPERATORS,
     pad::OPERATORS,
     pool::OPERATORS,
+    prefix::OPERATORS,
     quantize::OPERATORS,
     rearrange::OPERATORS,
     reduce::OPERATORS,
@@ -63,7 +83,11 @@ const FAMILIES: &[&[Operator]] = &[
     scatter::OPERATORS,
     shape::OPERATORS,
     shuffle::OPERATORS,
+    signal::OPERATORS,
     slice::OPERATORS,
+    statistics::OPERATORS,
+    tf_idf::OPERATORS,
+    top_k::OPERATORS,
 ];
 
 /// The last `ai.onnx` opset whose changes we know.
