@@ -1,6 +1,7 @@
 //! The files that webnnc reads and writes, ONNX aside.
 
 pub mod document;
+pub mod html;
 pub mod js;
 mod json;
 pub mod npy;

@@ -1,0 +1,39 @@
+//! A rough count of the arithmetic in a node, for showing where a model's time goes.
+
+use webnnc_ir::op::Op;
+use webnnc_ir::{Dim, Graph, Node, Stage, Symbol, Value};
+
+/// The size at which an open dimension is costed.
+pub(super) fn assumed_size(name: Symbol) -> i64 {
+    if name.contains("batch") { 1 } else { 128 }
+}
+
+/// Two operations for each product in a matrix product or convolution, and otherwise one an element.
+pub fn flops(graph: &Graph, node: &Node) -> f64 {
+    let size = |dim: &Dim| {
+        dim.substitute(&|name| Some(Dim::int(assumed_size(name)))).as_int().unwrap_or(1).max(1) as f64
+    };
+    let volume = |value: Value| graph.shape(value).iter().map(size).product::<f64>();
+    let result: f64 = node.types[0].shape.iter().map(size).product();
+    let along = |value: Value, axis: usize| size(&graph.shape(value)[axis]);
+    match &node.op {
+        _ if node.stage < Stage::Run => 0.0,
+        Op::Leaf(_) | Op::Reshape(_) => 0.0,
+        Op::Matmul(op) => 2.0 * result * along(op.a, graph.rank(op.a) - 1),
+        Op::Gemm(op) => 2.0 * result * along(op.a, usize::from(!op.a_transpose)),
+        Op::Conv2d(op) => {
+            2.0 * result * volume(op.filter) / size(&node.types[0].shape[op.input_layout.channel_axis()])
+        }
+        Op::ConvTranspose2d(op) => {
+            2.0 * volume(op.input) * volume(op.filter) / along(op.input, op.input_layout.channel_axis())
+        }
+        Op::Gru(op) => {
+            2.0 * volume(op.input) / along(op.input, 2) * (volume(op.weight) + volume(op.recurrent_weight))
+        }
+        Op::Lstm(op) => {
+            2.0 * volume(op.input) / along(op.input, 2) * (volume(op.weight) + volume(op.recurrent_weight))
+        }
+        Op::Reduce(_) | Op::ArgMinMax(_) | Op::Pool2d(_) => volume(node.op.operands()[0]),
+        _ => result,
+    }
+}
