@@ -15,24 +15,43 @@ struct Details {
     message: String,
     help: Option<String>,
     origin: Option<Origin>,
-    needs_constant: bool,
+    run_time_inputs: Vec<String>,
 }
 
 impl Error {
     pub fn new(message: impl Into<String>) -> Self {
-        Self(Box::new(Details { message: message.into(), help: None, origin: None, needs_constant: false }))
+        Self(Box::new(Details {
+            message: message.into(),
+            help: None,
+            origin: None,
+            run_time_inputs: Vec::new(),
+        }))
     }
 
-    /// A value that shapes the graph is known only at run time.
-    pub(crate) fn not_constant(what: &str) -> Self {
-        let mut error =
-            Self::new(format!("{what} is computed at run time, but WebNN needs it to build the graph"));
-        error.0.needs_constant = true;
+    /// A value that shapes the graph depends on these inputs, so it is known only at run time.
+    pub(crate) fn not_constant(what: &str, inputs: Vec<String>) -> Self {
+        let noun = if inputs.len() == 1 { "input" } else { "inputs" };
+        let names = inputs.iter().map(|name| format!("{name:?}")).collect::<Vec<_>>().join(", ");
+        let mut error = Self::new(format!(
+            "{what} is computed at run time from the {noun} {names}, but WebNN needs it to build the graph"
+        ));
+        error.0.run_time_inputs = inputs;
         error.with_help("export the model with a constant there")
     }
 
+    /// The inputs whose values were needed to build the graph, if that is the error.
+    pub fn run_time_inputs(&self) -> &[String] {
+        &self.0.run_time_inputs
+    }
+
     pub fn needs_constant(&self) -> bool {
-        self.0.needs_constant
+        !self.run_time_inputs().is_empty()
+    }
+
+    /// For a caller that knows better than the code that failed.
+    pub fn replace_help(mut self, help: impl Into<String>) -> Self {
+        self.0.help = Some(help.into());
+        self
     }
 
     /// Says what the user can do. The innermost advice is the most specific, so it stays.

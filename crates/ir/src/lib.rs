@@ -18,7 +18,7 @@ mod target;
 mod tensor;
 
 pub use buffer::Buffer;
-pub use builder::{Builder, Operand, Rule, SMALL};
+pub use builder::{Builder, Operand, Rule, SMALL, shell_word};
 pub use constant::Constant;
 pub use dim::{Condition, Dim, MAX_SIZE, Relation, Symbol, symbols, volume};
 pub use dtype::{DType, Type};

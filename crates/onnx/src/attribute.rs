@@ -1,6 +1,6 @@
 //! Reading attributes as Rust types.
 
-use crate::proto::{AttributeProto, AttributeType, GraphProto, SparseTensorProto, TensorProto};
+use crate::proto::{AttributeProto, AttributeType, GraphProto, SparseTensorProto, TensorProto, TypeProto};
 
 pub(crate) trait Attribute<'a>: Sized {
     const TYPE: AttributeType;
@@ -44,5 +44,6 @@ attributes! {
     };
     &'a TensorProto: Tensor, "a tensor", |proto| proto.t.as_deref();
     &'a SparseTensorProto: SparseTensor, "a sparse tensor", |proto| proto.sparse_tensor.as_deref();
+    &'a TypeProto: TypeProto, "a type", |proto| proto.tp.as_deref();
     &'a GraphProto: Graph, "a graph", |proto| proto.g.as_deref();
 }

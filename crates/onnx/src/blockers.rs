@@ -4,35 +4,53 @@ use std::fmt;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use webnnc_ir::{Error, Origin};
+use webnnc_ir::{Error, Origin, shell_word};
 
 /// How many nodes with the same problem are named.
 const NAMED_NODES: usize = 5;
 
 #[derive(Clone, Debug)]
-pub struct Blockers(pub Vec<Error>);
+pub struct Blockers {
+    pub errors: Vec<Error>,
+    /// The tensors at which the model can be cut, so that the part before the errors compiles.
+    pub cut: Vec<String>,
+}
 
 impl From<Error> for Blockers {
     fn from(error: Error) -> Self {
-        Self(vec![error])
+        Self { errors: vec![error], cut: Vec::new() }
     }
 }
 
-/// Groups the errors by operator, and within one by cause.
 impl fmt::Display for Blockers {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        if let [only] = &self.0[..] {
-            return only.fmt(f);
+        let gap = if let [only] = &self.errors[..] {
+            only.fmt(f)?;
+            "\n  "
+        } else {
+            self.write_groups(f)?;
+            "\n\n"
+        };
+        if !self.cut.is_empty() {
+            let names = self.cut.iter().map(|name| name.replace(',', r"\,")).join(",");
+            write!(f, "{gap}help: the part before compiles with --outputs {}", shell_word(&names))?;
         }
+        Ok(())
+    }
+}
+
+impl Blockers {
+    /// Groups the errors by operator, and within one by cause.
+    fn write_groups(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let mut groups: IndexMap<&str, IndexMap<_, Vec<&str>>> = IndexMap::new();
-        for error in &self.0 {
+        for error in &self.errors {
             let causes = groups.entry(error.origin().map_or("model", Origin::operator)).or_default();
             causes
                 .entry((error.message(), error.help()))
                 .or_default()
                 .extend(error.origin().map(Origin::name));
         }
-        write!(f, "{} problems stop this model from compiling", self.0.len())?;
+        write!(f, "{} problems stop this model from compiling", self.errors.len())?;
         for (operator, causes) in groups {
             write!(f, "\n\n{}", operator.escape_debug())?;
             for ((message, help), nodes) in causes {

@@ -1,13 +1,18 @@
 //! The ONNX front end: reads a model strictly and lowers it to webnnc's IR.
 
 mod attribute;
+mod binding;
 mod blockers;
+mod cut;
+mod function;
 mod import;
 mod model;
 mod node;
 mod ops;
 pub mod proto;
 mod schedule;
+mod scope;
+mod sparse;
 mod tensor;
 mod types;
 mod upgrade;

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use webnnc_ir::{Error, Result, Symbol, Type, error, symbols};
 
-use crate::proto::{GraphProto, Message, ModelProto, ValueInfoProto};
-use crate::tensor::Storage;
+use crate::proto::{GraphProto, Message, ModelProto, NodeProto, ValueInfoProto};
+use crate::tensor::{Storage, make_raw};
 use crate::types::declared_type;
 
 pub struct Model {
@@ -22,7 +22,9 @@ impl Model {
         let storage = Storage::open(path)?;
         let mut proto =
             ModelProto::decode(storage.file.shared()).map_err(|cause| not_a_model(&storage.file, &cause))?;
-        let graph = proto.graph.take().ok_or_else(|| not_a_model(&storage.file, &"it has no graph"))?;
+        let mut graph = proto.graph.take().ok_or_else(|| not_a_model(&storage.file, &"it has no graph"))?;
+        share_tensors(&mut graph.node);
+        proto.functions.iter_mut().for_each(|function| share_tensors(&mut function.node));
         Ok(Self { proto, graph, storage })
     }
 
@@ -35,12 +37,13 @@ impl Model {
         &self.graph
     }
 
-    /// The inputs that must be fed. Old exporters list every weight as an input too.
     pub(crate) fn inputs(&self) -> impl Iterator<Item = &ValueInfoProto> {
-        let sparse = self.graph.sparse_initializer.iter().filter_map(|tensor| tensor.values.as_ref());
-        let weights: BTreeSet<&str> =
-            self.graph.initializer.iter().chain(sparse).map(|tensor| &*tensor.name).collect();
-        self.graph.input.iter().filter(move |input| !weights.contains(&*input.name))
+        fed_inputs(&self.graph)
+    }
+
+    /// What the model declares about its outputs and inner tensors.
+    pub(crate) fn hints(&self) -> impl Iterator<Item = &ValueInfoProto> {
+        self.graph.value_info.iter().chain(&self.graph.output)
     }
 
     /// The name and declared type of each input that must be fed.
@@ -60,7 +63,29 @@ impl Model {
 
     /// The names on outputs and inner tensors. They are hints, and giving one a size changes nothing.
     pub fn hinted_dimensions(&self) -> BTreeSet<Symbol> {
-        declared_symbols(self.graph.output.iter().chain(&self.graph.value_info))
+        declared_symbols(self.hints())
+    }
+}
+
+pub(crate) fn weight_names(graph: &GraphProto) -> impl Iterator<Item = &str> {
+    let sparse = graph.sparse_initializer.iter().filter_map(|tensor| tensor.values.as_ref());
+    graph.initializer.iter().chain(sparse).map(|tensor| tensor.name.as_str())
+}
+
+/// The inputs that must be fed. Old exporters list every weight as an input too.
+pub(crate) fn fed_inputs(graph: &GraphProto) -> impl Iterator<Item = &ValueInfoProto> {
+    let weights: BTreeSet<&str> = weight_names(graph).collect();
+    graph.input.iter().filter(move |input| !weights.contains(&*input.name))
+}
+
+/// Subgraphs and functions are lowered many times, and each time must find its weights at one address.
+fn share_tensors(nodes: &mut [NodeProto]) {
+    for attribute in nodes.iter_mut().flat_map(|node| &mut node.attribute) {
+        attribute.t.as_deref_mut().into_iter().for_each(make_raw);
+        if let Some(graph) = &mut attribute.g {
+            graph.initializer.iter_mut().for_each(make_raw);
+            share_tensors(&mut graph.node);
+        }
     }
 }
 

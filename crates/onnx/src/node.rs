@@ -5,16 +5,9 @@ use std::cell::Cell;
 use webnnc_ir::{Builder, DType, Dim, Result, Tensor, Value, bail, ensure, error};
 
 use crate::attribute::Attribute;
-use crate::import::Scope;
+use crate::binding::Binding;
 use crate::proto::{NodeProto, TensorProto};
-
-/// What a name in an ONNX graph stands for.
-#[derive(Clone, Debug)]
-pub(crate) enum Binding {
-    Tensor(Value),
-    /// The result of a node that could not be lowered. Its error is recorded, so readers stay quiet.
-    Poison,
-}
+use crate::scope::Scope;
 
 pub(crate) struct Node<'a> {
     /// The version of the operator's domain that the model imports.
@@ -65,11 +58,17 @@ impl<'a> Node<'a> {
         self.inputs[index].as_ref()
     }
 
+    /// The inputs from `first` on, whatever their kind.
+    pub fn bindings_from(&self, first: usize) -> Result<Vec<Binding>> {
+        let given = |index| self.binding(index).cloned().ok_or_else(|| error!("input {index} is missing"));
+        (first..self.inputs.len()).map(given).collect()
+    }
+
     pub fn optional(&self, index: usize) -> Result<Option<Value>> {
         match self.binding(index) {
-            None => Ok(None),
+            None | Some(Binding::Nothing) => Ok(None),
             Some(Binding::Tensor(value)) => Ok(Some(*value)),
-            Some(_) => bail!("input {index} must be a tensor"),
+            Some(other) => bail!("input {index} must be a tensor, but is {}", other.kind()),
         }
     }
 
@@ -174,7 +173,7 @@ impl<'a> Node<'a> {
             .inputs
             .iter()
             .zip(&self.read_inputs)
-            .position(|(input, read)| input.is_some() && !read.get())
+            .position(|(input, read)| !matches!(input, None | Some(Binding::Nothing)) && !read.get())
         {
             Some(index) => bail!("{op} has no input {index} at opset {opset}"),
             None => Ok(()),

@@ -3,11 +3,17 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use webnnc_ir::{Result, error};
 
-use crate::import::origin;
+use crate::model::weight_names;
 use crate::proto::{GraphProto, NodeProto};
+use crate::scope::origin;
 
 /// The nodes that `wanted` depends on, in the file's order as far as that is topological.
-pub(crate) fn schedule<'a>(nodes: &'a [NodeProto], wanted: &[&str]) -> Result<Vec<&'a NodeProto>> {
+/// The `given` tensors need no node.
+pub(crate) fn schedule<'a>(
+    nodes: &'a [NodeProto],
+    wanted: &[&str],
+    given: &[&str],
+) -> Result<Vec<&'a NodeProto>> {
     let mut producers = FxHashMap::default();
     for (index, node) in nodes.iter().enumerate() {
         for name in node.output.iter().filter(|name| !name.is_empty()) {
@@ -16,6 +22,7 @@ pub(crate) fn schedule<'a>(nodes: &'a [NodeProto], wanted: &[&str]) -> Result<Ve
             }
         }
     }
+    producers.retain(|name, _| !given.contains(name));
     let produced_by =
         |names: &[&str]| names.iter().filter_map(|name| producers.get(name).copied()).collect::<Vec<_>>();
     let needs: Vec<Vec<usize>> = nodes.iter().map(|node| produced_by(&reads(node))).collect();
@@ -42,7 +49,9 @@ pub(crate) fn schedule<'a>(nodes: &'a [NodeProto], wanted: &[&str]) -> Result<Ve
         match (marks[index], met) {
             (Mark::Done, _) => continue,
             (Mark::Open, 0) => {
-                return Err(error!("the graph has a cycle through this node").at(&origin(&nodes[index])));
+                return Err(error!("the graph has a cycle through this node")
+                    .with_help("export the model again")
+                    .at(&origin(&nodes[index])));
             }
             _ => marks[index] = Mark::Open,
         }
@@ -63,11 +72,16 @@ pub(crate) fn reads(node: &NodeProto) -> Vec<&str> {
     node.input.iter().map(String::as_str).chain(subgraphs.flat_map(captures)).collect()
 }
 
-fn captures(graph: &GraphProto) -> Vec<&str> {
-    let defined: FxHashSet<&str> = (graph.input.iter().map(|input| input.name.as_str()))
-        .chain(graph.initializer.iter().map(|tensor| tensor.name.as_str()))
+/// The names of a graph's own tensors.
+pub(crate) fn defined(graph: &GraphProto) -> impl Iterator<Item = &str> {
+    (graph.input.iter().map(|input| input.name.as_str()))
+        .chain(weight_names(graph))
         .chain(graph.node.iter().flat_map(|node| &node.output).map(String::as_str))
-        .collect();
+}
+
+/// The names that a subgraph takes from the graphs around it.
+pub(crate) fn captures(graph: &GraphProto) -> Vec<&str> {
+    let defined: FxHashSet<&str> = defined(graph).chain([""]).collect();
     let used =
         graph.node.iter().flat_map(reads).chain(graph.output.iter().map(|output| output.name.as_str()));
     used.filter(|name| !defined.contains(name)).collect()

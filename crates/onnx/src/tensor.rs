@@ -85,6 +85,13 @@ impl Storage {
     }
 }
 
+/// Puts elements from the typed fields in `raw_data`, which readers share and do not copy.
+pub(crate) fn make_raw(proto: &mut TensorProto) {
+    if let (true, Ok(dtype)) = (proto.raw_data.is_empty(), dtype(proto.data_type.into())) {
+        proto.raw_data = typed_bytes(proto, dtype).shared();
+    }
+}
+
 fn typed_bytes(proto: &TensorProto, dtype: DType) -> Buffer {
     match dtype {
         DType::F32 => proto.float_data.clone().into(),

@@ -14,6 +14,8 @@ pub struct Options {
     pub(crate) dims: Bindings,
     /// Sizes from a file that may serve several models, so that names this one lacks are no error.
     pub(crate) shared_dims: Bindings,
+    pub(crate) inputs: Vec<String>,
+    pub(crate) outputs: Vec<String>,
     pub(crate) limits: Option<PathBuf>,
     pub(crate) module: ModuleOptions,
 }
@@ -27,6 +29,19 @@ impl Options {
     /// Pins a dimension. Those left open get their sizes in the module's `load()`.
     pub fn dim(mut self, name: impl Into<String>, size: u32) -> Self {
         self.dims.insert(name.into(), size.into());
+        self
+    }
+
+    /// Cuts an ONNX model at these tensors, which become inputs. Of the model's own inputs, only those that
+    /// are still needed stay.
+    pub fn inputs(mut self, tensors: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.inputs = tensors.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Cuts an ONNX model at these tensors, which replace its outputs.
+    pub fn outputs(mut self, tensors: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.outputs = tensors.into_iter().map(Into::into).collect();
         self
     }
 

@@ -22,7 +22,9 @@ pub(crate) fn open(path: &Path, options: &Options) -> Result<Graph> {
     }
     let model = Model::open(path).in_file(path)?;
     let dims = pinned(options, &model.dimensions(), &model.hinted_dimensions()).in_file(path)?;
-    model.import(&ImportOptions { dims }).in_file(path)
+    model
+        .import(&ImportOptions { dims, inputs: options.inputs.clone(), outputs: options.outputs.clone() })
+        .in_file(path)
 }
 
 /// The inputs that the model declares, without lowering an ONNX model's nodes.

@@ -67,7 +67,13 @@ impl Builder<'_> {
                 nodes().for_each(|node| node.op.clone().dims_mut(&mut |dim| dims.push(*dim)));
                 Err(needs_pinning(what, dims))
             }
-            Stage::Run => Err(Error::not_constant(what)),
+            Stage::Run => {
+                let inputs = nodes().filter_map(|node| match &node.op {
+                    Op::Leaf(Leaf::Input { name, .. }) => Some(name.to_string()),
+                    _ => None,
+                });
+                Err(Error::not_constant(what, inputs.collect()))
+            }
         }
     }
 

@@ -25,6 +25,18 @@ impl Builder<'_> {
         Ok(())
     }
 
+    /// Runs `build`, and hands back the conditions that it demanded in place of guarding them.
+    pub fn without_guards<T>(&self, build: impl FnOnce() -> T) -> (T, Vec<Condition>) {
+        let known = self.state.borrow().guards.len();
+        let result = build();
+        let mut state = self.state.borrow_mut();
+        let demanded = state.guards.drain(known..).map(|guard| guard.condition).collect_vec();
+        for condition in &demanded {
+            state.guarded.remove(condition);
+        }
+        (result, demanded)
+    }
+
     /// Answers a question on which the graph's structure depends, so that a guard will not do.
     pub fn decide(&self, condition: Condition, what: &str) -> Result<bool> {
         condition.truth().ok_or_else(|| needs_pinning(what, [condition.left, condition.right]))
@@ -90,7 +102,8 @@ pub(super) fn needs_pinning(what: &str, dims: impl IntoIterator<Item = Dim>) -> 
         .with_help(format!("pin it with {flags}"))
 }
 
-fn shell_word(name: &str) -> String {
-    let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));
+/// Quotes a name where a shell would need that, for a flag that an error suggests.
+pub fn shell_word(name: &str) -> String {
+    let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-,/:".contains(c));
     if plain { name.into() } else { format!("'{}'", name.replace('\'', r"'\''")) }
 }

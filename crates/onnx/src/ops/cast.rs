@@ -3,13 +3,13 @@
 use webnnc_ir::{Builder, DType, Result, Value, error};
 
 use super::{Operator, op};
-use crate::node::{Binding, Node};
+use crate::node::Node;
 
 pub(super) const OPERATORS: &[Operator] = &[
     op("Cast", 6, 1..=1).direct(&["cast"]).lower(cast),
     op("CastLike", 15, 2..=2).direct(&["cast"]).lower(|g, n| convert(g, n, g.dtype(n.input(1)?))),
     op("Dropout", 1, 1..=3).folded().lower_many(2, dropout),
-    op("Identity", 1, 1..=1).direct(&["identity"]).lower_bindings(1, identity),
+    op("Identity", 1, 1..=1).direct(&["identity"]).lower_bindings(1, |_, n| n.bindings_from(0)),
 ];
 
 fn cast(g: &Builder, n: &Node) -> Result<Value> {
@@ -21,10 +21,6 @@ fn convert(g: &Builder, n: &Node, dtype: DType) -> Result<Value> {
     n.attr_since(19, "saturate", true)?;
     n.attr_since(24, "round_mode", "up")?;
     g.cast(n.input(0)?, dtype)
-}
-
-fn identity(_: &Builder, n: &Node) -> Result<Vec<Binding>> {
-    Ok(vec![n.binding(0).cloned().ok_or_else(|| error!("input 0 is missing"))?])
 }
 
 /// Outside training, nothing is dropped.

@@ -17,6 +17,9 @@ fn constant(g: &Builder, n: &Node) -> Result<Value> {
     if n.attr::<&str>("value_string")?.is_some() || n.attr::<Vec<&str>>("value_strings")?.is_some() {
         bail!("WebNN has no strings");
     }
+    if let Some(sparse) = n.attr("sparse_value")? {
+        return n.scope.sparse_tensor(sparse);
+    }
     let forms = [
         n.tensor_attr("value")?,
         n.attr::<i64>("value_int")?.map(|int| Tensor::new([], vec![int])),

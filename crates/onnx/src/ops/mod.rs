@@ -12,6 +12,7 @@ mod control;
 mod conv;
 mod einsum;
 mod elementary;
+mod filter;
 mod gather;
 mod generate;
 mod grid;
@@ -19,6 +20,7 @@ mod integer_product;
 mod kernel;
 mod linalg;
 mod logic;
+mod loops;
 mod loss;
 mod matrix;
 mod modulo;
@@ -30,9 +32,11 @@ mod prefix;
 mod quantize;
 mod rearrange;
 mod reduce;
+mod refused;
 mod resize;
 mod sample;
 mod scatter;
+mod sequence;
 mod shape;
 mod shuffle;
 mod signal;
@@ -48,7 +52,8 @@ use std::sync::LazyLock;
 use rustc_hash::FxHashMap;
 use webnnc_ir::{Builder, Result, Value, ensure, error};
 
-use crate::node::{Binding, Node};
+use crate::binding::Binding;
+use crate::node::Node;
 use crate::proto::NodeProto;
 
 const FAMILIES: &[&[Operator]] = &[
@@ -62,11 +67,13 @@ const FAMILIES: &[&[Operator]] = &[
     conv::OPERATORS,
     einsum::OPERATORS,
     elementary::OPERATORS,
+    filter::OPERATORS,
     gather::OPERATORS,
     generate::OPERATORS,
     integer_product::OPERATORS,
     linalg::OPERATORS,
     logic::OPERATORS,
+    loops::OPERATORS,
     loss::OPERATORS,
     matrix::OPERATORS,
     modulo::OPERATORS,
@@ -78,9 +85,11 @@ const FAMILIES: &[&[Operator]] = &[
     quantize::OPERATORS,
     rearrange::OPERATORS,
     reduce::OPERATORS,
+    refused::OPERATORS,
     resize::OPERATORS,
     sample::OPERATORS,
     scatter::OPERATORS,
+    sequence::OPERATORS,
     shape::OPERATORS,
     shuffle::OPERATORS,
     signal::OPERATORS,
@@ -147,6 +156,11 @@ impl Operator {
         Self { mapping: Mapping::Folded, ..self }
     }
 
+    /// An operator may still have a lowering, for the special cases that a static graph can hold.
+    const fn refused(self, reason: &'static str) -> Self {
+        Self { mapping: Mapping::Refused(reason), ..self }
+    }
+
     const fn lower(self, lower: fn(&Builder, &Node) -> Result<Value>) -> Self {
         Self { lowering: Lowering::One(lower), ..self }
     }
@@ -167,8 +181,8 @@ impl Operator {
     /// The checks that need no input types, and so work after an earlier node has failed.
     pub(crate) fn check_signature(&self, node: &NodeProto, opset: i64) -> Result<()> {
         let (name, first, last) = (self.name, self.opsets.start(), self.opsets.end());
-        if let Mapping::Refused(reason) = self.mapping {
-            return Err(error!("{reason}").with_help("do this step in JavaScript, outside the model"));
+        if let (Mapping::Refused(reason), Lowering::None) = (self.mapping, self.lowering) {
+            return Err(refusal(reason));
         }
         if !self.opsets.contains(&opset) {
             return Err(error!("the model has opset {opset}, but {name} is known from {first} to {last}")
@@ -190,6 +204,15 @@ impl Operator {
             Lowering::General(lower) => lower(g, n),
         }
     }
+}
+
+fn refusal(reason: &str) -> webnnc_ir::Error {
+    error!("{reason}").with_help("do this step in JavaScript: --outputs and --inputs cut the model around it")
+}
+
+/// The standard domain has two spellings.
+pub(crate) fn canonical_domain(domain: &str) -> &str {
+    if domain == "ai.onnx" { "" } else { domain }
 }
 
 /// Every operator that we know, family by family.

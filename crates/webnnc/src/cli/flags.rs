@@ -32,6 +32,14 @@ pub(super) struct CompileFlags {
     #[command(flatten)]
     dims: DimFlags,
 
+    /// Start an ONNX model at these tensors (`\,` is a comma in a name)
+    #[arg(long, value_name = "TENSOR,...")]
+    inputs: Vec<String>,
+
+    /// End an ONNX model at these tensors
+    #[arg(long, value_name = "TENSOR,...")]
+    outputs: Vec<String>,
+
     /// `portable` for any device, or a file with one device's opSupportLimits()
     #[arg(long, value_name = "portable|LIMITS.json", default_value = "portable")]
     target: PathBuf,
@@ -40,8 +48,19 @@ pub(super) struct CompileFlags {
 impl CompileFlags {
     pub fn options(&self) -> Result<Options> {
         let limits = (self.target != Path::new("portable")).then(|| self.target.clone());
-        Ok(Options { limits, ..self.dims.options()? })
+        Ok(Options {
+            limits,
+            inputs: tensor_names(&self.inputs),
+            outputs: tensor_names(&self.outputs),
+            ..self.dims.options()?
+        })
     }
+}
+
+fn tensor_names(lists: &[String]) -> Vec<String> {
+    // No argument can hold a NUL, so it can stand for an escaped comma.
+    let lists = lists.iter().map(|list| list.replace(r"\,", "\0"));
+    lists.flat_map(|list| list.split(',').map(|name| name.replace('\0', ",")).collect::<Vec<_>>()).collect()
 }
 
 /// A name may hold `=` itself, so the size is what follows the last one.

@@ -1,0 +1,241 @@
+//! The names of one graph or function, and the lowering of its nodes.
+
+use std::borrow::Cow;
+use std::cell::RefCell;
+
+use itertools::Itertools;
+use rustc_hash::{FxHashMap, FxHashSet};
+use webnnc_ir::{Builder, Origin, Port, Result, Tensor, Value, bail, ensure, error};
+
+use crate::binding::Binding;
+use crate::function::{Call, is_reference};
+use crate::import::{Importer, reported};
+use crate::node::Node;
+use crate::ops::{self, canonical_domain};
+use crate::proto::{GraphProto, NodeProto, SparseTensorProto, TensorProto, ValueInfoProto};
+use crate::schedule::schedule;
+use crate::upgrade::upgrade;
+use crate::{model, sparse};
+
+/// How deeply functions and subgraphs may nest, together.
+const MAX_DEPTH: usize = 64;
+
+#[derive(Clone, Copy)]
+enum Weight<'a> {
+    Dense(&'a TensorProto),
+    Sparse(&'a SparseTensorProto),
+}
+
+pub(crate) struct Scope<'a> {
+    pub importer: &'a Importer<'a>,
+    /// A subgraph also sees the names around it. A function does not.
+    parent: Option<&'a Scope<'a>>,
+    /// The innermost function that we are in.
+    call: Option<&'a Call<'a>>,
+    depth: usize,
+    /// Bound on first use, so that an unused weight can neither cost time nor block the model.
+    weights: FxHashMap<&'a str, Weight<'a>>,
+    /// Kept for the main graph only, for stand-ins.
+    declared: FxHashMap<&'a str, &'a ValueInfoProto>,
+    bindings: RefCell<FxHashMap<String, Binding>>,
+    /// The results of the nodes that failed.
+    failed: RefCell<FxHashSet<String>>,
+}
+
+impl<'a> Scope<'a> {
+    fn empty(importer: &'a Importer) -> Self {
+        Self {
+            importer,
+            parent: None,
+            call: None,
+            depth: 0,
+            weights: FxHashMap::default(),
+            declared: FxHashMap::default(),
+            bindings: RefCell::default(),
+            failed: RefCell::default(),
+        }
+    }
+
+    pub fn main(importer: &'a Importer) -> Self {
+        let graph = &importer.model.graph;
+        let declared = importer.model.hints().map(|info| (info.name.as_str(), info)).collect();
+        Self { weights: weights(graph), declared, ..Self::empty(importer) }
+    }
+
+    pub fn builder(&self) -> &'a Builder<'a> {
+        self.importer.g
+    }
+
+    pub fn tensor(&self, proto: &TensorProto) -> Result<Tensor> {
+        self.importer.model.storage.tensor(proto)
+    }
+
+    pub fn sparse_tensor(&self, proto: &SparseTensorProto) -> Result<Value> {
+        sparse::lower(self.builder(), &self.importer.model.storage, proto)
+    }
+
+    /// Lowers a subgraph in place, with its inputs bound to `arguments`.
+    pub fn call(&self, graph: &GraphProto, arguments: Vec<Binding>) -> Result<Vec<Binding>> {
+        let inputs = model::fed_inputs(graph).collect_vec();
+        let (expected, given) = (inputs.len(), arguments.len());
+        ensure!(expected == given, "the subgraph {:?} takes {expected} inputs, not {given}", graph.name);
+        let inner = Scope { parent: Some(self), call: self.call, weights: weights(graph), ..self.deeper()? };
+        inputs.iter().zip(arguments).for_each(|(input, argument)| inner.bind(&input.name, argument));
+        inner.lower_body(&graph.node, &graph.output.iter().map(|output| output.name.as_str()).collect_vec())
+    }
+
+    /// Lowers a function's body in place. Only the results that the caller names are computed.
+    fn inline(&self, call: &Call, arguments: Vec<Option<Binding>>) -> Result<Vec<Binding>> {
+        let inner = Scope { call: Some(call), ..self.deeper()? };
+        let mut arguments = arguments.into_iter();
+        for name in &call.function.input {
+            inner.bind(name, arguments.next().flatten().unwrap_or(Binding::Nothing));
+        }
+        let wanted = (call.node.output.iter().zip(&call.function.output))
+            .map(|(outer, inner)| if outer.is_empty() { "" } else { inner.as_str() });
+        inner.lower_body(&call.function.node, &wanted.collect_vec())
+    }
+
+    fn deeper(&self) -> Result<Self> {
+        if self.depth >= MAX_DEPTH {
+            return Err(error!("functions and subgraphs nest past the limit of {MAX_DEPTH} levels")
+                .with_help("inline the functions with onnx.inliner"));
+        }
+        Ok(Self { depth: self.depth + 1, ..Self::empty(self.importer) })
+    }
+
+    fn lower_body(&self, nodes: &[NodeProto], wanted: &[&str]) -> Result<Vec<Binding>> {
+        self.importer.spend(1 + nodes.len())?;
+        let caller = self.builder().origin();
+        let results = self.lower(&schedule(nodes, wanted, &[])?, wanted);
+        self.builder().set_origin(caller);
+        results.and_then(
+            |results| if results.contains(&Binding::Poison) { Err(reported()) } else { Ok(results) },
+        )
+    }
+
+    /// Lowers nodes that are in order, and returns what the `wanted` names then stand for.
+    pub fn lower(&self, nodes: &[&NodeProto], wanted: &[&str]) -> Result<Vec<Binding>> {
+        nodes.iter().for_each(|node| self.lower_or_poison(node));
+        wanted.iter().map(|name| Ok(self.given(name)?.unwrap_or(Binding::Nothing))).collect()
+    }
+
+    /// The first binding of a name stays, so that a tensor cut into an input is not computed after all.
+    pub fn bind(&self, name: &str, binding: Binding) {
+        if let (Binding::Tensor(value), None) = (&binding, self.call) {
+            self.builder().set_name(*value, name);
+        }
+        self.bindings.borrow_mut().entry(name.into()).or_insert(binding);
+    }
+
+    /// What a name stands for, if it has been bound in this very scope.
+    pub fn bound(&self, name: &str) -> Option<Binding> {
+        self.bindings.borrow().get(name).cloned()
+    }
+
+    pub fn tensors(&self) -> Vec<Port> {
+        let port = |(name, binding): (&String, &Binding)| match *binding {
+            Binding::Tensor(value) => Some(Port { name: name.clone(), value }),
+            _ => None,
+        };
+        self.bindings.borrow().iter().filter_map(port).collect()
+    }
+
+    pub fn has_failed(&self, name: &str) -> bool {
+        self.failed.borrow().contains(name)
+    }
+
+    /// An empty name is an optional input or output that was left out.
+    fn given(&self, name: &str) -> Result<Option<Binding>> {
+        (!name.is_empty()).then(|| self.lookup(name)).transpose()
+    }
+
+    fn lookup(&self, name: &str) -> Result<Binding> {
+        if let Some(binding) = self.bound(name) {
+            return Ok(binding);
+        }
+        let value = match (self.weights.get(name), self.parent) {
+            (Some(Weight::Dense(proto)), _) => {
+                self.tensor(proto).and_then(|data| self.builder().constant(data))
+            }
+            (Some(Weight::Sparse(proto)), _) => self.sparse_tensor(proto),
+            (None, Some(parent)) => return parent.lookup(name),
+            (None, None) => bail!("nothing produces the tensor {name:?}"),
+        };
+        let value =
+            value.map_err(|error| self.importer.block(error.about(format_args!("the weight {name:?}"))));
+        let binding = value.map_or(Binding::Poison, Binding::Tensor);
+        self.bind(name, binding.clone());
+        Ok(binding)
+    }
+
+    fn lower_or_poison(&self, proto: &NodeProto) {
+        let origin = self.call.map_or_else(|| origin(proto), |call| call.origin_of(proto));
+        self.builder().set_origin(origin.clone());
+        let results = self.lower_node(proto).map_err(|error| {
+            let help = "check the model with onnx.checker, or export it again";
+            self.importer.block(error.at(&origin).with_help(help));
+        });
+        for (index, name) in proto.output.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
+            let result = results.as_ref().map(|results| results[index].clone()).unwrap_or_else(|()| {
+                self.failed.borrow_mut().insert(name.clone());
+                let stand_in = self.declared.get(name.as_str()).and_then(|info| self.importer.stand_in(info));
+                stand_in.unwrap_or(Binding::Poison)
+            });
+            self.bind(name, result);
+        }
+    }
+
+    fn lower_node(&self, proto: &NodeProto) -> Result<Vec<Binding>> {
+        self.importer.spend(0)?;
+        let proto = &*self.call.map_or(Cow::Borrowed(proto), |call| call.with_attributes(proto));
+        if let Some(attribute) = proto.attribute.iter().find(|each| is_reference(each)) {
+            bail!("the attribute {:?} refers to a function's, but is in no function", attribute.name);
+        }
+        if let Some(function) = self.importer.functions.called_by(proto) {
+            let call = Call::new(function, proto, self.builder().origin(), self.call)?;
+            return self.inline(&call, self.arguments(proto)?);
+        }
+
+        let operator = ops::find(canonical_domain(&proto.domain), &proto.op_type)?;
+        let opset = self.opset(operator.domain)?;
+        operator.check_signature(proto, opset)?;
+        let mut node = Node::new(proto, opset, self, self.arguments(proto)?);
+        if operator.domain.is_empty() {
+            upgrade(self.builder(), &mut node)?;
+        }
+        let results = operator.apply(self.builder(), &node)?;
+        node.check_all_read()?;
+        if let Some(index) = (results.len()..proto.output.len()).find(|&index| node.has_output(index)) {
+            bail!("{} has no output {index} here", proto.op_type);
+        }
+        Ok(results)
+    }
+
+    fn arguments(&self, proto: &NodeProto) -> Result<Vec<Option<Binding>>> {
+        let inputs: Vec<_> = proto.input.iter().map(|name| self.given(name)).try_collect()?;
+        if inputs.contains(&Some(Binding::Poison)) { Err(reported()) } else { Ok(inputs) }
+    }
+
+    /// A function's own opsets come before the model's.
+    fn opset(&self, domain: &str) -> Result<i64> {
+        let own = self.call.into_iter().flat_map(|call| &call.function.opset_import);
+        let mut imports = own.chain(&self.importer.model.proto.opset_import);
+        let import = imports.find(|opset| canonical_domain(&opset.domain) == domain);
+        Ok(import.ok_or_else(|| error!("the model imports no opset for the domain {domain:?}"))?.version)
+    }
+}
+
+fn weights(graph: &GraphProto) -> FxHashMap<&str, Weight<'_>> {
+    let dense = graph.initializer.iter().map(|proto| (proto.name.as_str(), Weight::Dense(proto)));
+    let sparse = graph.sparse_initializer.iter();
+    dense
+        .chain(sparse.filter_map(|proto| Some((&*proto.values.as_ref()?.name, Weight::Sparse(proto)))))
+        .collect()
+}
+
+/// A node without a name goes by its first output's.
+pub(crate) fn origin(node: &NodeProto) -> Origin {
+    let name = std::iter::once(&node.name).chain(&node.output).find(|name| !name.is_empty());
+    Origin::new(&node.op_type, name.cloned().unwrap_or_default(), None)
+}
