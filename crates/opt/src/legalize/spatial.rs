@@ -74,50 +74,64 @@ pub(super) fn conv_transpose(g: &Builder, op: &ConvTranspose2d, ty: &Type) -> Re
     if is_plain && op.padding == [Dim::ZERO; 4] && op.output_padding == [Dim::ZERO; 2] {
         return Ok(None);
     }
-    let whole =
-        ConvTranspose2d { padding: [Dim::ZERO; 4], output_padding: [Dim::ZERO; 2], bias: None, ..op.clone() };
-    let mut x = if is_plain { g.push(whole)? } else { as_convolution(g, &whole)? };
-    for (index, axis) in op.input_layout.spatial_axes().into_iter().enumerate() {
-        let missing = (op.output_padding[index] - op.padding[2 * index + 1]).max(0);
-        x = g.narrow(
-            g.pad_axis(x, axis, [Dim::ZERO, missing], 0)?,
-            axis,
-            op.padding[2 * index],
-            ty.shape[axis],
-        )?;
-    }
-    let bias = op.bias.map(|bias| g.along_axis(bias, op.input_layout.channel_axis(), 4)).transpose()?;
-    g.affine(x, None, bias).map(Some)
+    // Where the result reaches past the last window it holds only the bias, which must then come last.
+    let missing = [0, 1].map(|index| (op.output_padding[index] - op.padding[2 * index + 1]).max(0));
+    let (early, late) = if is_plain && missing == [Dim::ZERO; 2] { (op.bias, None) } else { (None, op.bias) };
+    let whole = ConvTranspose2d {
+        padding: [Dim::ZERO; 4],
+        output_padding: [Dim::ZERO; 2],
+        bias: early,
+        ..op.clone()
+    };
+    let whole = if is_plain { g.push(whole)? } else { as_convolution(g, &whole)? };
+    let padded = pad_plane(g, whole, op.input_layout, [Dim::ZERO, missing[0], Dim::ZERO, missing[1]], 0.0)?;
+    let (mut starts, [rows, columns]) = ([Dim::ZERO; 4], op.input_layout.spatial_axes());
+    (starts[rows], starts[columns]) = (op.padding[0], op.padding[2]);
+    let bias = late.map(|bias| g.along_axis(bias, op.input_layout.channel_axis(), 4)).transpose()?;
+    g.affine(g.slice(padded, &starts, &ty.shape, &[1; 4])?, None, bias).map(Some)
 }
 
-/// Spreads the input out with zeros, and convolves it with the flipped filter.
+/// Convolves with the flipped filter. Where the stride divides the kernel, each phase of the stride is
+/// computed as channels of its own. Elsewhere the input is spread out with zeros, which costs more.
 fn as_convolution(g: &Builder, op: &ConvTranspose2d) -> Result<Value> {
-    let filter = g.reverse(g.relayout(op.filter, op.filter_layout.name(), "iohw")?, &[2, 3])?;
-    let &[inputs, outputs, rows, columns] = g.shape(filter) else { unreachable!("a filter has rank 4") };
-    let (groups, per_group) = (Dim::from(op.groups), inputs.div_floor(op.groups));
-    let filter =
-        g.transpose(g.reshape(filter, &[groups, per_group, outputs, rows * columns])?, &[0, 2, 3, 1])?;
-    let filter = g.reshape(filter, &[groups * outputs, rows, columns, per_group])?;
-
-    let mut x = op.input;
-    for (axis, stride) in
-        op.input_layout.spatial_axes().into_iter().zip(op.strides).filter(|(_, stride)| *stride > 1)
-    {
-        let mut shape = g.shape(x).to_vec();
-        let spaced =
-            g.pad_axis(g.unsqueeze(x, &[axis + 1])?, axis + 1, [Dim::ZERO, Dim::from(stride - 1)], 0)?;
-        shape[axis] = shape[axis] * stride;
-        x = g.narrow(g.reshape(spaced, &shape)?, axis, 0, shape[axis] - (stride - 1))?;
+    let filter = g.relayout(op.filter, op.filter_layout.name(), "iohw")?;
+    let (inputs, outputs, kernel) = (g.shape(filter)[0], g.shape(filter)[1], &g.shape(filter)[2..]);
+    let (mut x, mut phases) = (op.input, [Dim::ONE; 2]);
+    for (index, axis) in op.input_layout.spatial_axes().into_iter().enumerate() {
+        let stride = Dim::from(op.strides[index]);
+        if stride == 1 || (op.dilations[index] == 1 && kernel[index].modulo(stride) == 0) {
+            phases[index] = stride;
+        } else {
+            let mut shape = g.shape(x).to_vec();
+            let spaced = g.pad_axis(g.unsqueeze(x, &[axis + 1])?, axis + 1, [Dim::ZERO, stride - 1], 0)?;
+            shape[axis] = shape[axis] * stride;
+            x = g.narrow(g.reshape(spaced, &shape)?, axis, 0, shape[axis] - (stride - 1))?;
+        }
     }
+
+    // In the layouts, `g` is the group, and `y` and `x` are the phases.
+    let [rows, columns] = [0, 1].map(|index| kernel[index].div_floor(phases[index]));
+    let (groups, [down, across]) = (Dim::from(op.groups), phases);
+    let filter =
+        g.reshape(filter, &[groups, inputs.div_floor(groups), outputs, rows, down, columns, across])?;
+    let filter = g.reverse(g.flatten(g.relayout(filter, "giohywx", "goyxhwi")?, &[4, 5, 6])?, &[1, 2])?;
     let [above, beside] = [(rows - 1) * op.dilations[0], (columns - 1) * op.dilations[1]];
-    g.push(Conv2d {
+    let layered = g.push(Conv2d {
         padding: [above, above, beside, beside],
         dilations: op.dilations,
         groups: op.groups,
         input_layout: op.input_layout,
         filter_layout: FilterLayout::Ohwi,
         ..Conv2d::new(x, filter)
-    })
+    })?;
+    if phases == [Dim::ONE; 2] {
+        return Ok(layered);
+    }
+    let layered = g.unflatten(layered, op.input_layout.channel_axis(), &[groups * outputs, down, across])?;
+    match op.input_layout {
+        Layout::Nchw => g.flatten(g.relayout(layered, "ncyxhw", "nchywx")?, &[1, 2, 4]),
+        Layout::Nhwc => g.flatten(g.relayout(layered, "nhwcyx", "nhywxc")?, &[1, 3, 5]),
+    }
 }
 
 /// The specification breaks ties between neighbours downwards, and Chromium upwards. Whole factors have none.
