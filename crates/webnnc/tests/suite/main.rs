@@ -6,4 +6,5 @@ mod errors;
 mod folding;
 mod idl;
 mod module;
+mod spatial;
 mod support;
