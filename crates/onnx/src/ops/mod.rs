@@ -4,6 +4,7 @@
 
 mod activation;
 mod arithmetic;
+mod attention;
 mod bitcast;
 mod bitwise;
 mod block_weights;
@@ -13,17 +14,23 @@ mod conv;
 mod einsum;
 mod elementary;
 mod filter;
+mod fused;
+mod fused_norm;
 mod gather;
 mod generate;
 mod grid;
+mod group_query;
+mod heads;
 mod integer_product;
 mod kernel;
 mod linalg;
+mod linear_attention;
 mod logic;
 mod loops;
 mod loss;
 mod matrix;
 mod modulo;
+mod multi_head;
 mod norm;
 mod overlap;
 mod pad;
@@ -34,6 +41,8 @@ mod rearrange;
 mod reduce;
 mod refused;
 mod resize;
+mod rms_norm;
+mod rotary;
 mod sample;
 mod scatter;
 mod sequence;
@@ -59,6 +68,7 @@ use crate::proto::NodeProto;
 const FAMILIES: &[&[Operator]] = &[
     activation::OPERATORS,
     arithmetic::OPERATORS,
+    attention::OPERATORS,
     bitcast::OPERATORS,
     bitwise::OPERATORS,
     block_weights::OPERATORS,
@@ -68,15 +78,20 @@ const FAMILIES: &[&[Operator]] = &[
     einsum::OPERATORS,
     elementary::OPERATORS,
     filter::OPERATORS,
+    fused::OPERATORS,
+    fused_norm::OPERATORS,
     gather::OPERATORS,
     generate::OPERATORS,
+    group_query::OPERATORS,
     integer_product::OPERATORS,
     linalg::OPERATORS,
+    linear_attention::OPERATORS,
     logic::OPERATORS,
     loops::OPERATORS,
     loss::OPERATORS,
     matrix::OPERATORS,
     modulo::OPERATORS,
+    multi_head::OPERATORS,
     norm::OPERATORS,
     overlap::OPERATORS,
     pad::OPERATORS,
@@ -87,6 +102,8 @@ const FAMILIES: &[&[Operator]] = &[
     reduce::OPERATORS,
     refused::OPERATORS,
     resize::OPERATORS,
+    rms_norm::OPERATORS,
+    rotary::OPERATORS,
     sample::OPERATORS,
     scatter::OPERATORS,
     sequence::OPERATORS,
