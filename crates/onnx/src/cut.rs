@@ -103,7 +103,8 @@ fn type_of(model: &Model, options: &ImportOptions, name: &str) -> Result<Type> {
     if let [port] = &lowered[..] {
         return Ok(g.ty(port.value).clone());
     }
-    let declared = model.inputs().chain(model.hints()).find(|info| info.name == name);
+    let declared =
+        model.inputs().chain(model.hints()).find(|info| info.name == name && info.r#type.is_some());
     declared.map_or_else(
         || {
             Err(error!("the nodes before it cannot be compiled, and the model does not declare its type")

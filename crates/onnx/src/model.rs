@@ -9,6 +9,8 @@ use crate::proto::{GraphProto, Message, ModelProto, NodeProto, ValueInfoProto};
 use crate::tensor::{Storage, make_raw};
 use crate::types::declared_type;
 
+const COPY_AGAIN: &str = "download or copy the model again";
+
 pub struct Model {
     /// Without its graph, which is always present and so is kept apart.
     pub(crate) proto: ModelProto,
@@ -23,6 +25,10 @@ impl Model {
         let mut proto =
             ModelProto::decode(storage.file.shared()).map_err(|cause| not_a_model(&storage.file, &cause))?;
         let mut graph = proto.graph.take().ok_or_else(|| not_a_model(&storage.file, &"it has no graph"))?;
+        // The opsets come after the graph, and a file that is cut between the two still decodes.
+        if proto.opset_import.is_empty() && proto.ir_version >= 3 {
+            return Err(error!("the model imports no opset: the file may be truncated").with_help(COPY_AGAIN));
+        }
         share_tensors(&mut graph.node);
         proto.functions.iter_mut().for_each(|function| share_tensors(&mut function.node));
         Ok(Self { proto, graph, storage })
@@ -108,8 +114,11 @@ fn not_a_model(bytes: &[u8], cause: &dyn std::fmt::Display) -> Error {
         text if text.starts_with("PK\u{3}\u{4}") => {
             ("it is a zip archive, such as a PyTorch checkpoint", "export the model to ONNX first")
         }
-        _ if cause.ends_with("buffer underflow") && bytes[0] == 8 => {
-            ("the file is truncated", "download or copy the model again")
+        // A model starts with its `ir_version`.
+        _ if bytes[0] == 8
+            && ["buffer underflow", "invalid varint", "no graph"].iter().any(|end| cause.ends_with(end)) =>
+        {
+            ("the file is truncated", COPY_AGAIN)
         }
         _ if cause.ends_with("recursion limit reached") => {
             ("its subgraphs or types are nested too deeply", "keep nesting under 30 levels")

@@ -16,6 +16,10 @@ use crate::error::{InFile, Result};
 /// The model's graph, with the dimensions that the options pin.
 pub(crate) fn open(path: &Path, options: &Options) -> Result<Graph> {
     if GraphFile::is_at(path) {
+        if !options.inputs.is_empty() || !options.outputs.is_empty() {
+            let error = error!("only an ONNX model can be cut with --inputs and --outputs");
+            return Err(error.with_help("edit the graph's own inputs and outputs")).in_file(path);
+        }
         let graph = open_graph(path)?;
         let dims = pinned(options, &graph.symbols(), &BTreeSet::new()).in_file(path)?;
         return if dims.is_empty() { Ok(graph) } else { graph.bind(&dims).in_file(path) };

@@ -5,11 +5,8 @@ use webnnc_ir::Tensor;
 use crate::support::*;
 
 #[track_caller]
-fn assert_refused(model: Onnx, phrases: &[&str]) {
-    let message = model.output("y").import().unwrap_err().to_string();
-    for phrase in phrases {
-        assert!(message.contains(phrase), "{phrase:?} is not in:\n{message}");
-    }
+pub fn assert_refused(model: Onnx, phrases: &[&str]) {
+    assert_mentions(&model.output("y").import().unwrap_err().to_string(), phrases);
 }
 
 fn with_x(opset: i64) -> Onnx {

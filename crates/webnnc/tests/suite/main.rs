@@ -1,10 +1,15 @@
 //! Tests of the whole compiler, most of them in a real browser. `cargo xtask test` sets up what they need.
 
+mod bad_input;
 mod command_line;
 mod conformance;
+mod control_flow;
+mod cuts;
 mod errors;
 mod folding;
+mod functions;
 mod idl;
 mod module;
+mod nothing_lost;
 mod spatial;
 mod support;

@@ -103,6 +103,13 @@ pub fn assert_close(actual: &NamedTensors, expected: &NamedTensors) {
     assert_eq!(difference(actual, expected), None);
 }
 
+#[track_caller]
+pub fn assert_mentions(message: &str, phrases: &[&str]) {
+    for phrase in phrases {
+        assert!(message.contains(phrase), "{phrase:?} is not in:\n{message}");
+    }
+}
+
 #[derive(Debug)]
 pub struct Finished {
     pub code: Option<i32>,
@@ -113,8 +120,23 @@ pub struct Finished {
 /// Runs the command line in `folder`.
 pub fn webnnc(folder: &Path, arguments: &[impl AsRef<OsStr>]) -> Finished {
     let mut command = Command::new(env!("CARGO_BIN_EXE_webnnc"));
-    let output =
-        command.current_dir(folder).env("WEBNNC_BROWSER", browser_path()).args(arguments).output().unwrap();
+    finish(command.current_dir(folder).env("WEBNNC_BROWSER", browser_path()).args(arguments))
+}
+
+/// Like [`webnnc`], after shell commands that set limits on the process.
+#[cfg(unix)]
+pub fn webnnc_under(limits: &str, folder: &Path, arguments: &[&str]) -> Finished {
+    let script = format!("{limits}; exec \"$@\"");
+    finish(
+        Command::new("sh")
+            .current_dir(folder)
+            .args(["-c", &script, "sh", env!("CARGO_BIN_EXE_webnnc")])
+            .args(arguments),
+    )
+}
+
+fn finish(command: &mut Command) -> Finished {
+    let output = command.output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
     Finished { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
 }

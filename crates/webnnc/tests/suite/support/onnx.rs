@@ -9,6 +9,7 @@ use webnnc_onnx::{Blockers, ImportOptions, Model, tensor_proto, value_info};
 pub struct Onnx {
     pub opset: i64,
     pub graph: GraphProto,
+    pub functions: Vec<FunctionProto>,
 }
 
 /// Reads `float32[batch, 3]`.
@@ -23,7 +24,7 @@ fn parse_type(text: &str) -> Type {
 
 impl Onnx {
     pub fn new(opset: i64) -> Self {
-        Self { opset, graph: GraphProto::default() }
+        Self { opset, graph: GraphProto::default(), functions: Vec::new() }
     }
 
     pub fn input(mut self, name: &str, ty: &str) -> Self {
@@ -70,11 +71,42 @@ impl Onnx {
         self
     }
 
+    /// Adds a function, with the ports, nodes and opset of `body`.
+    pub fn function(mut self, name: &str, body: Self) -> Self {
+        let names = |ports: &[ValueInfoProto]| ports.iter().map(|port| port.name.clone()).collect();
+        self.functions.push(FunctionProto {
+            name: name.into(),
+            input: names(&body.graph.input),
+            output: names(&body.graph.output),
+            opset_import: body.proto().opset_import,
+            node: body.graph.node,
+            ..FunctionProto::default()
+        });
+        self
+    }
+
+    /// Inputs without types, as a function or subgraph may have.
+    pub fn taking(mut self, names: &[&str]) -> Self {
+        self.graph.input.extend(names.iter().map(|&name| ValueInfoProto { name: name.into(), r#type: None }));
+        self
+    }
+
+    /// The graph as an attribute of another's node.
+    pub fn subgraph(self, name: &str) -> AttributeProto {
+        AttributeProto { g: Some(Box::new(self.graph)), ..attribute(name, AttributeType::Graph) }
+    }
+
     pub fn proto(&self) -> ModelProto {
         let opsets = [("", self.opset), ("com.microsoft", 1)];
         let opset_import =
             opsets.map(|(domain, version)| OpsetProto { domain: domain.into(), version }).into();
-        ModelProto { ir_version: 10, graph: Some(self.graph.clone()), opset_import, ..ModelProto::default() }
+        ModelProto {
+            ir_version: 10,
+            graph: Some(self.graph.clone()),
+            opset_import,
+            functions: self.functions.clone(),
+            ..ModelProto::default()
+        }
     }
 
     /// A temporary folder with `model.onnx` in it.
