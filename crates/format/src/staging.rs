@@ -58,8 +58,16 @@ impl Staging {
 
     /// Moves the files into place in this order. Put the one that names the others last.
     pub fn commit<'a>(mut self, names: impl IntoIterator<Item = &'a str>) -> Result<()> {
+        let mut added: Vec<PathBuf> = Vec::new();
         for name in names {
-            fs::rename(self.path(name), self.destination.join(name)).context(|| self.failure(name))?;
+            let path = self.destination.join(name);
+            let is_new = !path.exists();
+            if let Err(cause) = fs::rename(self.path(name), &path) {
+                // Nothing names these yet, so no later run would know them for ours.
+                added.iter().for_each(|path| drop(fs::remove_file(path)));
+                return Err(cause).context(|| self.failure(name));
+            }
+            added.extend(is_new.then_some(path));
         }
         self.created.0.clear();
         Ok(())
