@@ -31,7 +31,7 @@ export class Model {
   static async load(definition, options = {}) {
     const model = new this(definition, options);
     try {
-      model.#session = await model.#build(options.dims ?? {}, options.signal);
+      model.#use(await model.buildSession(options.dims ?? {}, options.signal), options.dims ?? {});
     } catch (error) {
       model.#ownContext?.destroy();
       throw error;
@@ -54,14 +54,14 @@ export class Model {
    * @param {Record<string, number>} dims
    * @param {AbortSignal} [signal]
    */
-  async #build(dims, signal) {
+  async buildSession(dims, signal) {
     const [definition, options] = [this.#definition, this.#options];
     const sizes = checkedSizes(definition, dims);
     // Stops the other downloads once one has failed.
     const downloads = new AbortController();
     try {
-      const download = this.#kept ? undefined
-        : downloadWeights(definition.weights, { ...options, signal: AbortSignal.any([downloads.signal, signal ?? []].flat()) });
+      const stop = signal ? AbortSignal.any([downloads.signal, signal]) : downloads.signal;
+      const download = this.#kept ? undefined : downloadWeights(definition.weights, { ...options, signal: stop });
       const context = options.context ?? (this.#ownContext ??= await createContext());
       const session = await Session.build(context, definition, sizes, async (accept) => {
         if (!download) return this.#kept?.forEach((weight) => accept(...weight));
@@ -75,11 +75,19 @@ export class Model {
       });
       if (signal?.aborted) session.destroy();
       signal?.throwIfAborted();
-      this.dims = Object.fromEntries(definition.dims.map((name, index) => [name, sizes[index]]));
       return session;
     } finally {
       downloads.abort();
     }
+  }
+
+  /**
+   * @param {Session} session
+   * @param {Record<string, number>} dims
+   */
+  #use(session, dims) {
+    this.#session = session;
+    this.dims = Object.fromEntries(this.#definition.dims.map((name) => [name, dims[name]]));
   }
 
   get session() {
@@ -120,8 +128,8 @@ export class Model {
     const resized = this.#resizing.then(async () => {
       const [old, wanted] = [this.session, { ...this.dims, ...dims }];
       if (this.#definition.dims.every((name) => wanted[name] === this.dims[name])) return;
-      const session = await this.#build(wanted);
-      if (this.#session) this.#session = session;
+      const session = await this.buildSession(wanted);
+      if (this.#session) this.#use(session, wanted);
       (this.#session ? old : session).destroy();
     });
     this.#resizing = resized.catch(() => {});

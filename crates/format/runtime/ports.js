@@ -30,7 +30,8 @@ export function checkedSizes(definition, dims) {
     return dims[name];
   });
   for (const [holds, rule, names] of definition.guards(sizes)) {
-    if (!holds) throw new RangeError(`${names.map((name) => `${name} = ${dims[name]}`).join(', ')} breaks the rule ${rule}`);
+    const given = names.map((name) => `${name} = ${dims[name]}`).join(', ');
+    if (!holds) throw new RangeError(`${given} breaks the rule ${rule}`);
   }
   return sizes;
 }
@@ -42,7 +43,7 @@ export function checkedSizes(definition, dims) {
  */
 export function feed({ name, dataType, shape, tensor }, feeds) {
   const subject = `The input "${name}"`;
-  const expected = `a ${ARRAYS[dataType].name} of ${elementCount(shape)} elements, for ${dataType}[${shape.join(', ')}]`;
+  const expected = `a ${ARRAYS[dataType].name} of ${elementCount(shape)} elements, for ${dataType}[${shape}]`;
   let data = Object.hasOwn(feeds, name) ? feeds[name] : undefined;
   if (data === undefined) {
     if (tensor) throw new TypeError(`${subject} is missing: it must be ${expected}`);

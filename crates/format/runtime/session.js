@@ -16,7 +16,8 @@ const describe = (ports) => byName(ports, ({ dataType, shape, tensor }) => ({ da
  * @param {(port: Port, index: number) => T} value
  */
 function bound(prefix, ports, value) {
-  return Object.fromEntries(ports.flatMap((port, index) => (port.tensor ? [[prefix + index, value(port, index)]] : [])));
+  const entries = ports.flatMap((port, index) => (port.tensor ? [[prefix + index, value(port, index)]] : []));
+  return Object.fromEntries(entries);
 }
 
 export class Session {
@@ -36,7 +37,8 @@ export class Session {
     const inputs = ports[0].flatMap(({ tensor }, index) => (tensor ? [builder.input(`input${index}`, tensor)] : []));
     const results = definition.build(builder, inputs, weights, sizes).values();
     const outputs = bound('output', ports[1], () => /** @type {MLOperand} */ (results.next().value));
-    const create = (/** @type {Port} */ { tensor }) => tensor && context.createTensor({ ...tensor, readable: true, writable: true });
+    const create = (/** @type {Port} */ { tensor }) =>
+      tensor && context.createTensor({ ...tensor, readable: true, writable: true });
     const [graph, ...tensors] = await Promise.all([
       // A model whose outputs are all empty has nothing to compute.
       Object.keys(outputs).length ? builder.build(outputs) : null,
@@ -79,12 +81,12 @@ export class Session {
   }
 
   /**
-   * Everything is queued before the first `await`, so concurrent calls cannot mix.
+   * Throws, or queues everything before it returns, so concurrent calls cannot mix.
    * @param {Record<string, unknown>} feeds
    * @param {Port[]} inputs those to write
    * @param {Port[]} outputs those to read
    */
-  async run(feeds, inputs = this.inputPorts, outputs = this.outputPorts) {
+  run(feeds, inputs = this.inputPorts, outputs = this.outputPorts) {
     const { context, inputTensors, outputTensors } = this;
     inputs.map((input) => feed(input, feeds)).forEach((data, index) => {
       if (data) context.writeTensor(/** @type {MLTensor} */ (inputTensors[inputs[index].name]), data);
@@ -93,8 +95,7 @@ export class Session {
     const read = (/** @type {MLTensor | null} */ tensor) => (tensor ? context.readTensor(tensor) : new ArrayBuffer(0));
     const reading = Promise.all(outputs.map(({ name }) => read(outputTensors[name])));
     this.lastRun = reading.catch(() => {});
-    const bytes = await reading;
-    return byName(outputs, (output, index) => result(output, bytes[index]));
+    return reading.then((bytes) => byName(outputs, (output, index) => result(output, bytes[index])));
   }
 
   /** Frees the graph and the tensors, once the runs already started have their results. */

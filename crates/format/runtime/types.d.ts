@@ -20,7 +20,6 @@ interface MLContext {
   writeTensor(tensor: MLTensor, data: ArrayBufferView): void;
   readTensor(tensor: MLTensor): Promise<ArrayBuffer>;
   dispatch(graph: MLGraph, inputs: Record<string, MLTensor>, outputs: Record<string, MLTensor>): void;
-  opSupportLimits(): Record<string, Record<string, { dataTypes: string[] }>>;
   destroy(): void;
 }
 interface Navigator {
@@ -30,6 +29,9 @@ declare class MLGraphBuilder {
   constructor(context: MLContext);
   input(name: string, descriptor: Descriptor): MLOperand;
   constant(descriptor: Descriptor, data: ArrayBufferView): MLOperand;
+  cast(input: MLOperand, dataType: DataType): MLOperand;
+  mul(a: MLOperand, b: MLOperand): MLOperand;
+  dequantizeLinear(input: MLOperand, scale: MLOperand, zeroPoint: MLOperand): MLOperand;
   build(outputs: Record<string, MLOperand>): Promise<MLGraph>;
 }
 
@@ -53,6 +55,9 @@ interface Weights {
 
 /** What the compiler generates for a model. `sizes` go with `dims`. */
 interface Definition {
+  /** The names of each output that feeds an input of the next run, and of that input. */
+  state?: [output: string, input: string][];
+  cache?: { tokens: number; fillsFromStart: boolean };
   dims: string[];
   weights: Weights;
   guards(sizes: number[]): [holds: boolean, rule: string, dims: string[]][];
@@ -69,6 +74,14 @@ interface LoadOptions {
   signal?: AbortSignal;
   cache?: string | boolean;
   keepWeights?: boolean;
+  promptChunk?: number;
+}
+
+interface Sampling {
+  temperature?: number;
+  topK?: number;
+  topP?: number;
+  seed?: number;
 }
 
 interface Manifest {

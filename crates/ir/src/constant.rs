@@ -36,7 +36,7 @@ enum Source {
 
 impl Constant {
     /// The first result of `op` on `operands`, which are in the order of [`Op::operands`].
-    pub(crate) fn deferred(op: &Op, mut operands: Vec<Self>, ty: Type) -> Result<Self> {
+    pub fn deferred(op: &Op, mut operands: Vec<Self>, ty: Type) -> Result<Self> {
         let mut places = (0..).map(|place| Value::from(NodeId::new(place)));
         let mut op = op.map_operands(|value| places.next().unwrap_or(value));
 
@@ -118,15 +118,20 @@ impl From<Tensor> for Constant {
 
 impl PartialEq for Constant {
     fn eq(&self, other: &Self) -> bool {
-        self.ty() == other.ty()
-            && match (&self.0.source, &other.0.source) {
-                (Source::Data(a), Source::Data(b)) => {
-                    a.bytes().as_ptr() == b.bytes().as_ptr() || (a.bytes().len() <= COMPARED_BYTES && a == b)
+        // A recipe may hold a NaN, which would otherwise differ from itself.
+        Arc::ptr_eq(&self.0, &other.0)
+            || self.ty() == other.ty()
+                && match (&self.0.source, &other.0.source) {
+                    (Source::Data(a), Source::Data(b)) => {
+                        a.bytes().as_ptr() == b.bytes().as_ptr()
+                            || (a.bytes().len() <= COMPARED_BYTES && a == b)
+                    }
+                    _ => self.recipe() == other.recipe(),
                 }
-                _ => self.recipe() == other.recipe(),
-            }
     }
 }
+
+impl Eq for Constant {}
 
 impl Hash for Constant {
     fn hash<H: Hasher>(&self, state: &mut H) {

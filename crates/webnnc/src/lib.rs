@@ -23,3 +23,4 @@ pub mod cli;
 pub use error::Error;
 pub use options::Options;
 pub use pipeline::{Report, compile};
+pub use webnnc_opt::Compression;

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use webnnc_format::js::ModuleOptions;
 use webnnc_ir::{Bindings, Context, Target};
+use webnnc_opt::{Compression, Tuning};
 
 use crate::error::{InFile, Result};
 
@@ -17,6 +18,8 @@ pub struct Options {
     pub(crate) inputs: Vec<String>,
     pub(crate) outputs: Vec<String>,
     pub(crate) limits: Option<PathBuf>,
+    pub(crate) tuning: Tuning,
+    pub(crate) kv_cache: Option<usize>,
     pub(crate) module: ModuleOptions,
 }
 
@@ -48,6 +51,42 @@ impl Options {
     /// Compiles for one device, given a file with the JSON of its `MLContext.opSupportLimits()`.
     pub fn target_limits(mut self, file: impl Into<PathBuf>) -> Self {
         self.limits = Some(file.into());
+        self
+    }
+
+    /// Feeds an output to an input of the next run, on the device, starting from zeros.
+    pub fn state(mut self, output: impl Into<String>, input: impl Into<String>) -> Self {
+        self.module.state.push((output.into(), input.into()));
+        self
+    }
+
+    /// Turns a Hugging Face decoder into a text generator, with a cache of this many tokens.
+    pub fn kv_cache(mut self, tokens: usize) -> Self {
+        self.kv_cache = Some(tokens);
+        self
+    }
+
+    /// Stores the weights in fewer bits. This changes the results.
+    pub fn compress(mut self, compression: Compression) -> Self {
+        self.tuning.compression = Some(compression);
+        self
+    }
+
+    /// Computes in float16, apart from the steps that are prone to overflow. This changes the results.
+    pub fn compute_in_float16(mut self) -> Self {
+        self.tuning.computes_in_float16 = true;
+        self
+    }
+
+    /// Leaves quantized weights for the device to expand on every run. That saves memory, and costs time.
+    pub fn keep_weights_quantized(mut self) -> Self {
+        self.tuning.keeps_weights_quantized = true;
+        self
+    }
+
+    /// Sets the most that one weight file holds. The default is 24,000,000 bytes.
+    pub fn shard_size(mut self, bytes: std::num::NonZeroUsize) -> Self {
+        self.module.shard_bytes = bytes.get();
         self
     }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use webnnc_format::js;
 use webnnc_ir::{Graph, LegalGraph};
-use webnnc_opt::Ports;
+use webnnc_opt::{CachedDecoder, Ports};
 
 use crate::error::{InFile, Result};
 use crate::{Error, Options, source};
@@ -36,15 +36,51 @@ pub fn compile(
     output: impl AsRef<Path>,
     options: &Options,
 ) -> Result<Report, Error> {
-    let model = model.as_ref();
-    emit(model, &source::open(model, options)?, output.as_ref(), options)
+    let (model, output) = (model.as_ref(), output.as_ref());
+    let graph = source::open(model, options)?;
+    match options.kv_cache {
+        Some(tokens) => emit_generator(model, &graph, tokens, output, options),
+        None if options.module.state.is_empty() => emit(model, &graph, output, options),
+        None => emit(
+            model,
+            &webnnc_opt::with_state(&graph, &options.module.state).in_file(model)?,
+            output,
+            options,
+        ),
+    }
+}
+
+fn emit_generator(
+    model: &Path,
+    graph: &Graph,
+    tokens: usize,
+    output: &Path,
+    options: &Options,
+) -> Result<Report> {
+    if !options.module.state.is_empty() {
+        return Err(webnnc_ir::error!("a text generator manages its own state, so it takes no other").into());
+    }
+    let CachedDecoder { graph, state, fills_from_start } =
+        webnnc_opt::with_fixed_cache(graph, tokens).in_file(model)?;
+    let graph = webnnc_opt::with_state(&graph, &state).in_file(model)?;
+    let mut options = options.clone();
+    (options.module.state, options.module.cache) = (state, Some(js::Cache { tokens, fills_from_start }));
+    Ok(Report { open_dims: Vec::new(), ..emit(model, &graph, output, &options)? })
+}
+
+/// The graph as a device will compute it, lossy choices included.
+pub(crate) fn optimised(model: &Path, graph: &Graph, options: &Options) -> Result<Graph> {
+    let optimised = webnnc_opt::optimise(graph, &options.target()?).in_file(model)?;
+    webnnc_opt::approximate(optimised, options.tuning).in_file(model)
 }
 
 /// Optimises and legalizes a graph that came from the file `model`.
 pub(crate) fn prepare(model: &Path, graph: &Graph, options: &Options, ports: Ports) -> Result<LegalGraph> {
-    let target = options.target()?;
-    let optimised = webnnc_opt::optimise(graph, &target).in_file(model)?;
-    webnnc_opt::legalize(&optimised, &target, ports).in_file(model)
+    let mut graph = optimised(model, graph, options)?;
+    if ports == Ports::Converted {
+        graph = webnnc_opt::expand_in_loader(&graph, options.tuning).in_file(model)?;
+    }
+    webnnc_opt::legalize(&graph, &options.target()?, ports).in_file(model)
 }
 
 /// The part of [`compile`] that follows opening the model.

@@ -1,55 +1,224 @@
-//! The function that builds the graph, a statement for each node.
+//! The function that builds the graph: a statement for each node, and a function for each repeated layer.
 
-use std::fmt::Write;
+use std::ops::Range;
 
+use indexmap::IndexSet;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use webnnc_ir::op::Leaf;
-use webnnc_ir::{Graph, Op, Result, Value};
+use webnnc_ir::{Constant, Graph, NodeId, Op, Result, Value};
 
+use super::repeats::{self, Repeat, Statement};
 use super::shards::Weights;
+use super::storage::Storage;
 use super::syntax::{Sizes, call, elements, list};
 
 /// `build(b, inputs, w, sizes)`, which returns the outputs.
 pub(super) fn build_function(graph: &Graph, weights: &Weights, sizes: &Sizes) -> Result<String> {
-    let mut names: FxHashMap<Value, String> =
-        weights.places.iter().map(|(&value, place)| (value, format!("w[{place}]"))).collect();
-    names.extend(
-        graph.inputs().iter().enumerate().map(|(index, input)| (input.value, format!("inputs[{index}]"))),
-    );
-    let mut counts: FxHashMap<&str, usize> = FxHashMap::default();
-    let mut code = format!(
-        "function build(b, inputs, w{}) {{\n",
-        sizes.pattern().map_or(String::new(), |pattern| format!(", {pattern}"))
-    );
-    for (id, node) in graph.nodes() {
-        let expression = match &node.op {
-            _ if names.contains_key(&id.into()) => continue,
-            Op::Leaf(leaf) => leaf_expression(leaf, sizes)?,
-            op => format!("b.{}", call(op, sizes, &mut |operand| names[&operand].clone())),
-        };
-        let count = counts.entry(node.op.name()).or_default();
-        let variables = node
-            .types
-            .iter()
-            .map(|_| format!("{}_{}", node.op.name(), std::mem::replace(count, *count + 1)))
-            .collect_vec();
-        let pattern = if node.op.returns_list() { list(variables.clone()) } else { variables[0].clone() };
-        let _ = writeln!(code, "  const {pattern} = {expression};");
-        names.extend(variables.into_iter().enumerate().map(|(index, variable)| (id.result(index), variable)));
+    let nodes = graph.nodes().filter(|(_, node)| !matches!(node.op, Op::Leaf(_))).map(|(id, _)| id).collect();
+    let mut body = Body {
+        graph,
+        weights,
+        sizes,
+        nodes,
+        names: FxHashMap::default(),
+        counts: FxHashMap::default(),
+        code: String::new(),
+    };
+    body.leaves()?;
+
+    let statements = body.statements();
+    let mut last_reader = FxHashMap::default();
+    for (index, statement) in statements.iter().enumerate() {
+        last_reader.extend(statement.operands.iter().map(|&(value, _)| (value, index)));
     }
-    Ok(format!(
-        "{code}  return {};\n}}\n",
-        list(graph.outputs().iter().map(|output| names[&output.value].clone()))
-    ))
+    last_reader.extend(graph.outputs().iter().map(|output| (output.value, usize::MAX)));
+
+    let mut written = 0;
+    for repeat in repeats::find(&statements) {
+        body.straight(written..repeat.start);
+        body.layer(&repeat, &statements, &last_reader);
+        written = repeat.start + repeat.period * repeat.count;
+    }
+    body.straight(written..statements.len());
+
+    let pattern = sizes.pattern().map_or(String::new(), |pattern| format!(", {pattern}"));
+    let outputs = list(graph.outputs().iter().map(|output| body.names[&output.value].clone()));
+    Ok(format!("function build(b, inputs, w{pattern}) {{\n{}  return {outputs};\n}}\n", body.code))
 }
 
-fn leaf_expression(leaf: &Leaf, sizes: &Sizes) -> Result<String> {
-    let (ty, values) = match leaf {
-        Leaf::Iota { dtype, length } => return Ok(format!("iota(b, '{dtype}', {})", sizes.dim(*length))),
-        Leaf::Constant(constant) => (constant.ty(), elements(&constant.tensor()?)),
-        Leaf::Dims { ty, values } => (ty, sizes.shape(values)),
-        Leaf::Input { .. } => unreachable!("inputs are the function's arguments"),
-    };
-    Ok(format!("constant(b, '{}', {}, {values})", ty.dtype, sizes.shape(&ty.shape)))
+struct Body<'a> {
+    graph: &'a Graph,
+    weights: &'a Weights,
+    sizes: &'a Sizes,
+    /// The node of each statement.
+    nodes: Vec<NodeId>,
+    names: FxHashMap<Value, String>,
+    counts: FxHashMap<&'static str, usize>,
+    code: String,
+}
+
+impl Body<'_> {
+    fn variable(&mut self, stem: &'static str) -> String {
+        let count = self.counts.entry(stem).or_default();
+        format!("{stem}_{}", std::mem::replace(count, *count + 1))
+    }
+
+    fn name(&mut self, value: Value) -> String {
+        let variable = self.variable(self.graph.op(value).name());
+        self.names.insert(value, variable.clone());
+        variable
+    }
+
+    fn results(&self, statement: usize) -> Vec<Value> {
+        let id = self.nodes[statement];
+        (0..self.graph.node(id).types.len()).map(|index| id.result(index)).collect()
+    }
+
+    fn place(&self, value: Value) -> Option<usize> {
+        self.weights.places.get(self.graph.as_constant(value)?).copied()
+    }
+
+    fn leaves(&mut self) -> Result<()> {
+        let (graph, sizes) = (self.graph, self.sizes);
+        self.names.extend(
+            graph.inputs().iter().enumerate().map(|(index, input)| (input.value, format!("inputs[{index}]"))),
+        );
+        for (value, node) in graph.nodes().map(|(id, node)| (Value::from(id), node)) {
+            let expression = match &node.op {
+                Op::Leaf(Leaf::Iota { dtype, length }) => {
+                    format!("iota(b, '{dtype}', {})", sizes.dim(*length))
+                }
+                Op::Leaf(Leaf::Dims { ty, values }) => format!(
+                    "constant(b, '{}', {}, {})",
+                    ty.dtype,
+                    sizes.shape(&ty.shape),
+                    sizes.shape(values)
+                ),
+                Op::Leaf(Leaf::Constant(constant)) => self.constant(constant)?,
+                _ => continue,
+            };
+            if self.place(value).is_some() {
+                self.names.insert(value, expression);
+            } else {
+                let variable = self.name(value);
+                self.code += &format!("  const {variable} = {expression};\n");
+            }
+        }
+        Ok(())
+    }
+
+    fn constant(&self, constant: &Constant) -> Result<String> {
+        let ty = constant.ty();
+        Ok(match (self.weights.places.get(constant), Storage::of(constant)) {
+            (Some(place), _) => format!("w[{place}]"),
+            (None, Storage::Bias { integers, scale }) => {
+                format!("dequantizeBias(b, {}, {})", self.constant(integers)?, self.constant(scale)?)
+            }
+            (None, _) => format!(
+                "constant(b, '{}', {}, {})",
+                ty.dtype,
+                self.sizes.shape(&ty.shape),
+                elements(&constant.tensor()?)
+            ),
+        })
+    }
+
+    fn statements(&self) -> Vec<Statement> {
+        let mut forms = IndexSet::new();
+        let statement = |&id: &NodeId| {
+            let op = &self.graph.node(id).op;
+            let operands =
+                op.operands().into_iter().map(|value| (value, self.nodes.binary_search(&value.node()).ok()));
+            Statement {
+                form: forms.insert_full(call(op, self.sizes, &mut |_| String::new())).0,
+                operands: operands.collect(),
+            }
+        };
+        self.nodes.iter().map(statement).collect()
+    }
+
+    /// `operand` may spell the operand at a position in its own way.
+    fn statement(&mut self, index: usize, indent: &str, operand: &dyn Fn(usize) -> Option<String>) {
+        let (op, mut positions) = (&self.graph.node(self.nodes[index]).op, 0..);
+        let call = call(op, self.sizes, &mut |value| {
+            positions.next().and_then(operand).unwrap_or_else(|| self.names[&value].clone())
+        });
+        let mut variables = self.results(index).into_iter().map(|value| self.name(value)).collect_vec();
+        let pattern = if op.returns_list() { list(variables) } else { variables.swap_remove(0) };
+        self.code += &format!("{indent}const {pattern} = b.{call};\n");
+    }
+
+    fn straight(&mut self, statements: Range<usize>) {
+        statements.for_each(|index| self.statement(index, "  ", &|_| None));
+    }
+
+    /// Writes the first instance as a function, and calls it for each. What differs between instances
+    /// is a parameter, except for weights that keep their distance from the instance's first one.
+    fn layer(&mut self, repeat: &Repeat, statements: &[Statement], last_reader: &FxHashMap<Value, usize>) {
+        let first = repeat.start..repeat.start + repeat.period;
+        let (mut parameters, mut spelled) = (IndexSet::<Vec<Value>>::new(), FxHashMap::default());
+        let mut bases: Option<Vec<usize>> = None;
+        for index in first.clone() {
+            for (position, (_, source)) in statements[index].operands.iter().enumerate() {
+                let column = (index..)
+                    .step_by(repeat.period)
+                    .take(repeat.count)
+                    .map(|at| statements[at].operands[position].0)
+                    .collect_vec();
+                if source.is_some_and(|source| first.contains(&source)) || column.iter().all_equal() {
+                    continue;
+                }
+                let places: Option<Vec<usize>> = column.iter().map(|&value| self.place(value)).collect();
+                let distance = places.and_then(|places| {
+                    let bases = bases.get_or_insert_with(|| places.clone());
+                    places
+                        .iter()
+                        .zip(bases)
+                        .map(|(place, base)| place.checked_sub(*base))
+                        .all_equal_value()
+                        .ok()?
+                });
+                let spelling = match distance {
+                    Some(0) => "w[k]".into(),
+                    Some(distance) => format!("w[k + {distance}]"),
+                    None => format!("x{}", parameters.insert_full(column).0),
+                };
+                spelled.insert((index, position), spelling);
+            }
+        }
+
+        let results = repeat
+            .instances()
+            .map(|instance| instance.flat_map(|index| self.results(index)).collect_vec())
+            .collect_vec();
+        let escapes = |at: &usize| {
+            repeat
+                .instances()
+                .zip(&results)
+                .any(|(instance, own)| last_reader.get(&own[*at]) >= Some(&instance.end))
+        };
+        let returned = (0..results[0].len()).filter(escapes).collect_vec();
+
+        let function = self.variable("layer");
+        let signature = bases
+            .iter()
+            .map(|_| "k".into())
+            .chain((0..parameters.len()).map(|index| format!("x{index}")))
+            .join(", ");
+        self.code += &format!("  const {function} = ({signature}) => {{\n");
+        first.for_each(|index| {
+            self.statement(index, "    ", &|position| spelled.get(&(index, position)).cloned())
+        });
+        self.code += &format!(
+            "    return {};\n  }};\n",
+            list(returned.iter().map(|&at| self.names[&results[0][at]].clone()))
+        );
+        for (instance, own) in results.iter().enumerate() {
+            let given = parameters.iter().map(|column| self.names[&column[instance]].clone());
+            let arguments = bases.iter().map(|bases| bases[instance].to_string()).chain(given).join(", ");
+            let variables = list(returned.iter().map(|&at| self.name(own[at])).collect_vec());
+            self.code += &format!("  const {variables} = {function}({arguments});\n");
+        }
+    }
 }

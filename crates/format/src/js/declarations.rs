@@ -4,15 +4,30 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use webnnc_ir::{DType, LegalGraph, Type};
 
-use super::definition;
 use super::syntax::property;
+use super::{ModuleOptions, definition};
 
-const COMMON: &str = include_str!("../../runtime/api.d.ts.in");
+const COMMON: &str = include_str!("../../runtime/declarations/common.d.ts.in");
+const MODEL: &str = include_str!("../../runtime/declarations/model.d.ts.in");
+const STATE: &str = include_str!("../../runtime/declarations/state.d.ts.in");
+const GENERATE: &str = include_str!("../../runtime/declarations/generate.d.ts.in");
 
-pub(super) fn generate(graph: &LegalGraph) -> String {
-    let declared = graph.declared();
-    let dims =
-        definition::sizes(graph).names().map(|name| format!("  {}: number;\n", property(name))).join("");
+pub(super) fn generate(graph: &LegalGraph, module: &ModuleOptions) -> String {
+    let mut declared = graph.declared().clone();
+    for (output, input) in &module.state {
+        declared.outputs.shift_remove(output);
+        declared.inputs.shift_remove(input);
+    }
+    let model = match module.cache {
+        Some(_) => GENERATE.into(),
+        None if module.state.is_empty() => MODEL.into(),
+        None => format!("{MODEL}\n{STATE}"),
+    };
+    let dims = definition::sizes(graph)
+        .names()
+        .filter(|_| module.cache.is_none())
+        .map(|name| format!("  {}: number;\n", property(name)))
+        .join("");
     let is_read = |name: &str| graph.inputs().iter().any(|input| input.name == name);
     let inputs = members(&declared.inputs, |name, dtype| {
         let bits = if dtype == DType::F16 { " | Uint16Array" } else { "" };
@@ -30,6 +45,7 @@ export interface Inputs {{\n{inputs}}}
 export interface Outputs {{\n{outputs}}}
 
 {COMMON}
+{model}
 /** Downloads the weights and builds the graph. */
 export function load({options}): Promise<Model>;
 "

@@ -4,9 +4,9 @@ use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 use webnnc_ir::{Condition, DType, LegalGraph, Origin, Port, Relation, Result, Type, error, symbols};
 
-use super::body;
 use super::shards::Weights;
 use super::syntax::{Sizes, list, string};
+use super::{Cache, ModuleOptions, body};
 
 /// Refuses the types that JavaScript has no array for.
 pub(super) fn check_interface(graph: &LegalGraph) -> Result<()> {
@@ -22,12 +22,25 @@ pub(super) fn sizes(graph: &LegalGraph) -> Sizes {
     Sizes::new(symbols(graph.declared().inputs.values().flat_map(|ty| ty.shape.clone())))
 }
 
-pub(super) fn generate(graph: &LegalGraph, weights: &Weights) -> Result<String> {
+pub(super) fn generate(graph: &LegalGraph, weights: &Weights, options: &ModuleOptions) -> Result<String> {
     let sizes = sizes(graph);
     let pattern = sizes.pattern().unwrap_or_default();
     let math = if pattern.is_empty() { "" } else { "const { floor, min, max } = Math;\n\n" };
     let shards = weights.shards.iter().map(|shard| format!("['{}', {}]", shard.name, shard.length));
-    let tensors = weights.tensors.iter().map(|ty| format!("['{}', {}]", ty.dtype, sizes.shape(&ty.shape)));
+    let tensors = weights.tensors.iter().map(|(ty, decoder)| {
+        list([format!("'{}'", ty.dtype), sizes.shape(&ty.shape)].into_iter().chain(decoder.clone()))
+    });
+    let pairs = rows(4, options.state.iter().map(|(output, input)| list([string(output), string(input)])));
+    let (class, state) = match options.cache {
+        Some(Cache { tokens, fills_from_start }) => (
+            "Generator",
+            format!(
+                "  cache: {{ tokens: {tokens}, fillsFromStart: {fills_from_start} }},\n  state: {pairs},\n"
+            ),
+        ),
+        None if options.state.is_empty() => ("Model", String::new()),
+        None => ("StatefulModel", format!("  state: {pairs},\n")),
+    };
     let ports = |declared, actual| rows(4, ports(graph, declared, actual, &sizes));
     Ok(format!(
         "{math}{build}
@@ -36,14 +49,14 @@ const definition = {{
   guards: ({pattern}) => {guards},
   inputs: ({pattern}) => {inputs},
   outputs: ({pattern}) => {outputs},
-  weights: {{
+{state}  weights: {{
     shards: {shards},
     tensors: {tensors},
   }},
   build,
 }};
 
-export const load = (options) => Model.load(definition, options);
+export const load = (options) => {class}.load(definition, options);
 ",
         build = body::build_function(graph, weights, &sizes)?,
         dims = list(sizes.names().map(string)),

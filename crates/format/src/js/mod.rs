@@ -4,8 +4,10 @@ mod body;
 mod build_graph;
 mod declarations;
 mod definition;
+mod repeats;
 mod runtime;
 mod shards;
+mod storage;
 pub mod syntax;
 
 use std::fs;
@@ -27,12 +29,23 @@ const BANNER: &str =
 pub struct ModuleOptions {
     /// The most that one weight file holds.
     pub shard_bytes: usize,
+    /// Each output that stays on the device to feed the next run, and the input that it feeds.
+    pub state: Vec<(String, String)>,
+    /// Makes the module a text generator, whose state is this cache.
+    pub cache: Option<Cache>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Cache {
+    pub tokens: usize,
+    /// Whether tokens sit at the start of the cache, or at its end.
+    pub fills_from_start: bool,
 }
 
 impl Default for ModuleOptions {
     fn default() -> Self {
         // Under the 25 MB that static hosts commonly allow, however they count a megabyte.
-        Self { shard_bytes: 24_000_000 }
+        Self { shard_bytes: 24_000_000, state: Vec::new(), cache: None }
     }
 }
 
@@ -49,10 +62,10 @@ pub fn write_module(graph: &LegalGraph, folder: &Path, options: &ModuleOptions) 
     let previous = fs::read_to_string(folder.join(SCRIPT)).unwrap_or_default();
     let staging = Staging::new(folder)?;
     let weights = shards::write(graph, &staging, options.shard_bytes)?;
-    let generated = definition::generate(graph, &weights)?;
+    let generated = definition::generate(graph, &weights, options)?;
     let script = format!("{BANNER}\n{}{generated}", runtime::needed_by(&generated));
     staging.write(SCRIPT, &script)?;
-    staging.write(DECLARATIONS, format!("{BANNER}\n{}", declarations::generate(graph)))?;
+    staging.write(DECLARATIONS, format!("{BANNER}\n{}", declarations::generate(graph, options)))?;
 
     let files = weights.shards.iter().map(|shard| shard.name.as_str()).unique().collect_vec();
     staging.commit(files.iter().copied().chain([DECLARATIONS, SCRIPT]))?;

@@ -3,13 +3,17 @@
 
 use rustc_hash::FxHashSet;
 
-/// In an order in which each may use those before it.
+/// A class comes after the one that it extends.
 const SOURCES: &[&str] = &[
     include_str!("../../runtime/arrays.js"),
     include_str!("../../runtime/ports.js"),
     include_str!("../../runtime/weights.js"),
     include_str!("../../runtime/session.js"),
     include_str!("../../runtime/model.js"),
+    include_str!("../../runtime/dequantize.js"),
+    include_str!("../../runtime/state.js"),
+    include_str!("../../runtime/sampling.js"),
+    include_str!("../../runtime/generate.js"),
     include_str!("../../runtime/weights-file.js"),
 ];
 
@@ -55,13 +59,11 @@ fn words(code: &str) -> impl Iterator<Item = &str> {
 /// The declarations that `generated` mentions, and those that they mention in turn.
 pub(super) fn needed_by(generated: &str) -> String {
     let all = declarations();
-    let mut mentioned: FxHashSet<&str> = words(generated).collect();
-    let mut needed = Vec::new();
-    for declaration in all.iter().rev() {
-        if mentioned.contains(declaration.name) {
-            mentioned.extend(words(&declaration.code));
-            needed.extend(["\n", &declaration.code]);
+    let (mut mentioned, mut pending) = (FxHashSet::default(), vec![generated]);
+    while let Some(code) = pending.pop() {
+        for word in words(code).filter(|word| mentioned.insert(*word)) {
+            pending.extend(all.iter().filter(|each| each.name == word).map(|each| each.code.as_str()));
         }
     }
-    needed.into_iter().rev().collect()
+    all.iter().filter(|each| mentioned.contains(each.name)).flat_map(|each| [each.code.as_str(), "\n"]).collect()
 }

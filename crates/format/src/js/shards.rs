@@ -5,14 +5,13 @@ use std::io::{self, BufWriter, Write};
 use std::sync::mpsc;
 use std::thread;
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
-use webnnc_ir::{Buffer, Constant, Context, Graph, Result, Type, Value, error};
+use webnnc_ir::{Buffer, Constant, Context, Graph, Result, Type, error};
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
+use super::storage::{Storage, Stored};
 use crate::staging::Staging;
-
-/// Constants of up to this many elements are written in the script.
-const INLINE_ELEMENTS: usize = 8;
 
 /// How many computed tensors may wait for the disk. Peak memory grows with it.
 const QUEUE: usize = 2;
@@ -25,9 +24,10 @@ pub(super) struct Shard {
 #[derive(Default)]
 pub(super) struct Weights {
     pub shards: Vec<Shard>,
-    pub tensors: Vec<Type>,
+    /// Each stored constant's type, and the expression for its decoder if it has one.
+    pub tensors: Vec<(Type, Option<String>)>,
     /// Each stored constant's place in `tensors`. Equal constants share one.
-    pub places: FxHashMap<Value, usize>,
+    pub places: FxHashMap<Constant, usize>,
 }
 
 /// Computes and hashes weights on this thread while another writes them.
@@ -41,17 +41,18 @@ pub(super) fn write(graph: &Graph, staging: &Staging, shard_bytes: usize) -> Res
         });
 
         let (mut weights, mut by_content) = (Weights::default(), FxHashMap::default());
-        for (value, constant) in stored_constants(graph) {
-            let tensor = constant.tensor().map_err(|error| error.at(&graph.node(value.node()).origin))?;
-            let (hash, next) = (xxh3_128(tensor.bytes()), weights.tensors.len());
-            let place = *by_content.entry((constant.ty(), hash)).or_insert(next);
-            weights.places.insert(value, place);
+        for constant in stored_constants(graph) {
+            let Stored { parts, decoder } = Storage::store(constant)?;
+            let hashes = parts.iter().map(|part| xxh3_128(part)).collect_vec();
+            let (entry, next) = ((constant.ty().clone(), decoder), weights.tensors.len());
+            let place = *by_content.entry((entry.clone(), hashes.clone())).or_insert(next);
+            weights.places.insert(constant.clone(), place);
             if place != next {
-                tensor.bytes().release();
+                parts.iter().for_each(Buffer::release);
                 continue;
             }
-            weights.tensors.push(constant.ty().clone());
-            if sender.send((tensor.bytes().clone(), hash)).is_err() {
+            weights.tensors.push(entry);
+            if parts.into_iter().zip(hashes).any(|part| sender.send(part).is_err()) {
                 // The writer has failed, and says why below.
                 break;
             }
@@ -63,11 +64,14 @@ pub(super) fn write(graph: &Graph, staging: &Staging, shard_bytes: usize) -> Res
 }
 
 /// In order of first use.
-fn stored_constants(graph: &Graph) -> Vec<(Value, &Constant)> {
-    let used = graph.nodes().flat_map(|(_, node)| node.op.operands());
-    let constants =
-        itertools::Itertools::unique(used).filter_map(|value| Some((value, graph.as_constant(value)?)));
-    constants.filter(|(_, constant)| constant.len() > INLINE_ELEMENTS).collect()
+fn stored_constants(graph: &Graph) -> impl Iterator<Item = &Constant> {
+    let used =
+        graph.nodes().flat_map(|(_, node)| node.op.operands()).filter_map(|value| graph.as_constant(value));
+    let parts = used.unique().flat_map(|constant| match Storage::of(constant) {
+        Storage::Bias { integers, scale } => vec![integers, scale],
+        _ => vec![constant],
+    });
+    parts.filter(|constant| !matches!(Storage::of(constant), Storage::Inline))
 }
 
 struct Stream<'a> {

@@ -10,7 +10,7 @@ pub(crate) use describe::words;
 pub use field::{Arg, Field, Number};
 pub use table::*;
 
-use crate::{Constant, DType, Dim, Result, Type, Value, error};
+use crate::{Constant, DType, Dim, Graph, Result, Type, Value, error};
 
 /// A node without operands.
 #[derive(Clone, Debug, PartialEq, Hash)]
@@ -153,6 +153,23 @@ impl Slice {
     pub fn stride(&self, axis: usize) -> usize {
         self.strides.get(axis).copied().unwrap_or(1)
     }
+}
+
+impl DequantizeLinear {
+    pub fn run_length(&self, graph: &Graph) -> Option<usize> {
+        run_length(&graph.ty(self.input).sizes()?, &graph.ty(self.scale).sizes()?)
+    }
+}
+
+/// How many consecutive elements share a scale, if such runs take the scales in turn. That covers a scale
+/// per tensor, per axis, and per block of the last axis.
+pub fn run_length(shape: &[usize], scales: &[usize]) -> Option<usize> {
+    let Some(last) = scales.iter().rposition(|&count| count != 1) else {
+        return Some(shape.iter().product());
+    };
+    let first = scales.iter().position(|&count| count != 1)?;
+    (shape[first..last] == scales[first..last])
+        .then(|| shape[last..].iter().product::<usize>() / scales[last].max(1))
 }
 
 impl Layout {

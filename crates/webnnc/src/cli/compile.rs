@@ -1,5 +1,6 @@
 //! `webnnc compile`.
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::Args;
@@ -23,11 +24,32 @@ pub(super) struct Compile {
 
     #[command(flatten)]
     flags: CompileFlags,
+
+    /// Feed an output to an input of the next run, on the device (repeatable)
+    #[arg(long, value_name = "OUTPUT=INPUT", value_parser = parse_state)]
+    state: Vec<(String, String)>,
+
+    /// Make a decoder generate text, with a cache of N tokens
+    #[arg(long, value_name = "N", conflicts_with = "state")]
+    kv_cache: Option<usize>,
+
+    /// The most that one weight file holds [default: 24000000]
+    #[arg(long, value_name = "BYTES")]
+    shard_size: Option<NonZeroUsize>,
+}
+
+fn parse_state(text: &str) -> Result<(String, String), &'static str> {
+    let (output, input) =
+        text.split_once('=').ok_or("expected OUTPUT=INPUT, such as hidden_out=hidden_in")?;
+    Ok((output.into(), input.into()))
 }
 
 impl Compile {
     pub fn run(self) -> Result<()> {
-        let report = crate::compile(&self.model, &self.output, &self.flags.options()?)?;
+        let mut options = self.flags.options()?;
+        (options.module.state, options.kv_cache) = (self.state, self.kv_cache);
+        options.module.shard_bytes = self.shard_size.map_or(options.module.shard_bytes, NonZeroUsize::get);
+        let report = crate::compile(&self.model, &self.output, &options)?;
         print_notes(&report);
         if !report.open_dims.is_empty() {
             let names = report.open_dims.iter().map(|name| format!("{name:?}")).join(", ");

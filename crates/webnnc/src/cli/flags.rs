@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use webnnc_ir::{Bindings, Context, MAX_SIZE, error};
+use webnnc_opt::{Compression, Tuning};
 
 use crate::Options;
 use crate::error::{InFile, Result};
@@ -43,6 +44,18 @@ pub(super) struct CompileFlags {
     /// `portable` for any device, or a file with one device's opSupportLimits()
     #[arg(long, value_name = "portable|LIMITS.json", default_value = "portable")]
     target: PathBuf,
+
+    /// Store weights in fewer bits (lossy)
+    #[arg(long, value_name = "TYPE", value_parser = ["f16", "int8"])]
+    compress: Option<String>,
+
+    /// Compute in float16 where that is safe, for GPUs and NPUs (lossy)
+    #[arg(long, value_name = "TYPE", value_parser = ["f16"])]
+    precision: Option<String>,
+
+    /// Let the device expand quantized weights on every run: less memory, more time
+    #[arg(long)]
+    keep_quantized: bool,
 }
 
 impl CompileFlags {
@@ -50,6 +63,14 @@ impl CompileFlags {
         let limits = (self.target != Path::new("portable")).then(|| self.target.clone());
         Ok(Options {
             limits,
+            tuning: Tuning {
+                compression: self
+                    .compress
+                    .as_deref()
+                    .map(|name| if name == "f16" { Compression::Float16 } else { Compression::Int8 }),
+                computes_in_float16: self.precision.is_some(),
+                keeps_weights_quantized: self.keep_quantized,
+            },
             inputs: tensor_names(&self.inputs),
             outputs: tensor_names(&self.outputs),
             ..self.dims.options()?

@@ -1,0 +1,117 @@
+// Text generation with a cache of keys and values that has a fixed size and stays on the device.
+
+import { convert } from './arrays.js';
+import { Model } from './model.js';
+import { sampler } from './sampling.js';
+import { advance, apartFrom } from './state.js';
+
+/** @typedef {import('./session.js').Session} Session */
+
+/** From about this many tokens, reading a prompt in chunks saves more time than building their graph takes. */
+const LONG_PROMPT = 96;
+
+export class Generator extends Model {
+  /** @type {Promise<Session> | undefined} */
+  #chunkSession;
+  #generation = 0;
+  #state;
+  #cache;
+  #chunk;
+
+  /**
+   * @param {Definition} definition
+   * @param {LoadOptions} options
+   */
+  static async load(definition, options = {}) {
+    return super.load(definition, { keepWeights: false, ...options, dims: { tokens: 1 } });
+  }
+
+  /**
+   * @param {Definition} definition
+   * @param {LoadOptions} options
+   */
+  constructor(definition, options) {
+    super(definition, options);
+    this.#state = definition.state ?? [];
+    this.#cache = /** @type {NonNullable<Definition['cache']>} */ (definition.cache);
+    this.#chunk = definition.dims.length ? (options.promptChunk ?? 16) : 1;
+  }
+
+  /**
+   * Yields the id of each new token. A stop token ends it, and is not yielded.
+   * @param {ArrayLike<number | bigint>} promptIds
+   * @param {Sampling & { maxTokens?: number, stopTokens?: Iterable<number>, signal?: AbortSignal }} options
+   */
+  async *generate(promptIds, { maxTokens = Infinity, stopTokens = [], signal, ...sampling } = {}) {
+    const [choose, stops, generation] = [sampler(sampling), Array.from(stopTokens, Number), ++this.#generation];
+    let [pending, position] = [this.#checkedPrompt(promptIds), 0];
+    for (let count = 0; count < maxTokens; count++) {
+      if (position + pending.length > this.#cache.tokens) {
+        throw new RangeError(`The cache of ${this.#cache.tokens} tokens is full: compile with a larger --kv-cache`);
+      }
+      if (pending.length >= LONG_PROMPT && this.#chunk > 1) {
+        this.#chunkSession ??= this.buildSession({ tokens: this.#chunk });
+      }
+      let logits;
+      while (pending.length) {
+        const chunked = pending.length >= this.#chunk ? await this.#chunkSession : undefined;
+        signal?.throwIfAborted();
+        if (generation !== this.#generation) throw new Error('A later call to generate() has taken over the cache');
+        const ids = pending.splice(0, chunked ? this.#chunk : 1);
+        logits = await this.#step(chunked ?? this.session, ids, position);
+        position += ids.length;
+      }
+      const id = choose(/** @type {Float32Array} */ (logits));
+      if (stops.includes(id)) return;
+      yield id;
+      pending = [id];
+    }
+  }
+
+  /** @param {ArrayLike<number | bigint>} promptIds */
+  #checkedPrompt(promptIds) {
+    const [ids, vocabulary] = [Array.from(promptIds, Number), this.outputs.logits.shape.at(-1) ?? 0];
+    const wrong = ids.findIndex((id) => !Number.isInteger(id) || id < 0 || id >= vocabulary);
+    if (wrong >= 0) throw new RangeError(`The prompt holds ${promptIds[wrong]}, but ids are below ${vocabulary}`);
+    if (!ids.length) throw new RangeError('The prompt needs at least one token');
+    return ids;
+  }
+
+  /**
+   * Reads some tokens, and returns the logits for the one after them.
+   * @param {Session} session
+   * @param {number[]} ids
+   * @param {number} position of the first
+   */
+  async #step(session, ids, position) {
+    const [slots, seen] = [this.#cache.tokens - 1 + ids.length, position + ids.length];
+    const first = this.#cache.fillsFromStart ? 0 : slots - seen;
+    /** @type {Record<string, ArrayLike<number>>} */
+    const values = {
+      input_ids: ids,
+      position_ids: ids.map((_, index) => position + index),
+      attention_mask: new Uint8Array(slots).fill(1, first, first + seen),
+    };
+    const inputs = apartFrom(session.inputPorts, this.#state.map(([, input]) => input));
+    const feeds = Object.fromEntries(inputs.map(({ name, dataType }) => [name, convert(values[name], dataType, name)]));
+    this.#swapCaches(this.session, session);
+    const results = session.run(feeds, inputs, session.outputPorts.filter(({ name }) => name === 'logits'));
+    advance(session, this.#state);
+    this.#swapCaches(this.session, session);
+    return (await results).logits.data;
+  }
+
+  /**
+   * Exchanges two sessions' cache inputs, so that one can borrow the other's and then give it back.
+   * @param {Session} a
+   * @param {Session} b
+   */
+  #swapCaches({ inputTensors: a }, { inputTensors: b }) {
+    for (const [, input] of this.#state) [a[input], b[input]] = [b[input], a[input]];
+  }
+
+  dispose() {
+    this.#chunkSession?.then((session) => session.destroy(), () => {});
+    super.dispose();
+  }
+}

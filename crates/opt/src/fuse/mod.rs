@@ -1,0 +1,6 @@
+//! Fusion: fewer, larger operators, and constants moved into weights at compile time.
+
+pub(crate) mod attention;
+pub(crate) mod formulas;
+pub(crate) mod linear;
+pub(crate) mod scales;

@@ -1,0 +1,155 @@
+//! Moving constant scales and biases into the operator that produced their operand.
+
+use webnnc_ir::op::*;
+use webnnc_ir::{Builder, DType, Result, Type, Value};
+
+/// A constant to multiply by, or to add.
+#[derive(Clone, Copy)]
+enum Change {
+    Scale(Value),
+    Shift(Value),
+}
+
+pub(crate) fn fold(g: &Builder, op: &Op, ty: &Type) -> Result<Option<Value>> {
+    // In float16 a scaled weight would round, or overflow, where the model's author did not expect it.
+    let scales_exactly = ty.dtype == DType::F32;
+    let is_constant = |value| g.as_constant(value).is_some();
+    let (x, change) = match *op {
+        Op::BatchNormalization(ref norm) if scales_exactly => return batch_normalization(g, norm),
+        Op::Binary(Binary { kind, a, b }) if ty.dtype.is_float() => {
+            match (kind, is_constant(a), is_constant(b)) {
+                (BinaryKind::Add, false, true) => (a, Change::Shift(b)),
+                (BinaryKind::Add, true, false) => (b, Change::Shift(a)),
+                (BinaryKind::Mul, false, true) => (a, Change::Scale(b)),
+                (BinaryKind::Mul, true, false) => (b, Change::Scale(a)),
+                (BinaryKind::Div, false, true) if scales_exactly && is_ordinary(g, b) => {
+                    (a, Change::Scale(g.reciprocal(b)?))
+                }
+                _ => return Ok(None),
+            }
+        }
+        _ => return Ok(None),
+    };
+    if g.shape(x) == ty.shape { absorb(g, x, change) } else { Ok(None) }
+}
+
+/// Whether a constant is one number that is safe to multiply weights by, or to invert.
+pub(super) fn is_ordinary(g: &Builder, value: Value) -> bool {
+    g.as_scalar(value).is_some_and(|number| (1e-6..1e6).contains(&number.as_f64().abs()))
+}
+
+/// With known statistics it is a scale and a shift, which usually fold into a convolution.
+fn batch_normalization(g: &Builder, op: &BatchNormalization) -> Result<Option<Value>> {
+    if Op::from(op.clone()).operands()[1..].iter().any(|&parameter| g.as_constant(parameter).is_none()) {
+        return Ok(None);
+    }
+    let scale = g.affine(g.reciprocal(g.sqrt(g.add(op.variance, op.epsilon)?)?)?, op.scale, None)?;
+    let shift = g.affine(g.neg(op.mean)?, Some(scale), op.bias)?;
+    let per_channel = |vector| g.along_axis(vector, op.axis, g.rank(op.input)).map(Some);
+    g.affine(op.input, per_channel(scale)?, per_channel(shift)?).map(Some)
+}
+
+/// `x` with the change applied, if that takes no new operator.
+fn absorb(g: &Builder, x: Value, change: Change) -> Result<Option<Value>> {
+    let (Change::Scale(amount) | Change::Shift(amount)) = change;
+    let (shape, amounts) = (g.shape(x), g.as_constant(amount).map_or(0, |constant| constant.len()));
+    if g.is_shared(x) {
+        return Ok(None);
+    }
+    // The change as a vector, if it varies along this axis alone.
+    let along = |axis: usize| -> Result<Option<Change>> {
+        let own_size = (axis + g.rank(amount)).checked_sub(shape.len()).map(|own| g.shape(amount)[own]);
+        if amounts > 1 && own_size != Some(amounts.into()) || !all_finite(g, amount)? {
+            return Ok(None);
+        }
+        Ok(Some(change.with(g.flatten(amount, &[])?)))
+    };
+    let is_weight =
+        |value| g.as_constant(value).is_some() && g.dtype(value) == DType::F32 && !g.is_shared(value);
+    let takes = |weight, bias: Option<Value>| {
+        bias.is_none_or(|bias| g.as_constant(bias).is_some())
+            && (matches!(change, Change::Shift(_)) || is_weight(weight))
+    };
+    let outputs = |axis: usize| Type::new(g.dtype(x), [shape[axis]]);
+
+    Ok(Some(match g.op(x) {
+        Op::Conv2d(op) if takes(op.filter, op.bias) => {
+            let axis = op.input_layout.channel_axis();
+            let Some(change) = along(axis)? else { return Ok(None) };
+            let filter =
+                change.weight(g, op.filter, op.filter_layout.name().find('o').unwrap_or_default())?;
+            g.push(Conv2d { filter, bias: change.bias(g, op.bias, &outputs(axis))?, ..op.clone() })?
+        }
+        Op::Gemm(op) if takes(op.b, op.c) && op.beta == 1.0 && op.c.is_none_or(|c| g.rank(c) <= 1) => {
+            let Some(change) = along(1)? else { return Ok(None) };
+            let b = change.weight(g, op.b, usize::from(!op.b_transpose))?;
+            g.push(Gemm { b, c: change.bias(g, op.c, &outputs(1))?, ..op.clone() })?
+        }
+        Op::LayerNormalization(op)
+            if op.axes.len() == 1 && op.scale.is_none_or(|scale| takes(scale, op.bias)) =>
+        {
+            let Some(change) = along(op.axes[0])? else { return Ok(None) };
+            let scale = match (change, op.scale) {
+                (Change::Scale(factor), None) => Some(g.expand(factor, &outputs(op.axes[0]).shape)?),
+                (_, scale) => scale.map(|scale| change.weight(g, scale, 0)).transpose()?,
+            };
+            g.push(LayerNormalization {
+                scale,
+                bias: change.bias(g, op.bias, &outputs(op.axes[0]))?,
+                ..op.clone()
+            })?
+        }
+        // A change passes through a reshape that keeps the last axis, and one number through any move.
+        Op::Reshape(op) if amounts == 1 || g.shape(op.input).last() == shape.last() => {
+            let Some(change) = shape.len().checked_sub(1).map(along).transpose()?.flatten() else {
+                return Ok(None);
+            };
+            let fits = g.rank(op.input) > 0;
+            let Some(inner) = fits.then(|| absorb(g, op.input, change)).transpose()?.flatten() else {
+                return Ok(None);
+            };
+            g.reshape(inner, shape)?
+        }
+        Op::Transpose(op) if amounts == 1 => {
+            let Some(inner) = absorb(g, op.input, change)? else { return Ok(None) };
+            g.transpose(inner, &op.permutation)?
+        }
+        &Op::Binary(Binary { kind: BinaryKind::Mul, a, b })
+            if matches!(change, Change::Scale(_))
+                && g.dtype(x) == DType::F32
+                && is_ordinary(g, b)
+                && is_ordinary(g, amount) =>
+        {
+            g.mul(a, g.mul(b, amount)?)?
+        }
+        _ => return Ok(None),
+    }))
+}
+
+/// An infinite scale would turn a zero weight into NaN.
+fn all_finite(g: &Builder, constant: Value) -> Result<bool> {
+    Ok(g.force(constant, "a scale")?.elements::<f32>().iter().all(|value| value.is_finite()))
+}
+
+impl Change {
+    fn with(self, amount: Value) -> Self {
+        if matches!(self, Self::Scale(_)) { Self::Scale(amount) } else { Self::Shift(amount) }
+    }
+
+    fn weight(self, g: &Builder, weight: Value, output_axis: usize) -> Result<Value> {
+        match self {
+            Self::Scale(factors) => g.mul(weight, g.along_axis(factors, output_axis, g.rank(weight))?),
+            Self::Shift(_) => Ok(weight),
+        }
+    }
+
+    fn bias(self, g: &Builder, bias: Option<Value>, ty: &Type) -> Result<Option<Value>> {
+        match (self, bias) {
+            (Self::Scale(_), None) => return Ok(None),
+            (Self::Scale(factors), Some(bias)) => g.mul(bias, factors),
+            (Self::Shift(terms), Some(bias)) => g.add(bias, terms),
+            (Self::Shift(terms), None) => g.expand(terms, &ty.shape),
+        }
+        .map(Some)
+    }
+}

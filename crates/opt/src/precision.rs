@@ -1,0 +1,72 @@
+//! Computing in float16, which GPUs and NPUs do faster. Lossy, so only on request.
+
+use webnnc_ir::op::*;
+use webnnc_ir::{Builder, DType, Graph, Result, Stage, Type, Value};
+
+use crate::simplify::simplify;
+
+/// Constants past this size leave no room for the sums that they take part in.
+const SAFE_MAGNITUDE: f32 = 16384.0;
+
+/// Inputs and outputs keep their types.
+pub(crate) fn lower_to_float16(graph: &Graph) -> Result<Graph> {
+    let g = Builder::succeeding(graph, graph.dialect());
+    let mut outputs = graph.replay(&g, |node, op| {
+        let was_float32 = |value: &Value| graph.dtype(*value) == DType::F32;
+        let mut was_float32 = node.op.operands().iter().map(was_float32).collect::<Vec<_>>().into_iter();
+        let working =
+            if node.stage != Stage::Compile && suits_float16(&g, &op)? { DType::F16 } else { DType::F32 };
+        g.push_all(op.try_map_operands(|_, operand| {
+            if was_float32.next() == Some(true) { g.cast(operand, working) } else { Ok(operand) }
+        })?)
+    })?;
+    for (output, old) in outputs.iter_mut().zip(graph.outputs()) {
+        output.value = g.cast(output.value, graph.dtype(old.value))?;
+    }
+    g.note("the model is computed in float16, which changes the results: `webnnc verify` shows by how much");
+    g.finish(outputs).rewrite(&|g, op, types: &[Type]| {
+        Ok(matches!(op, Op::Cast(_))
+            .then(|| simplify(g, op, &types[0]))
+            .transpose()?
+            .flatten()
+            .map(|value| vec![value]))
+    })
+}
+
+/// Heavy operators go to float16. Those prone to overflow stay in float32, and so does whatever light
+/// arithmetic they feed. The rest stay in the type that their operands arrive in.
+fn suits_float16(g: &Builder, op: &Op) -> Result<bool> {
+    let floats: Vec<Value> =
+        op.operands().into_iter().filter(|&operand| g.dtype(operand).is_float()).collect();
+    for &constant in floats.iter().filter(|&&operand| g.stage(operand) == Stage::Compile) {
+        let is_safe = |value: &f32| {
+            value.abs() <= SAFE_MAGNITUDE
+                && (g.ty(constant).volume() != 1 || *value == 0.0 || value.abs() >= 1e-4)
+        };
+        if !g.force(constant, "a constant")?.elements::<f32>().iter().all(is_safe) {
+            return Ok(false);
+        }
+    }
+    Ok(match op {
+        Op::Conv2d(_) | Op::ConvTranspose2d(_) | Op::Gemm(_) | Op::Matmul(_) | Op::Gru(_) | Op::Lstm(_) => {
+            true
+        }
+        Op::Gather(gather) if g.stage(gather.input) == Stage::Compile => true,
+        Op::Reduce(Reduce { kind: ReduceKind::Max | ReduceKind::Min, .. }) => {
+            g.dtype(floats.first().copied().unwrap_or(op.operands()[0])) == DType::F16
+        }
+        Op::Reduce(_)
+        | Op::CumulativeSum(_)
+        | Op::Softmax(_)
+        | Op::LayerNormalization(_)
+        | Op::InstanceNormalization(_) => false,
+        Op::QuantizeLinear(_) | Op::DequantizeLinear(_) | Op::Pad(_) => false,
+        Op::Unary(Unary { kind: UnaryKind::Exp | UnaryKind::Log | UnaryKind::Reciprocal, .. }) => false,
+        Op::Binary(Binary { kind: BinaryKind::Pow | BinaryKind::Div, .. }) => false,
+        Op::Binary(Binary { kind: BinaryKind::Mul, a, b }) if a == b => false,
+        _ => {
+            floats.iter().all(|&operand| g.dtype(operand) == DType::F16 || g.stage(operand) == Stage::Compile)
+                && floats.iter().any(|&operand| g.dtype(operand) == DType::F16)
+        }
+    })
+}
