@@ -53,6 +53,11 @@ impl<'a> Node<'a> {
         self.proto.output.get(index).is_some_and(|name| !name.is_empty())
     }
 
+    /// The size that the model declares for an axis of the first output.
+    pub fn declared_size(&self, axis: usize) -> Option<Dim> {
+        self.scope.declared_type(self.proto.output.first()?)?.shape.get(axis).copied()
+    }
+
     pub fn binding(&self, index: usize) -> Option<&Binding> {
         self.read_inputs.get(index)?.set(true);
         self.inputs[index].as_ref()
@@ -134,9 +139,13 @@ impl<'a> Node<'a> {
         Ok(self.attr(name)?.unwrap_or(default))
     }
 
-    /// An attribute that the operator gained at some opset.
+    /// An attribute that the operator gained at some opset. ONNX Runtime's variants have had it all along.
     pub fn attr_since<T: Attribute<'a>>(&self, opset: i64, name: &str, default: T) -> Result<T> {
-        if self.opset >= opset { self.attr_or(name, default) } else { Ok(default) }
+        if self.opset >= opset || self.proto.domain == "com.microsoft" {
+            self.attr_or(name, default)
+        } else {
+            Ok(default)
+        }
     }
 
     pub fn required<T: Attribute<'a>>(&self, name: &str) -> Result<T> {

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
-use webnnc_ir::{Builder, Origin, Port, Result, Tensor, Value, bail, ensure, error};
+use webnnc_ir::{Builder, Origin, Port, Result, Tensor, Type, Value, bail, ensure, error};
 
 use crate::binding::Binding;
 use crate::function::{Call, is_reference};
@@ -35,7 +35,7 @@ pub(crate) struct Scope<'a> {
     depth: usize,
     /// Bound on first use, so that an unused weight can neither cost time nor block the model.
     weights: FxHashMap<&'a str, Weight<'a>>,
-    /// Kept for the main graph only, for stand-ins.
+    /// Kept for the main graph only.
     declared: FxHashMap<&'a str, &'a ValueInfoProto>,
     bindings: RefCell<FxHashMap<String, Binding>>,
     /// The results of the nodes that failed.
@@ -68,6 +68,10 @@ impl<'a> Scope<'a> {
 
     pub fn tensor(&self, proto: &TensorProto) -> Result<Tensor> {
         self.importer.model.storage.tensor(proto)
+    }
+
+    pub fn declared_type(&self, name: &str) -> Option<Type> {
+        self.importer.hinted_type(self.declared.get(name)?)
     }
 
     pub fn sparse_tensor(&self, proto: &SparseTensorProto) -> Result<Value> {

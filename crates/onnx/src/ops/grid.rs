@@ -38,6 +38,14 @@ impl Grid {
         })
     }
 
+    /// Like [`Grid::along`], where parameters of a higher rank already broadcast against `x`.
+    pub fn along_matrices(self, g: &Builder, x: Value, axis: i64) -> Result<Self> {
+        if g.rank(self.scale) < 2 && self.zero_point.is_none_or(|points| g.rank(points) < 2) {
+            return self.along(g, x, axis);
+        }
+        self.map(|parameter| g.require_broadcast_to(g.shape(parameter), g.shape(x)).map(|()| parameter))
+    }
+
     /// Quantizes to the zero point's type, or to `dtype` if there is none.
     pub fn quantize(self, g: &Builder, x: Value, dtype: DType) -> Result<Value> {
         let [scale, zero_point] = self.operands(g, x, dtype)?;

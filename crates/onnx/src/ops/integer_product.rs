@@ -31,14 +31,7 @@ fn centred(g: &Builder, x: Value, zero_point: Option<Value>, axis: i64) -> Resul
         g.ty(x)
     );
     let zero_point = zero_point.map(|points| without_repeats(g, points)).transpose()?;
-    let grid = Grid { scale: g.scalar(DType::F32, 1)?, zero_point };
-    match zero_point {
-        Some(points) if g.rank(points) > 1 => {
-            g.require_broadcast_to(g.shape(points), g.shape(x)).map(|()| grid)
-        }
-        _ => grid.along(g, x, axis),
-    }?
-    .dequantize(g, x)
+    Grid { scale: g.scalar(DType::F32, 1)?, zero_point }.along_matrices(g, x, axis)?.dequantize(g, x)
 }
 
 /// Symmetric weights list the same zero point for every column.

@@ -18,6 +18,7 @@ mod fused;
 mod fused_norm;
 mod gather;
 mod generate;
+mod gguf;
 mod grid;
 mod group_query;
 mod heads;
@@ -33,11 +34,14 @@ mod modulo;
 mod multi_head;
 mod norm;
 mod overlap;
+mod packing;
 mod pad;
 mod pool;
 mod prefix;
+mod qlinear;
 mod quantize;
 mod rearrange;
+mod recurrent;
 mod reduce;
 mod refused;
 mod resize;
@@ -83,6 +87,7 @@ const FAMILIES: &[&[Operator]] = &[
     gather::OPERATORS,
     generate::OPERATORS,
     group_query::OPERATORS,
+    gguf::OPERATORS,
     integer_product::OPERATORS,
     linalg::OPERATORS,
     linear_attention::OPERATORS,
@@ -94,11 +99,14 @@ const FAMILIES: &[&[Operator]] = &[
     multi_head::OPERATORS,
     norm::OPERATORS,
     overlap::OPERATORS,
+    packing::OPERATORS,
     pad::OPERATORS,
     pool::OPERATORS,
     prefix::OPERATORS,
+    qlinear::OPERATORS,
     quantize::OPERATORS,
     rearrange::OPERATORS,
+    recurrent::OPERATORS,
     reduce::OPERATORS,
     refused::OPERATORS,
     resize::OPERATORS,

@@ -7,11 +7,11 @@ use super::{Operator, microsoft, op};
 use crate::node::{self, Node};
 
 pub(super) const OPERATORS: &[Operator] = &[
-    op("DequantizeLinear", 10, 2..=3).direct(&["dequantizeLinear"]).lower(|g, n| dequantize(g, n, n.opset)),
+    op("DequantizeLinear", 10, 2..=3).direct(&["dequantizeLinear"]).lower(dequantize),
     op("DynamicQuantizeLinear", 11, 1..=1).lower_many(3, dynamic_quantize),
-    op("QuantizeLinear", 10, 2..=3).direct(&["quantizeLinear"]).lower(|g, n| quantize(g, n, n.opset)),
-    microsoft("DequantizeLinear", 2..=3).direct(&["dequantizeLinear"]).lower(|g, n| dequantize(g, n, 13)),
-    microsoft("QuantizeLinear", 2..=3).direct(&["quantizeLinear"]).lower(|g, n| quantize(g, n, 13)),
+    op("QuantizeLinear", 10, 2..=3).direct(&["quantizeLinear"]).lower(quantize),
+    microsoft("DequantizeLinear", 2..=3).direct(&["dequantizeLinear"]).lower(dequantize),
+    microsoft("QuantizeLinear", 2..=3).direct(&["quantizeLinear"]).lower(quantize),
 ];
 
 /// An attribute that names a type, where 0 names none.
@@ -19,16 +19,15 @@ fn chosen_type(n: &Node, since: i64, name: &str) -> Result<Option<DType>> {
     if n.attr_since(since, name, 0_i64)? == 0 { Ok(None) } else { n.dtype_attr(name) }
 }
 
-/// Converts `x` per tensor, per axis or in blocks, as the node of this `version` asks.
+/// Converts `x` per tensor, per axis or in blocks, as the node asks.
 fn with_granularity(
     g: &Builder,
     n: &Node,
-    version: i64,
     grid: Grid,
     convert: impl Fn(Grid, Value) -> Result<Value>,
 ) -> Result<Value> {
     let x = n.input(0)?;
-    let axis = if version >= 13 { n.attr_or("axis", 1)? } else { 1 };
+    let axis = n.attr_since(13, "axis", 1)?;
     match n.attr_since(21, "block_size", 0_usize)? {
         size @ 1.. if g.ty(grid.scale).volume() != 1 => {
             grid.in_blocks(g, x, (node::axis(axis, g.rank(x))?, size), convert)
@@ -37,7 +36,7 @@ fn with_granularity(
     }
 }
 
-fn quantize(g: &Builder, n: &Node, version: i64) -> Result<Value> {
+fn quantize(g: &Builder, n: &Node) -> Result<Value> {
     let grid = Grid::read(n, 1)?;
     // It concerns only 8-bit floats, which are refused as results.
     n.attr_since(19, "saturate", true)?;
@@ -47,13 +46,13 @@ fn quantize(g: &Builder, n: &Node, version: i64) -> Result<Value> {
     }
     let precision = chosen_type(n, 23, "precision")?.unwrap_or(g.dtype(grid.scale));
     let grid = grid.with_precision(g, if precision.is_float() { precision } else { DType::F32 })?;
-    with_granularity(g, n, version, grid, |grid, x| grid.quantize(g, x, asked.unwrap_or(DType::U8)))
+    with_granularity(g, n, grid, |grid, x| grid.quantize(g, x, asked.unwrap_or(DType::U8)))
 }
 
-fn dequantize(g: &Builder, n: &Node, version: i64) -> Result<Value> {
+fn dequantize(g: &Builder, n: &Node) -> Result<Value> {
     let grid = Grid::read(n, 1)?;
     let dtype = chosen_type(n, 23, "output_dtype")?.unwrap_or(g.dtype(grid.scale));
-    with_granularity(g, n, version, grid.with_precision(g, dtype)?, |grid, x| grid.dequantize(g, x))
+    with_granularity(g, n, grid.with_precision(g, dtype)?, |grid, x| grid.dequantize(g, x))
 }
 
 fn dynamic_quantize(g: &Builder, n: &Node) -> Result<Vec<Value>> {
