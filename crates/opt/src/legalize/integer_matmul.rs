@@ -25,7 +25,7 @@ pub(super) fn decompose(g: &Builder, op: &Matmul, ty: &Type) -> Result<Value> {
 
     let (a, b) = (Digits::of(g, op.a)?, Digits::of(g, op.b)?);
     let chunk = (EXACT / (a.magnitude * b.magnitude).max(1)) as i64;
-    let dtype = if ty.dtype.bits() < 32 { DType::I32 } else { ty.dtype };
+    let dtype = if ty.dtype.bits() > 32 { DType::I64 } else { DType::I32 };
     // Places past the result's width would only wrap away.
     let places = (a.values.len() + b.values.len() - 1).min(ty.dtype.bytes_for(1));
     let sums = (0..places).rev().map(|place| {

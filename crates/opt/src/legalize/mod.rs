@@ -6,6 +6,7 @@ mod indexing;
 mod integer_matmul;
 mod integers;
 mod numerics;
+mod quantization;
 mod ranks;
 mod spatial;
 mod types;
@@ -37,6 +38,9 @@ pub fn legalize(graph: &Graph, target: &Target, ports: Ports) -> Result<LegalGra
 /// Replaces the forms that the target lacks, or that some browser rejects or gets wrong. Each
 /// replacement is right under the specification too, so it is safe on back ends that we cannot test.
 fn decompose(g: &Builder, target: &Target, op: &Op, types: &[Type]) -> Result<Option<Vec<Value>>> {
+    if let Some(safe) = quantization::with_safe_operands(g, op)? {
+        return g.push_all(safe).map(Some);
+    }
     let is_native = types::working_type(g, target, op).is_some();
     let ty = &types[0];
     let replacement = match op {
@@ -52,8 +56,8 @@ fn decompose(g: &Builder, target: &Target, op: &Op, types: &[Type]) -> Result<Op
         Op::ScatterElements(op) => Some(indexing::scatter_elements(g, op)?),
         Op::ScatterND(op) => indexing::deduplicate(g, op)?,
         Op::Concat(op) => indexing::concat_in_groups(g, op)?,
-        Op::QuantizeLinear(op) => numerics::quantize(g, op, is_native)?,
-        Op::DequantizeLinear(op) => numerics::dequantize(g, op, is_native)?,
+        Op::QuantizeLinear(op) => quantization::quantize(g, op, is_native)?,
+        Op::DequantizeLinear(op) => quantization::dequantize(g, op, is_native)?,
         _ => match numerics::stabilise(g, op, ty)? {
             None => integers::decompose(g, op, ty, is_native)?,
             stable => stable,
