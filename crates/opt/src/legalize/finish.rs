@@ -1,14 +1,26 @@
-//! Nodes that change nothing, but that browsers need. They come last, so that no pass removes them.
+//! Forms that change nothing, but that browsers need. They come last, so that no pass removes them.
 
+use itertools::izip;
 use rustc_hash::FxHashSet;
 use webnnc_ir::op::*;
-use webnnc_ir::{Builder, Graph, Result, Target, Value};
+use webnnc_ir::{Builder, Dim, Graph, Result, Target, Value};
 
 pub(super) fn finish(graph: &Graph, target: &Target) -> Result<Graph> {
     let g = Builder::succeeding(graph, graph.dialect()).keeping_nodes();
     let mut outputs = graph.replay(&g, |_, op| match op {
         Op::Softmax(softmax) if follows_transpose(&g, softmax.input) => {
             Ok(vec![at_another_rank(&g, &softmax)?])
+        }
+        Op::Conv2d(mut op) => {
+            let kernel = permuted(g.shape(op.filter), &layout_permutation(op.filter_layout.name(), "hw"));
+            let padded = padded_plane(&g, op.input, op.input_layout, op.padding);
+            shorten_steps(&g, padded, &kernel, &mut op.strides, &mut op.dilations)?;
+            g.push_all(op)
+        }
+        Op::Pool2d(mut op) => {
+            let padded = padded_plane(&g, op.input, op.layout, op.padding);
+            shorten_steps(&g, padded, &op.window_dimensions, &mut op.strides, &mut op.dilations)?;
+            g.push_all(op)
         }
         op => g.push_all(op),
     })?;
@@ -26,6 +38,34 @@ pub(super) fn finish(graph: &Graph, target: &Target) -> Result<Graph> {
         }
     }
     Ok(g.finish(outputs))
+}
+
+fn padded_plane(g: &Builder, x: Value, layout: Layout, [top, bottom, left, right]: [Dim; 4]) -> [Dim; 2] {
+    let [rows, columns] = layout.spatial_axes().map(|axis| g.shape(x)[axis]);
+    [top + rows + bottom, left + columns + right]
+}
+
+/// Chromium rejects a stride or dilation longer than the padded input, though it would never be taken.
+fn shorten_steps(
+    g: &Builder,
+    padded: [Dim; 2],
+    kernel: &[Dim],
+    strides: &mut [usize],
+    dilations: &mut [usize],
+) -> Result<()> {
+    for (size, &taps, stride, dilation) in izip!(padded, kernel, strides, dilations) {
+        if taps == 1 {
+            *dilation = 1;
+        }
+        match size.at_least(*stride).truth() {
+            Some(false) => *stride = g.known_size(size, "a size below the stride")?,
+            None if !taps.at_least(*stride).is_proven() => {
+                g.require(size.at_least(*stride), || format!("a stride of {stride} is longer than {size}"))?;
+            }
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 /// Chromium cancels transposes across a softmax without changing its axis, and that includes the
