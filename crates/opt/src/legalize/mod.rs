@@ -57,7 +57,10 @@ fn decompose(g: &Builder, target: &Target, op: &Op, types: &[Type]) -> Result<Op
         Op::ScatterND(op) => indexing::deduplicate(g, op)?,
         Op::Concat(op) => indexing::concat_in_groups(g, op)?,
         Op::QuantizeLinear(op) => quantization::quantize(g, op, is_native)?,
-        Op::DequantizeLinear(op) => quantization::dequantize(g, op, is_native)?,
+        Op::DequantizeLinear(op) => {
+            let takes_rank = target.limits("dequantizeLinear", "input").ranks.contains(&ty.rank());
+            quantization::dequantize(g, op, is_native && takes_rank)?
+        }
         _ => match numerics::stabilise(g, op, ty)? {
             None => integers::decompose(g, op, ty, is_native)?,
             stable => stable,

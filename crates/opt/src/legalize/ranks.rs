@@ -155,15 +155,6 @@ fn elementwise(g: &Builder, op: &Op, shape: &[Dim], max_rank: usize) -> Result<V
         .filter(|&(a, b)| stretched(a) != stretched(b))
         .map(|(_, b)| b)
         .collect_vec();
-    let is_blocked = |operand| {
-        g.shape(operand)
-            .iter()
-            .zip(shape)
-            .any(|(own, size)| *own != 1 && own.equals(size).truth() == Some(false))
-    };
-    if op.operands().into_iter().any(is_blocked) {
-        bail!("the target's {} does not take blocks at rank {}", op.name(), shape.len());
-    }
     g.push(op.try_map_operands(|_, operand| match cuts.len() < max_rank {
         true => g.flatten(operand, &cuts),
         false => g.flatten(g.expand(operand, shape)?, &[]),
