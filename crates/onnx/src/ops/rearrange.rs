@@ -1,7 +1,7 @@
 //! Reordering, repeating and masking elements.
 
 use webnnc_ir::op::{Tile, Transpose, Triangular};
-use webnnc_ir::{Builder, Dim, MAX_SIZE, Result, Value};
+use webnnc_ir::{Builder, Dim, MAX_SIZE, Result, Stage, Value, ensure};
 
 use super::{Operator, op};
 use crate::node::{self, Node};
@@ -24,7 +24,16 @@ fn transpose(g: &Builder, n: &Node) -> Result<Value> {
 }
 
 fn trilu(g: &Builder, n: &Node) -> Result<Value> {
+    let (x, upper) = (n.input(0)?, n.attr_or("upper", true)?);
+    if let Some(k) = n.optional(1)?.filter(|&k| g.stage(k) == Stage::Run) {
+        ensure!(g.rank(x) >= 2, "{} is not a matrix", g.ty(x));
+        let coordinates = |axis| g.coordinates(g.dtype(k), &g.shape(x)[g.rank(x) - 2..], axis);
+        let (diagonals, k) = (g.sub(coordinates(1)?, coordinates(0)?)?, g.reshape(k, &[])?);
+        let is_kept =
+            if upper { g.greater_or_equal(diagonals, k)? } else { g.lesser_or_equal(diagonals, k)? };
+        return g.select(is_kept, x, 0);
+    }
     let diagonal = n.dim(1, "k")?.unwrap_or(Dim::ZERO);
     let diagonal = diagonal.as_int().map_or(diagonal, |int| Dim::int(int.clamp(-MAX_SIZE, MAX_SIZE)));
-    g.push(Triangular { input: n.input(0)?, upper: n.attr_or("upper", true)?, diagonal })
+    g.push(Triangular { input: x, upper, diagonal })
 }
