@@ -2,6 +2,7 @@
 
 mod bench_compile;
 mod check;
+mod differential;
 mod setup;
 
 use std::path::{Path, PathBuf};
@@ -23,6 +24,7 @@ enum Task {
     /// Set up, and run the formatters, linters and type checkers
     Lint,
     BenchCompile(bench_compile::BenchCompile),
+    Differential(differential::Differential),
 }
 
 fn workspace() -> &'static Path {
@@ -41,6 +43,7 @@ fn main() -> Result<()> {
         Task::Setup => setup::all(&sh),
         Task::Test { arguments } => check::test(&sh, &arguments),
         Task::Lint => check::lint(&sh),
+        Task::Differential(differential) => differential.run(&sh),
         Task::BenchCompile(bench) => bench.run(&sh),
     }
 }

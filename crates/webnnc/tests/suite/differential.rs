@@ -1,0 +1,52 @@
+//! Random models against onnxruntime. This is the quick run; `cargo xtask differential` makes a long one.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use itertools::Itertools;
+use webnnc_ir::Target;
+
+use crate::support::cases::check_folder;
+use crate::support::{tool, workspace};
+
+fn setting(name: &str) -> Option<String> {
+    std::env::var(format!("WEBNNC_DIFFERENTIAL_{name}")).ok()
+}
+
+/// The cases stay after the run, so that `webnnc verify` can repeat one.
+fn generate() -> PathBuf {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("differential");
+    if folder.exists() {
+        std::fs::remove_dir_all(&folder).unwrap();
+    }
+    let mut generator =
+        Command::new(tool(if cfg!(windows) { "venv/Scripts/python.exe" } else { "venv/bin/python" }));
+    generator
+        .current_dir(workspace().join("crates/webnnc/tests/tools"))
+        .args(["-B", "-m", "differential"])
+        .arg(&folder);
+    for (name, default) in [("CASES", "300"), ("SEED", "0"), ("ONLY", "")] {
+        generator.arg(format!("--{}={}", name.to_lowercase(), setting(name).as_deref().unwrap_or(default)));
+    }
+    assert!(generator.status().unwrap().success());
+    folder
+}
+
+#[test]
+fn random_models_agree_with_onnxruntime() {
+    let target = setting("TARGET").map_or_else(Target::portable, |file| {
+        Target::from_json(&std::fs::read_to_string(file).unwrap()).unwrap()
+    });
+    let folder = generate();
+    let tally = check_folder(&folder, &target);
+    let refusals =
+        tally.refused.iter().map(|(name, why)| format!("{name}: {}", why.replace('\n', " "))).join("\n");
+    println!(
+        "{} of the cases in {} pass; {} are refused\n{refusals}",
+        tally.passed,
+        folder.display(),
+        tally.refused.len()
+    );
+    tally.assert_none_failed();
+    assert!(tally.refused.is_empty(), "every generated model is valid, and has static shapes");
+}

@@ -1,0 +1,36 @@
+//! The long run of the differential test.
+
+use std::path::{PathBuf, absolute};
+
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+use crate::setup;
+
+/// Compare random models with onnxruntime, in the evaluator and in the browser
+#[derive(clap::Args)]
+pub struct Differential {
+    #[arg(long, default_value_t = 5000)]
+    cases: usize,
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    /// Start each model with a recipe whose name matches this regular expression
+    #[arg(long, default_value = "")]
+    only: String,
+    /// Compile for these limits, and not for `portable`
+    #[arg(long, value_name = "LIMITS.json")]
+    target: Option<PathBuf>,
+}
+
+impl Differential {
+    pub fn run(self, sh: &Shell) -> Result<()> {
+        setup::python(sh)?;
+        setup::browser(sh)?;
+        let test = cmd!(sh, "cargo test --locked -p webnnc --test suite differential -- --nocapture")
+            .env("WEBNNC_DIFFERENTIAL_CASES", self.cases.to_string())
+            .env("WEBNNC_DIFFERENTIAL_SEED", self.seed.to_string())
+            .env("WEBNNC_DIFFERENTIAL_ONLY", self.only)
+            .envs(self.target.map(absolute).transpose()?.map(|file| ("WEBNNC_DIFFERENTIAL_TARGET", file)));
+        Ok(test.run()?)
+    }
+}
