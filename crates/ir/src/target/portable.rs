@@ -49,6 +49,10 @@ const REQUIRED: &[(&str, &str, &[DType], RangeInclusive<usize>)] = &[
     ("dequantizeLinear", "input zeroPoint", &[I8, U8], 0..=5),
 ];
 
+/// Chromium 147 stops at rank 4 for these, short of what the specification requires.
+const RANK_FOUR: &str = "equal notEqual greater greaterOrEqual lesser lesserOrEqual isNaN isInfinite \
+    logicalAnd logicalOr logicalXor pow prelu";
+
 impl Target {
     /// What runs on any visitor's device.
     pub fn portable() -> Self {
@@ -63,7 +67,9 @@ impl Target {
                 let chosen = all.filter(|operand| {
                     *operands == "*" || operands.split(' ').any(|listed| listed == *operand)
                 });
-                let limits = Limits { dtypes: dtypes.to_vec(), ranks: ranks.clone() };
+                let is_capped = RANK_FOUR.split(' ').any(|capped| capped == name);
+                let limits =
+                    Limits { dtypes: dtypes.to_vec(), ranks: if is_capped { 0..=4 } else { ranks.clone() } };
                 operators
                     .entry(name)
                     .or_default()
