@@ -47,6 +47,11 @@ fn top_k(g: &Builder, n: &Node) -> Result<Vec<Value>> {
     Ok(vec![g.gather_elements(x, best, axis)?, g.cast(best, DType::I64)?])
 }
 
+/// The positions that sort a vector of `count` integers upwards. Equal ones keep their order.
+pub(super) fn ascending_order(g: &Builder, keys: Value, count: usize) -> Result<Value> {
+    g.narrow(Contest { g, largest: false }.network(keys, 0, count)?, 0, 0, count)
+}
+
 /// Values in the same order that compare without casts, and with NaN as the greatest.
 fn keys(g: &Builder, x: Value) -> Result<Value> {
     match g.dtype(x) {

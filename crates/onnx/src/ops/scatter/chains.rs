@@ -3,7 +3,9 @@
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use webnnc_ir::op::{Binary, BinaryKind, ReduceKind, ScatterND};
-use webnnc_ir::{Builder, DType, Dim, MAX_SIZE, Result, Stage, Tensor, Value, dims};
+use webnnc_ir::{Builder, DType, Dim, Result, Stage, Tensor, Value};
+
+use crate::ops::top_k::ascending_order;
 
 /// Up to this many indices, comparing every pair is cheaper than sorting.
 const FEW: usize = 1024;
@@ -58,7 +60,8 @@ impl Chains {
     }
 
     fn by_sorting(g: &Builder, targets: Value, count: usize) -> Result<Self> {
-        let [sorted, order] = sort(g, targets, count)?;
+        let order = ascending_order(g, targets, count)?;
+        let sorted = g.gather(targets, order, 0)?;
         let (front, back) = (|x| g.narrow(x, 0, 0, count - 1), |x| g.narrow(x, 0, 1, count - 1));
         let continues = g.equal(front(sorted)?, back(sorted)?)?;
         // The neighbour on one side with the same target, put back in the updates' order.
@@ -94,27 +97,4 @@ impl Chains {
         let (spare, padded) = (g.shape(matrix)[0], g.pad_axis(matrix, 0, [Dim::ZERO, Dim::ONE], 0)?);
         g.narrow(write(padded, g.select(self.is_last, targets, spare)?)?, 0, 0, spare)
     }
-}
-
-/// The keys in ascending order, and where each came from, by a bitonic network. Equal keys keep their order.
-fn sort(g: &Builder, keys: Value, count: usize) -> Result<[Value; 2]> {
-    let size = count.next_power_of_two();
-    let padded = g.pad_axis(keys, 0, [Dim::ZERO, Dim::from(size - count)], MAX_SIZE)?;
-    let mut columns = [padded, g.iota(DType::I32, size)?];
-    for run in 0..size.ilog2() {
-        for level in (0..=run).rev() {
-            let halves = |column| -> Result<[Value; 2]> {
-                let pairs = g.reshape(column, &dims![size >> (level + 1), 2_usize << level])?;
-                let parts = g.split(pairs, 1, &[Dim::from(1_usize << level); 2])?;
-                // Two ascending runs, one of them reversed, make the bitonic sequence that a merge starts from.
-                Ok([parts[0], if level == run { g.reverse(parts[1], &[1])? } else { parts[1] }])
-            };
-            let [keys @ [a, b], places @ [i, j]] = [halves(columns[0])?, halves(columns[1])?];
-            let swaps = g.or(g.greater(a, b)?, g.and(g.equal(a, b)?, g.greater(i, j)?)?)?;
-            let ordered = |[x, y]: [Value; 2]| g.concat(&[g.select(swaps, y, x)?, g.select(swaps, x, y)?], 1);
-            columns = [ordered(keys)?, ordered(places)?];
-        }
-    }
-    let trimmed = |column| g.narrow(g.flatten(column, &[])?, 0, 0, count);
-    Ok([trimmed(columns[0])?, trimmed(columns[1])?])
 }
