@@ -5,8 +5,8 @@
 //! drops the oldest slots. `GroupQueryAttention` instead fills a past from its start.
 
 use itertools::Itertools;
-use webnnc_ir::op::{Gather, Matmul};
-use webnnc_ir::{Builder, Dim, Error, Graph, Op, Port, Result, Stage, Value, ensure, error};
+use webnnc_ir::op::Gather;
+use webnnc_ir::{Builder, Dim, Error, Graph, Op, Port, Result, Value, ensure, error};
 
 const PAST: &str = "past_key_values";
 const PRESENT: &str = "present";
@@ -59,7 +59,9 @@ pub fn with_fixed_cache(graph: &Graph, capacity: usize) -> Result<CachedDecoder>
     let sized = with_sizes(graph, &state, past)?;
     let g = Builder::succeeding(&sized, sized.dialect());
     let whole = sized.replay(&g, |_, op| g.push_all(op))?;
-    let mut outputs = vec![Port { name: "logits".into(), value: last_token(&g, find(&whole, "logits")?)? }];
+    let logits = find(&whole, "logits")?;
+    let &[_, length, _] = g.shape(logits) else { return Err(unsuitable("the logits must have rank 3")) };
+    let mut outputs = vec![Port { name: "logits".into(), value: g.narrow(logits, 1, length - 1, 1)? }];
     for (output, input) in &state {
         let (present, expected) = (find(&whole, output)?, sized.shape(find(sized.inputs(), input)?));
         ensure!(g.rank(present) == expected.len(), "{output:?} and {input:?} differ in rank");
@@ -130,16 +132,4 @@ fn check_position_tables(graph: &Graph, positions: Value, capacity: usize) -> Re
         }
     }
     Ok(())
-}
-
-/// Only the last token's logits are wanted, so the largest product of all can skip the others.
-fn last_token(g: &Builder, x: Value) -> Result<Value> {
-    ensure!(g.rank(x) == 3, "the logits are {}, but must have rank 3", g.ty(x));
-    match *g.op(x) {
-        Op::Matmul(Matmul { a, b }) if g.stage(b) == Stage::Compile && g.rank(b) == 2 => {
-            g.matmul(last_token(g, a)?, b)
-        }
-        Op::Cast(ref cast) => g.cast(last_token(g, cast.input)?, cast.data_type),
-        _ => g.narrow(x, 1, g.shape(x)[1] - 1, 1),
-    }
 }

@@ -8,6 +8,7 @@ mod legalize;
 mod pattern;
 mod precision;
 mod quantized;
+mod rows;
 mod simplify;
 mod state;
 
@@ -19,19 +20,19 @@ use webnnc_ir::{Builder, Graph, Op, Result, Target, Type, Value};
 
 /// Rewrites a graph into one that computes the same, with less work.
 pub fn optimise(graph: &Graph, target: &Target) -> Result<Graph> {
-    use fuse::{attention, formulas, linear, scales};
+    use fuse::{attention, formulas, linear, projection, scales};
     use quantized::shape_for_kernels;
     use simplify::simplify;
 
     // Whole formulas are found before later steps move their constants elsewhere.
-    let graph = rewrite(graph, &[&simplify, &formulas::fuse], None)?;
+    let graph = rows::prune(&rewrite(graph, &[&simplify, &formulas::fuse], None)?)?;
     let graph = rewrite(
         &graph,
         &[&simplify, &shape_for_kernels, &linear::to_gemm, &attention::fuse, &scales::fold],
         None,
     )?;
     let convert = |g: &Builder, op: &Op, _: &Type| layout::convert(g, target.preferred_layout(), op);
-    rewrite(&graph, &[&simplify, &shape_for_kernels, &convert], Some(layout::sink))
+    rewrite(&graph, &[&simplify, &shape_for_kernels, &projection::reorder, &convert], Some(layout::sink))
 }
 
 /// The choices that trade accuracy, download size, memory and speed against each other.

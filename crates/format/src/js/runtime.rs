@@ -65,5 +65,8 @@ pub(super) fn needed_by(generated: &str) -> String {
             pending.extend(all.iter().filter(|each| each.name == word).map(|each| each.code.as_str()));
         }
     }
-    all.iter().filter(|each| mentioned.contains(each.name)).flat_map(|each| [each.code.as_str(), "\n"]).collect()
+    all.iter()
+        .filter(|each| mentioned.contains(each.name))
+        .flat_map(|each| [each.code.as_str(), "\n"])
+        .collect()
 }

@@ -3,4 +3,5 @@
 pub(crate) mod attention;
 pub(crate) mod formulas;
 pub(crate) mod linear;
+pub(crate) mod projection;
 pub(crate) mod scales;

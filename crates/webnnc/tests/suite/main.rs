@@ -13,5 +13,7 @@ mod idl;
 mod legalization;
 mod module;
 mod nothing_lost;
+mod rewrites;
 mod spatial;
+mod state;
 mod support;
