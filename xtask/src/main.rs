@@ -1,6 +1,6 @@
 //! The project's chores: `cargo xtask --help`.
 
-mod bench_compile;
+mod bench;
 mod check;
 mod differential;
 mod setup;
@@ -23,7 +23,9 @@ enum Task {
     },
     /// Set up, and run the formatters, linters and type checkers
     Lint,
-    BenchCompile(bench_compile::BenchCompile),
+    Bench(bench::inference::Bench),
+    BenchCompile(bench::compile::BenchCompile),
+    BenchGenerate(bench::generate::BenchGenerate),
     Differential(differential::Differential),
 }
 
@@ -44,6 +46,8 @@ fn main() -> Result<()> {
         Task::Test { arguments } => check::test(&sh, &arguments),
         Task::Lint => check::lint(&sh),
         Task::Differential(differential) => differential.run(&sh),
+        Task::Bench(bench) => bench.run(&sh),
         Task::BenchCompile(bench) => bench.run(&sh),
+        Task::BenchGenerate(bench) => bench.run(&sh),
     }
 }

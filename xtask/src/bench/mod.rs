@@ -1,0 +1,97 @@
+//! Benchmarks beside the peers. Each takes folders in ONNX's test layout, and rewrites its own table in
+//! the manual's performance page.
+
+mod chart;
+pub mod compile;
+pub mod generate;
+pub mod inference;
+mod site;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use xshell::{Shell, cmd};
+
+use crate::workspace;
+
+const PAGE: &str = "docs/performance.md";
+
+#[derive(clap::Args)]
+pub struct Cases {
+    /// Folders that hold `model.onnx`, or folders of such folders. `model.dims.json` sizes open dimensions
+    #[arg(required = true)]
+    folders: Vec<PathBuf>,
+
+    /// Put the table in docs/performance.md, as well as printing it
+    #[arg(long)]
+    write: bool,
+}
+
+pub struct Case {
+    pub name: String,
+    pub folder: PathBuf,
+}
+
+impl Case {
+    pub fn model(&self) -> PathBuf {
+        self.folder.join("model.onnx")
+    }
+
+    pub fn dims_file(&self) -> Option<PathBuf> {
+        Some(self.folder.join("model.dims.json")).filter(|file| file.exists())
+    }
+
+    /// The flags that pin its dimensions, which `webnn-graph` takes too.
+    pub fn pinning(&self) -> Vec<String> {
+        self.dims_file().map(|file| format!("--override-dims-file={}", file.display())).into_iter().collect()
+    }
+}
+
+impl Cases {
+    pub fn list(&self, sh: &Shell) -> Result<Vec<Case>> {
+        let is_case = |folder: &Path| folder.join("model.onnx").exists();
+        let mut folders = Vec::new();
+        for folder in &self.folders {
+            let folder = std::path::absolute(folder)?;
+            folders.extend(if is_case(&folder) { vec![folder] } else { sh.read_dir(folder)? });
+        }
+        let case = |folder: PathBuf| Case {
+            name: folder.file_name().unwrap_or_default().display().to_string(),
+            folder,
+        };
+        let cases: Vec<Case> = folders.into_iter().filter(|folder| is_case(folder)).map(case).collect();
+        anyhow::ensure!(!cases.is_empty(), "found no model.onnx");
+        Ok(cases)
+    }
+
+    /// Prints a table, and if asked, puts it between its markers in the manual.
+    pub fn publish(&self, sh: &Shell, marker: &str, table: &str) -> Result<()> {
+        println!("\n{table}");
+        if self.write {
+            let (page, open, close) =
+                (sh.read_file(PAGE)?, format!("<!-- {marker} -->\n"), format!("<!-- /{marker} -->"));
+            let (before, rest) = page.split_once(&open).context("the page lacks the table's marker")?;
+            let (_, after) = rest.split_once(&close).context("the page lacks the table's end marker")?;
+            sh.write_file(PAGE, format!("{before}{open}{table}{close}{after}"))?;
+        }
+        Ok(())
+    }
+}
+
+pub fn release_build(sh: &Shell) -> Result<PathBuf> {
+    cmd!(sh, "cargo build --release --locked --package webnnc").run()?;
+    Ok(workspace().join("target/release/webnnc"))
+}
+
+fn row(cells: &[String]) -> String {
+    format!("| {} |\n", cells.join(" | "))
+}
+
+fn header(titles: &[&str]) -> String {
+    format!("| {} |\n| --- |{}\n", titles.join(" | "), " ---: |".repeat(titles.len() - 1))
+}
+
+fn geometric_mean(ratios: impl IntoIterator<Item = f64>) -> f64 {
+    let logarithms: Vec<f64> = ratios.into_iter().map(f64::ln).collect();
+    (logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp()
+}
