@@ -66,7 +66,11 @@ pub(crate) fn uniform(g: &Builder, value: Value) -> Option<f64> {
 /// The builder leaves a constant unfolded where it would grow. A small part of one can fold after all.
 fn fold_small(g: &Builder, op: &Op, ty: &Type) -> Result<Option<Value>> {
     let operands = op.operands();
-    let is_candidate = !matches!(op, Op::Leaf(_) | Op::DequantizeLinear(_))
+    // A quantized weight stays so, even when it is rearranged, since that selects the int8 kernels.
+    let is_quantized = |op: &Op| matches!(op, Op::DequantizeLinear(_));
+    let is_candidate = !matches!(op, Op::Leaf(_))
+        && !is_quantized(op)
+        && !(matches!(op, Op::Transpose(_)) && is_quantized(g.op(operands[0])))
         && ty.volume().as_usize().is_some_and(|count| count <= SMALL)
         && operands.iter().all(|&operand| g.stage(operand) == Stage::Compile);
     let is_cheap = |id| {

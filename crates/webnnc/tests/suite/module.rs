@@ -49,8 +49,7 @@ fn lookup() -> Onnx {
 fn sharded() -> (TempDir, Vec<String>) {
     let (folder, graph) =
         (tempfile::tempdir().unwrap(), legalized(&lookup().import().unwrap(), &Target::portable()).unwrap());
-    let mut options = ModuleOptions::default();
-    options.shard_bytes = 10_000;
+    let options = ModuleOptions { shard_bytes: 10_000, ..ModuleOptions::default() };
     write_module(&graph, folder.path(), &options).unwrap();
     let shards = files(folder.path())
         .into_iter()

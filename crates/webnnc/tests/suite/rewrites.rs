@@ -273,7 +273,7 @@ fn float16_precision_keeps_what_would_overflow_in_float32() {
     let masked = graph([&[1, 6, 32]], |g, [x]| {
         let large = g.mul(attention(g, x, x)?, 200)?;
         let normal = g.div(large, g.sqrt(g.mean_over(g.mul(large, large)?, &[2])?)?)?;
-        g.softmax(g.add(dense(g, normal, 2)?, g.constant(Tensor::vector(vec![f32::MIN; 2]))?)?, 2)
+        g.softmax(g.add(g.tanh(dense(g, normal, 2)?)?, g.constant(Tensor::vector(vec![f32::MIN; 2]))?)?, 2)
             .and_then(|even| g.concat(&[normal, even], 2))
     });
     let half =
