@@ -1,7 +1,7 @@
 //! webnn-graph's kind of module: `buildGraph` and `WeightsFile`, with the weights left in their own file.
 
 use indexmap::IndexMap;
-use webnnc_ir::{LegalGraph, MAX_SIZE, Port, Result, error};
+use webnnc_ir::{DType, LegalGraph, MAX_SIZE, Port, Result, error};
 
 use super::definition::{self, guard, guards, rows};
 use super::shards::Weights;
@@ -11,17 +11,7 @@ use crate::document::limits;
 
 /// `unbound` has the inputs that stand for constants, with their keys in the weights.
 pub fn build_graph_module(graph: &LegalGraph, unbound: &IndexMap<String, String>) -> Result<String> {
-    let mut ports = graph.inputs().iter().chain(graph.outputs());
-    if let Some(port) =
-        ports.find(|port| graph.dtype(port.value).bits() == 4 && !unbound.contains_key(&port.name))
-    {
-        return Err(error!(
-            "{:?} is {}, which browsers do not take as an input or output",
-            port.name,
-            graph.dtype(port.value)
-        )
-        .with_help("declare it with eight bits"));
-    }
+    check_types(graph, unbound)?;
     let sizes = definition::sizes(graph);
     let pattern = sizes.pattern().unwrap_or_default();
     let math = if pattern.is_empty() { "" } else { "const { floor, min, max } = Math;\n\n" };
@@ -56,4 +46,18 @@ export async function buildGraph(context, weights, dims = {{}}) {{
     );
     let runtime = runtime::needed_by(&generated).replace("\nclass WeightsFile", "\nexport class WeightsFile");
     Ok(format!("{BANNER}{runtime}\n{generated}"))
+}
+
+/// There is no loader to convert inputs and outputs, and Chromium cannot cast these types in the graph.
+fn check_types(graph: &LegalGraph, unbound: &IndexMap<String, String>) -> Result<()> {
+    for Port { name, value } in graph.inputs().iter().chain(graph.outputs()) {
+        let (dtype, is_weight) = (graph.dtype(*value), unbound.contains_key(name));
+        let help = match dtype {
+            DType::U64 => "declare it as int64, or use `webnnc compile`, whose loader converts it",
+            DType::I4 | DType::U4 if !is_weight => "declare it with eight bits",
+            _ => continue,
+        };
+        return Err(error!("{name:?} is {dtype}, which a browser's graph cannot convert").with_help(help));
+    }
+    Ok(())
 }

@@ -1,7 +1,7 @@
 //! The files here were written by NumPy, from `arange(6).reshape(2, 3)`.
 
 use webnnc_format::npy;
-use webnnc_ir::{DType, Tensor};
+use webnnc_ir::{DType, NamedTensors, Tensor};
 
 use crate::assert_fails;
 
@@ -39,6 +39,13 @@ fn an_archive_may_be_compressed_column_major_and_big_endian() {
     assert_eq!(arrays["big"], matrix(DType::I32));
     assert_eq!(arrays["scalar"], Tensor::scalar(DType::Bool, 1));
     assert_eq!(arrays["empty"], Tensor::new::<f64>([0, 2], Vec::new()));
+}
+
+#[test]
+fn an_archive_keeps_any_name() {
+    let (tensors, mut bytes) = (NamedTensors::from([("../a b.é".into(), matrix(DType::F16))]), Vec::new());
+    npy::write_archive(&mut bytes, &tensors).unwrap();
+    assert_eq!(npy::read_archive(&bytes.into()).unwrap(), tensors);
 }
 
 #[test]

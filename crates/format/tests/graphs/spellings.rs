@@ -90,6 +90,7 @@ fn people_write_webnn_calls() {
         ("concat([m, m], 0)", "concat(m, m, axis=0)"),
         ("slice(m, [0, 1], [2, 2])", "slice(m, starts=[0, 1], sizes=[2, 2])"),
         ("cast(m, \"int8\")", "cast(m, to=\"int8\")"),
+        ("clamp(m, maxValue=9223372036854775807)", "clamp(m, maxValue=9.223372036854776e+18)"),
         ("sub(b=r, a=m)", "sub(m, r)"),
         ("layerNormalization(x)", "layerNormalization(x, axes=[1, 2, 3])"),
     ]);

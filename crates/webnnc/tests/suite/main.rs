@@ -9,6 +9,8 @@ mod differential;
 mod errors;
 mod folding;
 mod functions;
+mod graph_commands;
+mod graph_modules;
 mod idl;
 mod legalization;
 mod module;

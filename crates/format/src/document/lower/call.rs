@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use itertools::Itertools;
 use webnnc_ir::op::{Arg, Field, Layout, Parameter, Place, signatures};
-use webnnc_ir::{Builder, Dim, Error, Op, Result, Type, Value, bail, ensure, error};
+use webnnc_ir::{Builder, DType, Dim, Error, Number, Op, Result, Type, Value, bail, ensure, error};
 
 use super::Scope;
 use super::spellings::{SPELLINGS, Spelling};
@@ -214,6 +214,14 @@ impl<'a> Call<'a> {
         ["axis", "axes", "permutation"]
             .into_iter()
             .try_for_each(|name| self.wrap_axes(name, input.rank()))?;
+        // In JavaScript a long integer is a BigInt, which only 64-bit integer operands take.
+        for arg in self.arguments.values_mut().filter(|_| !matches!(input.dtype, DType::I64 | DType::U64)) {
+            if let Arg::Number(number @ Number::Int(..)) = arg
+                && number.as_i128().unsigned_abs() >= 1 << f64::MANTISSA_DIGITS
+            {
+                *number = number.as_f64().into();
+            }
+        }
         for parameter in self.parameters.iter().filter(|parameter| parameter.place == Place::ImpliedOption) {
             if !self.arguments.contains_key(parameter.name) {
                 let implied = self.implied(parameter.name, input)?;

@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use itertools::Itertools;
-use webnnc_format::document::{Description, OWN_VERSION, Style, limits};
-use webnnc_ir::op::Leaf;
-use webnnc_ir::{Builder, DType, Dim, Graph, LegalGraph, MAX_SIZE, Op, Symbol, error};
+use webnnc_format::document::{Description, OWN_VERSION, Style};
+use webnnc_ir::{Graph, LegalGraph, error};
 use webnnc_onnx::Model;
-use webnnc_opt::Ports;
+use webnnc_opt::{Ports, legalize};
 
+use super::bounded::bounded;
 use super::weights::add_weights;
 use crate::cli::files::Files;
 use crate::cli::flags::{DimFlags, parse_dims, read_dims};
@@ -59,11 +59,8 @@ impl ConvertOnnx {
     pub fn run(self) -> Result<()> {
         let model = Model::open(&self.input).in_file(&self.input)?;
         let options = self.options(&model)?;
-        let legal =
-            pipeline::prepare(&self.input, &source::open(&self.input, &options)?, &options, Ports::Declared)?;
-        let style = Style { inline_weights: self.inline_weights, portable_names: true };
-        let described = with_declared_inputs(&legal).and_then(|graph| Description::new(&graph, style));
-        let Description { mut document, tensors, renamed } = described.in_file(&self.input)?;
+        let graph = source::open(&self.input, &options)?;
+        let (legal, Description { mut document, tensors, renamed }) = self.describe(&graph, &options)?;
         document.name = Some(model.graph().name.clone()).filter(|name| !name.is_empty());
 
         let mut files = Files::default();
@@ -86,6 +83,21 @@ impl ConvertOnnx {
         }
         output::status(format_args!("wrote {written}"));
         Ok(())
+    }
+
+    /// Optimising may multiply open dimensions together, and a file that others can read matters more.
+    fn describe(&self, graph: &Graph, options: &Options) -> Result<(LegalGraph, Description)> {
+        let style = Style { inline_weights: self.inline_weights, portable_names: true };
+        let describe =
+            |legal| Description::new(&bounded(&legal)?, style).map(|description| (legal, description));
+        let is_portable = |(_, description): &(_, Description)| description.document.version < OWN_VERSION;
+        let optimised = describe(pipeline::prepare(&self.input, graph, options, Ports::Declared)?)
+            .in_file(&self.input)?;
+        if is_portable(&optimised) {
+            return Ok(optimised);
+        }
+        let plain = legalize(graph, &options.target()?, Ports::Declared).and_then(describe);
+        Ok(plain.ok().filter(is_portable).unwrap_or(optimised))
     }
 
     /// The given path, or one in the current folder that is named after the model.
@@ -134,41 +146,6 @@ impl ConvertOnnx {
             missing.iter().map(|name| format!("{name:?}")).join(", ")
         );
         Err(error.with_help(format!("give {flags}, or --experimental-dynamic-inputs"))).in_file(&self.input)
-    }
-}
-
-/// Puts back the inputs that nothing reads, which callers still pass, and bounds each open dimension.
-fn with_declared_inputs(legal: &LegalGraph) -> webnnc_ir::Result<Graph> {
-    let g = Builder::succeeding(legal, legal.dialect()).keeping_nodes();
-    let (actual, mut inputs) = (legal.interface().inputs, std::collections::BTreeMap::new());
-    for (name, declared) in &legal.declared().inputs {
-        let unused =
-            if declared.dtype == DType::Bool { declared.with_dtype(DType::U8) } else { declared.clone() };
-        let ty = actual.get(name).unwrap_or(&unused);
-        if ty.dtype.is_webnn() && !ty.is_empty() {
-            inputs.insert(name.as_str(), g.input(name, ty.clone())?);
-        }
-    }
-    let dimensions = webnnc_ir::symbols(inputs.values().flat_map(|&input| g.shape(input)).copied());
-    for (name, _) in limits(legal, dimensions).into_iter().filter(|&(_, limit)| limit == MAX_SIZE) {
-        g.require(Dim::int(default_bound(name)).at_least(Dim::symbol(name)), String::new)?;
-    }
-    let outputs = legal.replay(&g, |_, op| match op {
-        Op::Leaf(Leaf::Input { name, .. }) => Ok(vec![inputs[&*name]]),
-        op => g.push_all(op),
-    })?;
-    Ok(g.finish(outputs))
-}
-
-/// webnn-graph's bounds. Its readers reserve memory by them, so they cannot be left at WebNN's limit.
-fn default_bound(name: Symbol) -> i64 {
-    let name = name.to_lowercase();
-    match name.as_str() {
-        "s" | "t" => 4096,
-        _ if ["past", "seq", "length"].iter().any(|part| name.contains(part)) => 4096,
-        "b" | "n" => 8,
-        _ if name.contains("batch") => 8,
-        _ => 65535,
     }
 }
 

@@ -1,5 +1,6 @@
 //! The commands for `.webnn` and GraphJson files. All but `fmt` keep webnn-graph's flags and streams.
 
+mod bounded;
 mod convert;
 mod emit_js;
 mod fmt;
