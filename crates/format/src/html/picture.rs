@@ -94,6 +94,16 @@ impl Picture {
         }
     }
 
+    /// Draws some of the graph's inputs as weights whose values are unknown.
+    pub fn show_as_weights(&mut self, graph: &Graph, is_weight: impl Fn(&str) -> bool) {
+        let types = graph.interface().inputs;
+        for step in self.steps.extract_if(.., |step| step.role == Role::Input && is_weight(&step.name)) {
+            let bytes = types[&step.name].byte_len().unwrap_or_default();
+            self.tensors[step.outputs[0]].weight =
+                Some(Weight { bytes, values: Vec::new(), more: true, range: None, recipe: None });
+        }
+    }
+
     /// Lists a blocker, and marks the steps that came from its node.
     pub fn block(&mut self, error: &Error) {
         let subject = error.origin().map_or("The model", Origin::operator).to_owned();

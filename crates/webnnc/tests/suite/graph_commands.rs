@@ -155,6 +155,19 @@ fn a_failed_weights_command_changes_nothing() {
 }
 
 #[test]
+fn emit_html_shows_weights_as_weights_without_their_file() {
+    let folder =
+        with_graph(&GRAPH.replace("@bytes([0, 0, 128, 63, 0, 0, 0, 64])", "").replace("scale", "</script>"));
+    let page = succeed(folder.path(), "emit-html g.webnn").stdout;
+    let data = page.split_once("id=\"picture\">").unwrap().1.split_once("</script>").unwrap().0;
+    let picture: Value = serde_json::from_str(data).unwrap();
+    let steps = picture["steps"].as_array().unwrap().iter().map(|step| step["op"].as_str().unwrap());
+    assert_eq!(steps.collect_vec(), ["input", "mul", "add", "output"]);
+    let weight = picture["tensors"].as_array().unwrap().iter().find(|tensor| tensor["name"] == "w").unwrap();
+    assert_eq!((&picture["title"], &weight["weight"]["bytes"]), (&json!("</script>"), &json!(8)));
+}
+
+#[test]
 fn fmt_checks_and_rewrites() {
     let folder = with_graph(&GRAPH.replace("mul(x, w);", "mul( x,w ) ;  # scale"));
     let folder = folder.path();

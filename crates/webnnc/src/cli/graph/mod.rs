@@ -2,6 +2,7 @@
 
 mod bounded;
 mod convert;
+mod emit_html;
 mod emit_js;
 mod fmt;
 mod notation;
@@ -20,6 +21,7 @@ pub(super) enum Command {
     Parse(notation::Parse),
     Serialize(notation::Serialize),
     EmitJs(emit_js::EmitJs),
+    EmitHtml(emit_html::EmitHtml),
     CreateManifest(weights::CreateManifest),
     PackWeights(weights::PackWeights),
     UnpackWeights(weights::UnpackWeights),
@@ -36,6 +38,7 @@ impl Command {
             Self::Parse(command) => command.run(),
             Self::Serialize(command) => command.run(),
             Self::EmitJs(command) => command.run(),
+            Self::EmitHtml(command) => command.run(),
             Self::CreateManifest(command) => command.run(),
             Self::PackWeights(command) => command.run(),
             Self::UnpackWeights(command) => command.run(),
