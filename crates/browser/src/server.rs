@@ -1,6 +1,7 @@
 //! The loopback server that hands jobs, files and tensors to the page, and takes its answers.
 
 use std::fs::File;
+use std::net::TcpStream;
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -60,6 +61,9 @@ impl Server {
             let Some(mut request) =
                 self.http.recv_timeout(Duration::from_millis(200)).context(|| "the server")?
             else {
+                // In a burst of connections tiny_http can queue one with no thread to read it, for as long
+                // as the others stay open. One more connection starts that thread.
+                drop(self.http.server_addr().to_ip().map(TcpStream::connect));
                 continue;
             };
             let path = request
