@@ -143,7 +143,7 @@ impl Document {
 /// Accepts the versions that we read. `None` stands for one that is not a number.
 pub(crate) fn check_version(version: Option<u32>) -> Result<u32> {
     version.filter(|version| (1..=OWN_VERSION).contains(version)).ok_or_else(|| {
-        error!("unknown version of the graph format")
+        error!("this is not the number of a known version")
             .with_help(format!("this webnnc reads 1 to {OWN_VERSION}"))
     })
 }

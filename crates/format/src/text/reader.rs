@@ -71,7 +71,9 @@ impl<'a> Reader<'a> {
                 )
             }
         };
-        blame(&self.span(), error)
+        let line = self.lexer.source()[..self.span().end].lines().next_back().unwrap_or_default();
+        let in_comment = line.split_whitespace().any(|word| word.starts_with("//"));
+        blame(&self.span(), if in_comment { error.with_help("a comment starts with `#`") } else { error })
     }
 
     /// A missing `;` belongs at the end of its own line, and not at the start of the next.

@@ -52,6 +52,7 @@ fn wrong_statements() {
         ("[y, z] = relu(pixels);", "1 result"),
         ("[y, z] = split(pixels, splits=2, axis=1);", "2 does not divide 3"),
         ("y = gather(pixels, i, batchDimensions=1);", "must be 0"),
+        ("y = relu(pixels); // the result", "a comment starts with `#`"),
         ("z = relu(pixels);", "unknown operand `y`"),
         ("y = relu(pixels)", "expected `;`\n --> g.webnn:5:17"),
         ("y = relu(pixels, label=\"open);", "this string is not closed"),
