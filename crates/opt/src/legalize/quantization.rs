@@ -86,6 +86,9 @@ pub(super) fn with_safe_operands(g: &Builder, op: &Op) -> Result<Option<Op>> {
 /// Chromium transposes integers without moving the axis of their scales, and its kernels take int8
 /// weights to be symmetric.
 fn is_misread(g: &Builder, reader: &Op, name: &str, source: &DequantizeLinear) -> Result<bool> {
+    if name == "input" && float_filter(g, reader).is_some() {
+        return Ok(true);
+    }
     let (Some(_), Some(zero_points)) = (g.as_constant(source.scale), g.as_constant(source.zero_point)) else {
         return Ok(false);
     };
@@ -101,6 +104,15 @@ fn is_misread(g: &Builder, reader: &Op, name: &str, source: &DequantizeLinear) -
     let is_symmetric = zero_points.tensor()?.elements::<i32>().iter().all(|&point| point == 0);
     let is_signed = g.dtype(source.input) == DType::I8;
     Ok(if is_per_axis { !is_symmetric || unmoved_axis != Some(axes[0]) } else { is_signed && !is_symmetric })
+}
+
+/// A convolution's filter, unless it is dequantized. Between quantized tensors, that can crash the page.
+fn float_filter(g: &Builder, op: &Op) -> Option<Value> {
+    let (Op::Conv2d(Conv2d { filter, .. }) | Op::ConvTranspose2d(ConvTranspose2d { filter, .. })) = *op
+    else {
+        return None;
+    };
+    (!matches!(g.op(filter), Op::DequantizeLinear(_))).then_some(filter)
 }
 
 /// A filter's axis of outputs, if it is where Chromium wants it: last when depthwise, and otherwise first.
