@@ -15,6 +15,7 @@ mod idl;
 mod legalization;
 mod module;
 mod nothing_lost;
+mod quantized;
 mod rewrites;
 mod spatial;
 mod state;
