@@ -17,7 +17,7 @@ pub(crate) fn convert(g: &Builder, wanted: Layout, op: &Op) -> Result<Option<Val
     if current == wanted {
         return Ok(None);
     }
-    let input = g.relayout(input, current.name(), wanted.name())?;
+    let input = relayout_input(g, input, current, wanted)?;
     let converted: Op = match op {
         Op::Conv2d(op) => {
             let is_depthwise = op.groups > 1 && g.shape(input)[wanted.channel_axis()] == op.groups as i64;
@@ -43,6 +43,19 @@ pub(crate) fn convert(g: &Builder, wanted: Layout, op: &Op) -> Result<Option<Val
         _ => return Ok(None),
     };
     g.relayout(g.push(converted)?, wanted.name(), current.name()).map(Some)
+}
+
+/// A transpose between a dequantize and its reader would hide an int8 kernel, so it goes before the quantize.
+fn relayout_input(g: &Builder, x: Value, from: Layout, to: Layout) -> Result<Value> {
+    if let Op::DequantizeLinear(outer) = g.op(x)
+        && let Op::QuantizeLinear(inner) = g.op(outer.input)
+        && [outer.scale, inner.scale].iter().all(|&scale| g.ty(scale).volume() == 1)
+    {
+        let input = g.relayout(inner.input, from.name(), to.name())?;
+        let input = g.push_final(QuantizeLinear { input, ..*inner })?;
+        return g.push_final(DequantizeLinear { input, ..*outer });
+    }
+    g.relayout(x, from.name(), to.name())
 }
 
 /// Turns `op(transpose(x))` into `transpose(op(x))`, where the other operands can follow at no cost.

@@ -3,7 +3,7 @@
 
 use rustc_hash::FxHashSet;
 use webnnc_ir::op::*;
-use webnnc_ir::{Builder, Constant, DType, Graph, NodeId, Result, Stage, Type, Value};
+use webnnc_ir::{Builder, Constant, DType, Dim, Graph, NodeId, Result, Stage, Type, Value};
 
 pub(crate) fn shape_for_kernels(g: &Builder, op: &Op, ty: &Type) -> Result<Option<Value>> {
     match op {
@@ -61,6 +61,10 @@ fn is_per_tensor(g: &Builder, scale: Value) -> bool {
     g.ty(scale).volume() == 1
 }
 
+fn real_sizes(shape: &[Dim]) -> impl Iterator<Item = &Dim> {
+    shape.iter().filter(|size| **size != 1)
+}
+
 /// Rearranges integers and not their real values. For a weight, that then happens at compile time.
 fn move_integers(g: &Builder, op: &Op) -> Result<Option<Value>> {
     let Op::DequantizeLinear(source) = g.op(op.operands()[0]) else { return Ok(None) };
@@ -70,6 +74,16 @@ fn move_integers(g: &Builder, op: &Op) -> Result<Option<Value>> {
         Op::Transpose(op) if is_weight => parameters.map(|parameter| g.transpose(parameter, &op.permutation)),
         Op::Reshape(op) if is_per_tensor(g, source.scale) => {
             parameters.map(|parameter| g.reshape(parameter, &vec![1.into(); op.new_shape.len()]))
+        }
+        Op::Reshape(op) if is_weight && real_sizes(g.shape(op.input)).eq(real_sizes(&op.new_shape)) => {
+            let own = g.shape(source.scale).iter().zip(g.shape(op.input));
+            let mut blocks = own.filter(|(_, size)| **size != 1).map(|(&blocks, _)| blocks);
+            let shape: Vec<Dim> = op
+                .new_shape
+                .iter()
+                .filter_map(|&size| if size == 1 { Some(size) } else { blocks.next() })
+                .collect();
+            parameters.map(|parameter| g.reshape(parameter, &shape))
         }
         _ => return Ok(None),
     };
@@ -123,7 +137,7 @@ fn round_in_floats(g: &Builder, op: &DequantizeLinear) -> Result<Option<Value>> 
 }
 
 /// An int8 convolution needs a bias, whose scale is the product of the other two.
-fn zero_bias(g: &Builder, x: Value, filter: Value, outputs: webnnc_ir::Dim) -> Result<Option<Value>> {
+fn zero_bias(g: &Builder, x: Value, filter: Value, outputs: Dim) -> Result<Option<Value>> {
     let (Op::DequantizeLinear(x), Op::DequantizeLinear(filter)) = (g.op(x), g.op(filter)) else {
         return Ok(None);
     };

@@ -67,10 +67,12 @@ pub(crate) fn uniform(g: &Builder, value: Value) -> Option<f64> {
 fn fold_small(g: &Builder, op: &Op, ty: &Type) -> Result<Option<Value>> {
     let operands = op.operands();
     // A quantized weight stays so, even when it is rearranged, since that selects the int8 kernels.
-    let is_quantized = |op: &Op| matches!(op, Op::DequantizeLinear(_));
-    let is_candidate = !matches!(op, Op::Leaf(_))
-        && !is_quantized(op)
-        && !(matches!(op, Op::Transpose(_)) && is_quantized(g.op(operands[0])))
+    let stays = match op {
+        Op::Leaf(_) | Op::DequantizeLinear(_) => true,
+        Op::Transpose(_) | Op::Reshape(_) => matches!(g.op(operands[0]), Op::DequantizeLinear(_)),
+        _ => false,
+    };
+    let is_candidate = !stays
         && ty.volume().as_usize().is_some_and(|count| count <= SMALL)
         && operands.iter().all(|&operand| g.stage(operand) == Stage::Compile);
     let is_cheap = |id| {

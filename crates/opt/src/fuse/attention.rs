@@ -8,13 +8,13 @@ use super::scales::is_ordinary;
 pub(crate) fn fuse(g: &Builder, op: &Op, ty: &Type) -> Result<Option<Value>> {
     match *op {
         Op::Matmul(Matmul { a, b }) => match scaled(g, g.op(b), g.ty(b))? {
-            Some((keys, scale)) => g.matmul(g.mul(a, scale)?, keys).map(Some),
+            Some((keys, scale)) => g.matmul(rescaled(g, a, scale)?, keys).map(Some),
             None => share_heads(g, a, b, ty),
         },
         // The queries are usually smaller than the scores, and their own weights can take the scale.
         _ => match scaled(g, op, ty)?.map(|(scores, scale)| (scores, g.op(scores), scale)) {
             Some((scores, &Op::Matmul(Matmul { a, b }), scale)) if !g.is_shared(scores) => {
-                g.matmul(g.mul(a, scale)?, b).map(Some)
+                g.matmul(rescaled(g, a, scale)?, b).map(Some)
             }
             _ => Ok(None),
         },
@@ -32,6 +32,14 @@ fn scaled(g: &Builder, op: &Op, ty: &Type) -> Result<Option<(Value, Value)>> {
         BinaryKind::Div => Some((a, g.reciprocal(g.reshape(b, &[])?)?)),
         _ => None,
     })
+}
+
+/// PyTorch gives the queries and the keys the scale's root each. The two become one factor.
+fn rescaled(g: &Builder, queries: Value, scale: Value) -> Result<Value> {
+    match scaled(g, g.op(queries), g.ty(queries))? {
+        Some((unscaled, own)) => g.mul(unscaled, g.mul(own, scale)?),
+        None => g.mul(queries, scale),
+    }
 }
 
 /// Exporters copy each key or value head once for every query head in its group. Stacking the group's

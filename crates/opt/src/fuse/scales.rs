@@ -114,14 +114,6 @@ fn absorb(g: &Builder, x: Value, change: Change) -> Result<Option<Value>> {
             let Some(inner) = absorb(g, op.input, change)? else { return Ok(None) };
             g.transpose(inner, &op.permutation)?
         }
-        &Op::Binary(Binary { kind: BinaryKind::Mul, a, b })
-            if matches!(change, Change::Scale(_))
-                && g.dtype(x) == DType::F32
-                && is_ordinary(g, b)
-                && is_ordinary(g, amount) =>
-        {
-            g.mul(a, g.mul(b, amount)?)?
-        }
         _ => return Ok(None),
     }))
 }
