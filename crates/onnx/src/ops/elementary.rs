@@ -5,7 +5,7 @@
 
 use std::f64::consts::{FRAC_PI_2, LN_2, PI};
 
-use webnnc_ir::{Builder, DType, Result, Value};
+use webnnc_ir::{Builder, DType, Result, Tensor, Value};
 
 use super::arithmetic::in_full_precision;
 use super::{Operator, op};
@@ -81,8 +81,15 @@ fn acos(g: &Builder, x: Value) -> Result<Value> {
     g.select(g.lesser_or_equal(size, 1)?, angle, f64::NAN)
 }
 
+/// Chromium's logarithm is wrong for the largest floats, so it is given a quarter of those.
+fn log(g: &Builder, x: Value) -> Result<Value> {
+    let is_large = g.greater(x, LARGE)?;
+    let logarithm = g.log(g.select(is_large, g.mul(x, 0.25)?, x)?)?;
+    g.select(is_large, g.add(logarithm, 2.0 * LN_2)?, logarithm)
+}
+
 pub(super) fn log1p(g: &Builder, x: Value) -> Result<Value> {
-    let ordinary = g.select(g.is_infinite(x)?, x, g.log(g.add(x, 1)?)?)?;
+    let ordinary = g.select(g.is_infinite(x)?, x, log(g, g.add(x, 1)?)?)?;
     let at_the_pole = g.select(g.equal(x, -1)?, g.scalar(g.dtype(x), f64::NEG_INFINITY)?, f64::NAN)?;
     let far = g.select(g.greater(x, -1)?, ordinary, at_the_pole)?;
     g.select(g.lesser(g.abs(x)?, 0.5)?, double_arc(g, g.div(x, g.add(x, 2)?)?, 1.0)?, far)
@@ -111,11 +118,16 @@ fn atanh(g: &Builder, x: Value) -> Result<Value> {
     signed_like(g, x, g.mul(log1p(g, g.div(g.mul(size, 2)?, g.sub(1, size)?)?)?, 0.5)?)
 }
 
-/// `factor · eˣ` as a product of square roots, so that it overflows just where the result does.
+/// `factor · eˣ`, or next to nothing for very negative `x`. Chromium's `exp` loses digits as `x` grows,
+/// so the whole part is looked up, as a square root that overflows no sooner than the result does.
 fn scaled_exp(g: &Builder, x: Value, factor: f64) -> Result<Value> {
-    let limit = if g.dtype(x) == DType::F64 { 700.0 } else { 80.0 };
-    let root = g.exp(g.clamp(g.mul(x, 0.5)?, -limit, limit)?)?;
-    g.mul(g.mul(root, factor)?, root)
+    let (lowest, highest) = (-40, if g.dtype(x) == DType::F64 { 711 } else { 90 });
+    let roots = Tensor::vector((lowest..=highest).map(|whole| (f64::from(whole) / 2.0).exp()).collect());
+    let x = g.clamp(x, lowest, highest)?;
+    let whole = g.round_even(x)?;
+    let place = g.cast(g.sub(whole, lowest)?, DType::I32)?;
+    let root = g.gather(g.constant(roots.cast(g.dtype(x)))?, place, 0)?;
+    g.mul(g.mul(g.mul(g.exp(g.sub(x, whole)?)?, factor)?, root)?, root)
 }
 
 pub(super) fn expm1(g: &Builder, x: Value) -> Result<Value> {

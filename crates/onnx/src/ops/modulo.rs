@@ -27,7 +27,7 @@ fn modulo(g: &Builder, n: &Node) -> Result<Value> {
         return g.cast(rest, dtype);
     }
     let is_downward = g.lesser(b, 0)?;
-    let floored = g.select(g.xor(g.lesser(rest, 0)?, is_downward)?, g.add(rest, b)?, rest)?;
+    let floored = g.add(rest, g.select(g.xor(g.lesser(rest, 0)?, is_downward)?, b, 0)?)?;
     let zero = g.select(is_downward, -0.0, g.scalar(g.dtype(rest), 0)?)?;
     g.cast(g.select(g.equal(rest, 0)?, zero, floored)?, dtype)
 }

@@ -22,20 +22,23 @@ fn vectorize(g: &Builder, n: &Node) -> Result<Value> {
     let x = n.input(0)?;
     ensure!(matches!(g.rank(x), 1 | 2), "the input is {}, but must have rank 1 or 2", g.ty(x));
     let counts = count_pool(g, n, g.cast(x, DType::I64)?)?;
-    let counts = place(g, counts, &n.required::<Vec<usize>>("ngram_indexes")?)?;
+    let (places, total) = (n.required::<Vec<usize>>("ngram_indexes")?, &g.shape(counts)[g.rank(x) - 1..]);
+    g.require_shape("`ngram_indexes`", &[places.len().into()], total)?;
 
-    let weights = n.attr_or::<Vec<f64>>("weights", Vec::new())?;
-    let frequencies = match n.required("mode")? {
-        "TF" => return Ok(counts),
-        "IDF" => g.min(counts, 1)?,
-        "TFIDF" => counts,
-        other => bail!("the attribute `mode` is {other:?}, but must be one of TF, IDF, TFIDF"),
+    let weights = Tensor::vector(n.attr_or::<Vec<f64>>("weights", Vec::new())?).cast(DType::F32);
+    let weighted = |counts| {
+        if weights.is_empty() {
+            return Ok(counts);
+        }
+        g.require_shape("`weights`", &weights.ty().shape, total)?;
+        g.mul(counts, g.constant(weights.clone())?)
     };
-    if weights.is_empty() {
-        return Ok(frequencies);
+    match n.required("mode")? {
+        "TF" => place(g, counts, &places, ReduceKind::Sum),
+        "IDF" => place(g, weighted(g.min(counts, 1)?)?, &places, ReduceKind::Max),
+        "TFIDF" => place(g, weighted(counts)?, &places, ReduceKind::Sum),
+        other => bail!("the attribute `mode` is {other:?}, but must be one of TF, IDF, TFIDF"),
     }
-    let weights = g.constant(Tensor::vector(weights).cast(DType::F32))?;
-    g.mul(frequencies, g.narrow(weights, 0, 0, g.shape(counts)[g.rank(x) - 1])?)
 }
 
 /// How often each n-gram of the pool occurs in each row.
@@ -77,12 +80,9 @@ fn count(g: &Builder, x: Value, grams: Value, length: usize, spacing: usize) -> 
     g.reduce(ReduceKind::Sum, g.cast(matches, DType::F32)?, &[last], false)
 }
 
-/// Adds each count to its place in the output. Several may share one, and the rest are zero.
-fn place(g: &Builder, counts: Value, places: &[usize]) -> Result<Value> {
+/// Moves each count to its place in the output. Several may share one, and the rest are zero.
+fn place(g: &Builder, counts: Value, places: &[usize], merge: ReduceKind) -> Result<Value> {
     let (last, total) = (g.rank(counts) - 1, places.len());
-    g.require(g.shape(counts)[last].equals(total), || {
-        "`ngram_indexes` needs one entry for each n-gram".into()
-    })?;
     let sources = places.iter().copied().zip(0_i32..).into_group_map();
     let (width, depth) =
         (places.iter().max().map_or(0, |last| last + 1), sources.values().map(Vec::len).max());
@@ -92,5 +92,5 @@ fn place(g: &Builder, counts: Value, places: &[usize]) -> Result<Value> {
         |(layer, place)| sources.get(&place).and_then(|all| all.get(layer)).map_or(total as i32, |&at| at);
     let table = Tensor::new([depth, width], (0..depth).cartesian_product(0..width).map(source).collect());
     let with_zero = g.pad_axis(counts, last, [Dim::ZERO, Dim::ONE], 0)?;
-    g.reduce(ReduceKind::Sum, g.gather(with_zero, g.constant(table)?, last)?, &[last], false)
+    g.reduce(merge, g.gather(with_zero, g.constant(table)?, last)?, &[last], false)
 }
