@@ -22,6 +22,7 @@ export const elementCount = (shape) => shape.reduce((count, size) => count * siz
 export const byteLength = ({ dataType, shape }) => elementCount(shape) * ARRAYS[dataType].BYTES_PER_ELEMENT;
 
 /**
+ * An int32 holds a wide unsigned integer as the signed one with the same bits.
  * @param {ArrayLike<number | bigint>} values
  * @param {DataType} dataType
  * @param {string} subject names the values, if one does not fit
@@ -29,13 +30,17 @@ export const byteLength = ({ dataType, shape }) => elementCount(shape) * ARRAYS[
  */
 export function convert(values, dataType, subject) {
   if (values instanceof ARRAYS[dataType]) return /** @type {NumberArray} */ (values);
+  if (values instanceof Uint32Array && dataType === 'int32') return new Int32Array(values);
+  if (values instanceof Int32Array && dataType === 'uint32') return new Uint32Array(values);
+  if (values instanceof Int32Array && dataType === 'uint64') return BigUint64Array.from(values, BigInt);
+  const exact = values instanceof BigUint64Array ? new BigInt64Array(values) : values;
   const result = new ARRAYS[dataType](values.length);
   const cast = dataType.endsWith('int64') ? BigInt : Number;
   const isExact = !dataType.startsWith('float');
   for (let index = 0; index < values.length; index++) {
-    result[index] = cast(values[index]);
+    result[index] = cast(exact[index]);
     // Loose equality compares a number with a BigInt by value.
-    if (isExact && result[index] != values[index]) {
+    if (isExact && result[index] != exact[index]) {
       throw new RangeError(`${subject} holds ${values[index]} at index ${index}, which does not fit in ${dataType}`);
     }
   }

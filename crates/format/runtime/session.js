@@ -37,14 +37,17 @@ export class Session {
     const inputs = ports[0].flatMap(({ tensor }, index) => (tensor ? [builder.input(`input${index}`, tensor)] : []));
     const results = definition.build(builder, inputs, weights, sizes).values();
     const outputs = bound('output', ports[1], () => /** @type {MLOperand} */ (results.next().value));
+    const checked = definition.overflowChecks;
+    if (checked.length) outputs.overflow = /** @type {MLOperand} */ (results.next().value);
     const create = (/** @type {Port} */ { tensor }) =>
       tensor && context.createTensor({ ...tensor, readable: true, writable: true });
-    const [graph, ...tensors] = await Promise.all([
+    const [graph, flags, ...tensors] = await Promise.all([
       // A model whose outputs are all empty has nothing to compute.
       Object.keys(outputs).length ? builder.build(outputs) : null,
+      checked.length ? context.createTensor({ dataType: 'uint8', shape: [checked.length], readable: true }) : null,
       ...ports.map((side) => Promise.all(side.map(create))),
     ]);
-    return new Session(context, graph, ports, tensors);
+    return new Session(context, graph, ports, tensors, { checked, flags });
   }
 
   /**
@@ -52,10 +55,12 @@ export class Session {
    * @param {MLGraph | null} graph
    * @param {Port[][]} ports the inputs, then the outputs
    * @param {(MLTensor | null)[][]} tensors likewise
+   * @param {{ checked: string[], flags: MLTensor | null }} overflow the nodes that may, and whether each did
    */
-  constructor(context, graph, [inputs, outputs], [inputTensors, outputTensors]) {
+  constructor(context, graph, [inputs, outputs], [inputTensors, outputTensors], overflow) {
     this.context = context;
     this.graph = graph;
+    this.overflow = overflow;
     this.inputPorts = inputs;
     this.outputPorts = outputs;
     this.inputs = describe(inputs);
@@ -77,6 +82,7 @@ export class Session {
         throw new TypeError(`The ${side} "${name}" needs an MLTensor of ${type(tensor)}, not ${type(given)}`);
       });
     const tensors = [pick('input', this.inputPorts, inputs), pick('output', this.outputPorts, outputs)];
+    if (this.overflow.flags) tensors[1].overflow = this.overflow.flags;
     if (this.graph) this.context.dispatch(this.graph, tensors[0], tensors[1]);
   }
 
@@ -93,15 +99,20 @@ export class Session {
     });
     this.dispatch(inputTensors, outputTensors);
     const read = (/** @type {MLTensor | null} */ tensor) => (tensor ? context.readTensor(tensor) : new ArrayBuffer(0));
-    const reading = Promise.all(outputs.map(({ name }) => read(outputTensors[name])));
+    const reading = Promise.all([this.overflow.flags, ...outputs.map(({ name }) => outputTensors[name])].map(read));
     this.lastRun = reading.catch(() => {});
-    return reading.then((bytes) => byName(outputs, (output, index) => result(output, bytes[index])));
+    return reading.then(([flags, ...bytes]) => {
+      const culprit = this.overflow.checked[new Uint8Array(flags).findIndex(Boolean)];
+      if (culprit) throw new RangeError(`${culprit} computed a 64-bit integer that does not fit in int32`);
+      return byName(outputs, (output, index) => result(output, bytes[index]));
+    });
   }
 
   /** Frees the graph and the tensors, once the runs already started have their results. */
   async destroy() {
     await this.lastRun;
     for (const tensor of [this.inputTensors, this.outputTensors].flatMap(Object.values)) tensor?.destroy();
+    this.overflow.flags?.destroy();
     this.graph?.destroy();
   }
 }

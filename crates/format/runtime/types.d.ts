@@ -63,6 +63,8 @@ interface Definition {
   guards(sizes: number[]): [holds: boolean, rule: string, dims: string[]][];
   inputs(sizes: number[]): Port[];
   outputs(sizes: number[]): Port[];
+  /** The nodes that may overflow. If there are any, `build` returns one more output, with a flag for each. */
+  overflowChecks: string[];
   build(builder: MLGraphBuilder, inputs: MLOperand[], weights: MLOperand[], sizes: number[]): MLOperand[];
 }
 

@@ -27,7 +27,7 @@ pub use graph::{Dialect, Graph, Guard, Node, NodeId, Note, Port, Stage, Value};
 pub use infer::window_count;
 pub use op::{Number, Op};
 pub use origin::Origin;
-pub use target::{Interface, LegalGraph, Limits, Target};
+pub use target::{Interface, LegalGraph, Limits, OVERFLOW_FLAGS, Target};
 pub use tensor::{Element, Tensor};
 
 /// Sizes for named dimensions.

@@ -49,6 +49,7 @@ const definition = {{
   guards: ({pattern}) => {guards},
   inputs: ({pattern}) => {inputs},
   outputs: ({pattern}) => {outputs},
+  overflowChecks: {checks},
 {state}  weights: {{
     shards: {shards},
     tensors: {tensors},
@@ -64,9 +65,14 @@ export const load = (options) => {class}.load(definition, options);
             rows(4, guards(graph).into_iter().map(|(condition, origin)| guard(condition, origin, &sizes))),
         inputs = ports(&graph.declared().inputs, graph.inputs()),
         outputs = ports(&graph.declared().outputs, graph.outputs()),
+        checks = rows(4, graph.overflow_checks().iter().map(|origin| string(&subject(origin)))),
         shards = rows(6, shards),
         tensors = rows(6, tensors),
     ))
+}
+
+fn subject(origin: &Origin) -> String {
+    if origin.is_unknown() { "The model".into() } else { format!("The {origin}") }
 }
 
 /// An array literal with an item a line.

@@ -6,7 +6,10 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::Target;
-use crate::{Dialect, Graph, Op, Port, Result, Type, ensure};
+use crate::{Dialect, Graph, Op, Origin, Port, Result, Type, ensure};
+
+/// The name of the extra, last output of a graph with [`LegalGraph::overflow_checks`].
+pub const OVERFLOW_FLAGS: &str = "\0overflow";
 
 /// The inputs and outputs as the model's author declared them.
 #[derive(Clone, Debug, PartialEq)]
@@ -30,11 +33,22 @@ impl Graph {
 pub struct LegalGraph {
     graph: Graph,
     declared: Interface,
+    overflow_checks: Vec<Origin>,
 }
 
 impl LegalGraph {
     pub fn declared(&self) -> &Interface {
         &self.declared
+    }
+
+    /// The nodes whose 64-bit integers may not fit in the type that they are computed in. The output
+    /// [`OVERFLOW_FLAGS`] has a byte for each, which is set if they did not.
+    pub fn overflow_checks(&self) -> &[Origin] {
+        &self.overflow_checks
+    }
+
+    pub fn with_overflow_checks(self, overflow_checks: Vec<Origin>) -> Self {
+        Self { overflow_checks, ..self }
     }
 }
 
@@ -72,6 +86,6 @@ impl Target {
             graph.outputs().iter().map(|port| port.value).all_unique(),
             "internal error: two outputs are one operand"
         );
-        Ok(LegalGraph { graph, declared })
+        Ok(LegalGraph { graph, declared, overflow_checks: Vec::new() })
     }
 }

@@ -8,7 +8,7 @@ use std::ops::RangeInclusive;
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
-pub use legal::{Interface, LegalGraph};
+pub use legal::{Interface, LegalGraph, OVERFLOW_FLAGS};
 
 use crate::op::{Layout, Leaf, Op, signatures};
 use crate::{Context, DType, Graph, Result, Type, ensure};

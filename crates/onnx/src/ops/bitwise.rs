@@ -4,7 +4,6 @@
 //! operator stays exact on a target that computes it in 32 bits.
 
 use itertools::iproduct;
-use webnnc_ir::op::ReduceKind;
 use webnnc_ir::{Builder, DType, Result, Tensor, Value, bail, ensure};
 
 use super::{Operator, op};
@@ -86,13 +85,14 @@ fn and(g: &Builder, a: Value, b: Value, bits: usize) -> Result<Value> {
 /// Looks up each pair of hexadecimal digits in a table.
 fn and_limbs(g: &Builder, a: Value, b: Value) -> Result<Value> {
     let places = g.constant(Tensor::vector(vec![1, 0x10, 0x100, 0x1000]))?;
+    let shape = g.broadcast(g.shape(a), g.shape(b))?;
     let digits = |x| {
-        let shifted = g.div(g.unsqueeze(g.cast(x, DType::I32)?, &[g.rank(x)])?, places)?;
+        let shifted = g.div(g.flatten(g.expand(g.cast(x, DType::I32)?, &shape)?, &[shape.len()])?, places)?;
         g.sub(shifted, g.mul(g.div(shifted, 16)?, 16)?)
     };
     let table = g.constant(Tensor::vector::<i32>(iproduct!(0..16, 0..16).map(|(a, b)| a & b).collect()))?;
     let shared = g.gather(table, g.add(g.mul(digits(a)?, 16)?, digits(b)?)?, 0)?;
-    g.reduce(ReduceKind::Sum, g.mul(shared, places)?, &[g.rank(shared) - 1], false)
+    g.reshape(g.sum_over(g.mul(shared, places)?, &[1])?, &shape)
 }
 
 fn shift(g: &Builder, n: &Node) -> Result<Value> {

@@ -5,7 +5,7 @@ use webnnc_ir::op::*;
 use webnnc_ir::{Builder, DType, Result, Stage, Tensor, Type, Value, dims, volume};
 
 /// The specification's limit on the operands of one `concat`.
-const MAX_OPERANDS: usize = 8192;
+pub(super) const MAX_OPERANDS: usize = 8192;
 
 /// Chromium rejects the mode `edge`, and only floats are sure to pad.
 pub(super) fn pad(g: &Builder, op: &Pad, is_native: bool) -> Result<Option<Value>> {

@@ -6,11 +6,14 @@ mod indexing;
 mod integer_matmul;
 mod integers;
 mod numerics;
+mod overflow;
 mod quantization;
 mod ranks;
 mod spatial;
 mod types;
+mod unsigned;
 
+use webnnc_ir::op::ArgMinMax;
 use webnnc_ir::{Builder, Graph, LegalGraph, Op, Result, Target, Type, Value, recurrent};
 
 /// Who adapts inputs and outputs whose declared type or rank the target lacks.
@@ -27,10 +30,10 @@ pub fn legalize(graph: &Graph, target: &Target, ports: Ports) -> Result<LegalGra
     let graph = empty::remove(graph)?;
     let graph = graph.rewrite(&|g, op, types| decompose(g, target, op, types))?;
     let graph = ranks::fit(&graph, target, ports)?;
-    let graph = types::convert(&graph, target, ports)?;
+    let (graph, checked) = types::convert(&graph, target, ports)?;
     let graph = finish::finish(&graph, target)?;
     match ports {
-        Ports::Converted => target.certify(graph, declared),
+        Ports::Converted => Ok(target.certify(graph, declared)?.with_overflow_checks(checked)),
         Ports::Declared => target.with_any_ports().certify(graph, declared),
     }
 }
@@ -55,6 +58,10 @@ fn decompose(g: &Builder, target: &Target, op: &Op, types: &[Type]) -> Result<Op
         Op::GatherElements(op) => Some(indexing::gather_elements(g, op)?),
         Op::ScatterElements(op) => Some(indexing::scatter_elements(g, op)?),
         Op::ScatterND(op) => indexing::deduplicate(g, op)?,
+        // Chromium 147 drops the axis whatever `keepDimensions` says.
+        Op::ArgMinMax(op) if op.keep_dimensions => {
+            Some(g.reshape(g.push(ArgMinMax { keep_dimensions: false, ..*op })?, &ty.shape)?)
+        }
         Op::Concat(op) => indexing::concat_in_groups(g, op)?,
         Op::QuantizeLinear(op) => quantization::quantize(g, op, is_native)?,
         Op::DequantizeLinear(op) => {

@@ -5,13 +5,14 @@
 
 use webnnc_ir::op::*;
 use webnnc_ir::{
-    Builder, Constant, DType, Dialect, Dim, Graph, Node, Result, Target, Tensor, Type, Value, error,
+    Builder, Constant, DType, Dialect, Dim, Graph, Node, Origin, Result, Target, Tensor, Type, Value, error,
 };
 
-use super::Ports;
+use super::overflow::{Checks, LIMIT, Magnitudes};
+use super::{Ports, unsigned};
 
 /// Constants this far out, such as INT64_MAX, mean "more than any" and not a number.
-const SENTINEL: i128 = 1 << 62;
+const SENTINEL: i128 = (1 << 63) - (1 << 32);
 
 fn carrier(target: &Target, dtype: DType) -> DType {
     let stores = |dtype: DType| {
@@ -29,7 +30,6 @@ fn carrier(target: &Target, dtype: DType) -> DType {
         DType::Bool | DType::U4 => DType::U8,
         DType::I4 => DType::I8,
         _ if dtype.is_float() => DType::F32,
-        DType::U32 | DType::U64 if stores(DType::I64) => DType::I64,
         _ => DType::I32,
     };
     if stores(dtype) { dtype } else { fallback }
@@ -58,9 +58,12 @@ pub(super) fn working_type(g: &Graph, target: &Target, op: &Op) -> Option<DType>
         .find(|&dtype| is_usable(dtype) && is_taken(dtype))
 }
 
-pub(super) fn convert(graph: &Graph, target: &Target, ports: Ports) -> Result<Graph> {
+/// Also returns the nodes that the new graph checks for overflow.
+pub(super) fn convert(graph: &Graph, target: &Target, ports: Ports) -> Result<(Graph, Vec<Origin>)> {
     let g = Builder::succeeding(graph, Dialect::WebNN);
-    let (converter, uses) = (Converter { g: &g, target, ports }, graph.use_counts());
+    let checks = (ports == Ports::Converted).then(Checks::default);
+    let converter = Converter { g: &g, old: graph, magnitudes: Magnitudes::of(graph), checks, target, ports };
+    let uses = graph.use_counts();
     let is_unused = |name: &str| {
         graph.inputs().iter().any(|input| input.name == name && !uses.contains_key(&input.value))
     };
@@ -71,13 +74,19 @@ pub(super) fn convert(graph: &Graph, target: &Target, ports: Ports) -> Result<Gr
         op => converter.operator(op, node),
     })?;
     for (output, old) in outputs.iter_mut().zip(graph.outputs()) {
+        converter.check_output(output.value, old.value)?;
         output.value = g.cast(output.value, converter.port_type(graph.dtype(old.value)))?;
     }
-    Ok(g.finish(outputs))
+    let checked = converter.checks.unwrap_or_default().finish(&g, &mut outputs)?;
+    Ok((g.finish(outputs), checked))
 }
 
 struct Converter<'a> {
     g: &'a Builder<'a>,
+    old: &'a Graph,
+    magnitudes: Magnitudes<'a>,
+    /// Missing where no loader would read them.
+    checks: Option<Checks>,
     target: &'a Target,
     ports: Ports,
 }
@@ -85,7 +94,9 @@ struct Converter<'a> {
 impl Converter<'_> {
     fn carrier(&self, dtype: DType) -> DType {
         let carrier = carrier(self.target, dtype);
-        self.report(dtype, carrier);
+        if dtype != DType::U32 {
+            self.report(dtype, carrier);
+        }
         carrier
     }
 
@@ -143,9 +154,17 @@ impl Converter<'_> {
     fn operator(&self, mut op: Op, old: &Node) -> Result<Vec<Value>> {
         let g = self.g;
         match &mut op {
-            Op::Cast(cast) => return Ok(vec![self.stored(cast.input, old.types[0].dtype, true)?]),
+            Op::Cast(cast) => {
+                return Ok(vec![self.cast(cast.input, self.input_type(old), cast.data_type)?]);
+            }
             Op::ArgMinMax(arg) => arg.output_data_type = DType::I32,
             _ => {}
+        }
+        if self.is_held_as_signed(self.input_type(old))
+            && let Some(result) = unsigned::operator(g, &op)?
+        {
+            self.check_unsigned_division(&op, self.input_type(old))?;
+            return Ok(vec![self.stored(result, old.types[0].dtype, false)?]);
         }
         let working = working_type(g, self.target, &op);
         let op = op.try_map_operands(|name, operand| {
@@ -158,11 +177,77 @@ impl Converter<'_> {
                 _ => dtype,
             };
             self.report(dtype, wanted);
-            g.cast(operand, wanted)
+            let cast = g.cast(operand, wanted)?;
+            if dtype.is_integer() && !wanted.holds(dtype) {
+                self.check(|checks| checks.compare(g, cast, g.cast(operand, DType::F32)?))?;
+            }
+            Ok(cast)
         })?;
         let may_overflow = !op.only_moves_data();
-        let results = g.push_all(op)?.into_iter().zip(&old.types);
+        let results = g.push_all(op.clone())?;
+        let is_narrowed = old.types[0].dtype.bits() == 64 && g.dtype(results[0]) == DType::I32;
+        if is_narrowed && self.magnitudes.may_overflow(&old.op, old.stage) {
+            let in_floats = || g.push(op.try_map_operands(|_, operand| g.cast(operand, DType::F32))?);
+            self.check(|checks| checks.compare(g, results[0], in_floats()?))?;
+        }
+        let results = results.into_iter().zip(&old.types);
         results.map(|(result, ty)| self.stored(result, ty.dtype, may_overflow)).collect()
+    }
+
+    fn input_type(&self, old: &Node) -> DType {
+        self.old.dtype(old.op.operands()[0])
+    }
+
+    fn is_held_as_signed(&self, dtype: DType) -> bool {
+        matches!(dtype, DType::U32 | DType::U64) && carrier(self.target, dtype) == DType::I32
+    }
+
+    fn cast(&self, x: Value, from: DType, to: DType) -> Result<Value> {
+        let (g, is_narrowed) = (self.g, to.is_integer() && to.bits() == 64 && self.carrier(to) == DType::I32);
+        let x = match (from, to) {
+            _ if self.is_held_as_signed(from) && to.is_float() => unsigned::to_float(g, x, from)?,
+            (_, DType::U32) if self.is_held_as_signed(to) && from.is_float() => unsigned::from_float(g, x)?,
+            (DType::U32, DType::I64 | DType::U64) if is_narrowed || self.is_held_as_signed(from) => {
+                self.check(|checks| checks.forbid(g, g.lesser(g.cast(x, DType::I32)?, 0)?))?;
+                x
+            }
+            // Past 64 bits the cast is undefined, and models do cast infinities that they then discard.
+            _ if is_narrowed && from.is_float() => {
+                let size = g.abs(g.cast(x, DType::F32)?)?;
+                let is_lost =
+                    g.and(g.greater_or_equal(size, LIMIT)?, g.lesser(size, 2.0 * LIMIT * LIMIT)?)?;
+                self.check(|checks| checks.forbid(g, is_lost))?;
+                x
+            }
+            _ => x,
+        };
+        self.stored(x, to, true)
+    }
+
+    fn check(&self, add: impl FnOnce(&Checks) -> Result<()>) -> Result<()> {
+        self.checks.as_ref().map_or(Ok(()), add)
+    }
+
+    /// A uint64 near the top of its range is held, but a fraction of it is not.
+    fn check_unsigned_division(&self, op: &Op, dtype: DType) -> Result<()> {
+        let (&Op::Binary(Binary { kind: BinaryKind::Div, a, b }), DType::U64) = (op, dtype) else {
+            return Ok(());
+        };
+        self.check(|checks| checks.forbid(self.g, self.g.and(self.g.lesser(a, 0)?, self.g.greater(b, 1)?)?))
+    }
+
+    /// A saturated sentinel compares as it should, but must not come out as a number.
+    fn check_output(&self, new: Value, old: Value) -> Result<()> {
+        let g = self.g;
+        if self.old.dtype(old).bits() < 64
+            || g.dtype(new) != DType::I32
+            || self.magnitudes.bound(old) <= LIMIT
+        {
+            return Ok(());
+        }
+        g.set_origin(self.old.node(old.node()).origin.clone());
+        let is_saturated = g.or(g.equal(new, i32::MIN)?, g.equal(new, i32::MAX)?)?;
+        self.check(|checks| checks.forbid(g, is_saturated)).map_err(|error| error.at(&g.origin()))
     }
 
     /// Puts a result in the carrier of `dtype`. A cast wraps to a carrier's width, but not to less.
@@ -181,8 +266,13 @@ impl Converter<'_> {
 
 fn narrowed(value: i128, from: DType, to: DType) -> Result<i64> {
     let Some((low, high)) = to.integer_range() else { return Ok(value as i64) };
-    if (low..=high).contains(&value) || value.abs() >= SENTINEL {
-        return Ok(value.clamp(low, high) as i64);
+    let same_bits = match from {
+        DType::U32 => (value as i32).into(),
+        DType::U64 => (value as i64).into(),
+        _ => value,
+    };
+    if (low..=high).contains(&same_bits) || (from == DType::I64 && value.abs() >= SENTINEL) {
+        return Ok(same_bits.clamp(low, high) as i64);
     }
     Err(error!("the {from} constant {value} does not fit in the {to} that the target computes in")
         .with_help(format!("compile for a device that has {from}, with --target LIMITS.json")))
