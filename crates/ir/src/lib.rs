@@ -20,7 +20,7 @@ mod tensor;
 pub use buffer::Buffer;
 pub use builder::{Builder, Operand, Rule, SMALL, shell_word};
 pub use constant::Constant;
-pub use dim::{Condition, Dim, MAX_SIZE, Relation, Symbol, symbols, volume};
+pub use dim::{Condition, Dim, Form, MAX_SIZE, Relation, Symbol, symbols, volume};
 pub use dtype::{DType, Type};
 pub use error::{Context, Error, Result};
 pub use graph::{Dialect, Graph, Guard, Node, NodeId, Note, Port, Stage, Value};

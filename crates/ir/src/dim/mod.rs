@@ -3,6 +3,7 @@
 mod bounds;
 mod condition;
 mod divide;
+mod form;
 mod poly;
 mod render;
 
@@ -13,6 +14,7 @@ use std::ops::{Add, Mul, Neg, Sub};
 use internment::Intern;
 
 pub use condition::{Condition, Relation};
+pub use form::Form;
 use poly::{Atom, Poly, Term};
 
 /// The largest size that WebNN allows, and so the upper bound of every symbol. The lower bound is 1.
