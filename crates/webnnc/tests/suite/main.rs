@@ -1,5 +1,6 @@
 //! Tests of the whole compiler, most of them in a real browser. `cargo xtask test` sets up what they need.
 
+mod attention;
 mod bad_input;
 mod command_line;
 mod conformance;

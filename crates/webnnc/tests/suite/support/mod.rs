@@ -27,6 +27,16 @@ pub fn tool(name: &str) -> PathBuf {
     path
 }
 
+/// Runs a script from `tests/tools`, with ONNX and onnxruntime at hand.
+#[track_caller]
+pub fn python(script: &str, arguments: impl IntoIterator<Item: AsRef<OsStr>>) {
+    let mut command =
+        Command::new(tool(if cfg!(windows) { "venv/Scripts/python.exe" } else { "venv/bin/python" }));
+    let script = workspace().join("crates/webnnc/tests/tools").join(script);
+    let output = command.arg("-B").arg(script).args(arguments).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+}
+
 pub fn browser_path() -> PathBuf {
     std::env::var_os("WEBNNC_BROWSER").map_or_else(|| tool("browser/launch"), PathBuf::from)
 }

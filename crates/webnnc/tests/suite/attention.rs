@@ -1,0 +1,31 @@
+//! Attention, and the fused operators of ONNX Runtime.
+
+use webnnc_ir::{Op, Target};
+
+use crate::support::cases::check_folder;
+use crate::support::{Onnx, int, python};
+
+#[test]
+fn agrees_with_onnxruntime() {
+    let folder = tempfile::tempdir().unwrap();
+    python("attention_cases.py", [folder.path()]);
+    let tally = check_folder(folder.path(), &Target::portable());
+    tally.assert_none_failed();
+    assert_eq!(tally.refused, []);
+}
+
+#[test]
+fn grouped_heads_share_their_keys_and_values() {
+    let model = Onnx::new(23)
+        .input("q", "float32[batch, 8, 1, 16]")
+        .input("k", "float32[batch, 2, keys, 16]")
+        .input("v", "float32[batch, 2, keys, 16]")
+        .node_with("Attention", &["q", "k", "v"], &["y"], [int("is_causal", 1)])
+        .output("y");
+    let graph = model.import().unwrap();
+    let heads = graph.nodes().filter_map(|(_, node)| match &node.op {
+        Op::Matmul(product) => graph.shape(product.b)[1].as_int(),
+        _ => None,
+    });
+    assert_eq!(heads.collect::<Vec<_>>(), [2, 2]);
+}
