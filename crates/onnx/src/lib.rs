@@ -4,6 +4,7 @@ mod attribute;
 mod binding;
 mod blockers;
 mod cut;
+mod export;
 mod function;
 mod import;
 mod model;
@@ -18,8 +19,9 @@ mod types;
 mod upgrade;
 
 pub use blockers::Blockers;
+pub use export::Export;
 pub use import::ImportOptions;
 pub use model::Model;
-pub use ops::{Mapping, NEWEST_OPSET, Operator, operators};
+pub use ops::{Mapping, NEWEST_OPSET, Operator, counterparts, operators};
 pub use tensor::{read_tensor, tensor_proto};
 pub use types::{dtype_code, value_info};

@@ -12,6 +12,7 @@
 #![warn(missing_docs)]
 
 mod error;
+mod names;
 mod options;
 mod pipeline;
 mod source;
@@ -21,6 +22,7 @@ mod verify;
 pub mod cli;
 
 pub use error::Error;
+pub use names::{OnnxOperator, Support, WebnnOperator, onnx_operator, webnn_operator};
 pub use options::Options;
 pub use pipeline::{Report, compile};
 pub use webnnc_opt::Compression;

@@ -62,6 +62,7 @@ mod window;
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use webnnc_ir::{Builder, Result, Value, ensure, error};
 
@@ -243,6 +244,18 @@ pub(crate) fn canonical_domain(domain: &str) -> &str {
 /// Every operator that we know, family by family.
 pub fn operators() -> impl Iterator<Item = &'static Operator> {
     FAMILIES.iter().copied().flatten()
+}
+
+/// The operators that map directly to a WebNN operator, the usual one first.
+pub fn counterparts(webnn: &str) -> Vec<&'static Operator> {
+    let ranked = operators().filter_map(|operator| {
+        let Mapping::Direct(names) = operator.mapping else { return None };
+        let place = names.iter().position(|&name| name == webnn)?;
+        let distance = strsim::levenshtein(&operator.name.to_lowercase(), &webnn.to_lowercase());
+        let is_deprecated = *operator.opsets.end() < NEWEST_OPSET;
+        Some(((operator.domain, is_deprecated, place, distance), operator))
+    });
+    ranked.sorted_by_key(|&(rank, _)| rank).map(|(_, operator)| operator).collect()
 }
 
 pub(crate) fn find(domain: &str, name: &str) -> Result<&'static Operator> {

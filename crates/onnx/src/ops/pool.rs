@@ -11,11 +11,11 @@ use crate::node::Node;
 pub(super) const OPERATORS: &[Operator] = &[
     op("AveragePool", 1, 1..=1).direct(&["averagePool2d"]).lower(|g, n| average_pool(g, n, n.input(0)?, 19)),
     op("GlobalAveragePool", 1, 1..=1)
-        .direct(&["reduceMean"])
+        .direct(&["reduceMean", "globalAveragePool"])
         .lower(|g, n| global(g, n.input(0)?, ReduceKind::Mean)),
     op("GlobalLpPool", 1, 1..=1).direct(&["reduceL2"]).lower(global_lp_pool),
     op("GlobalMaxPool", 1, 1..=1)
-        .direct(&["reduceMax"])
+        .direct(&["reduceMax", "globalMaxPool"])
         .lower(|g, n| global(g, n.input(0)?, ReduceKind::Max)),
     op("LpPool", 1, 1..=1).direct(&["l2Pool2d"]).lower(lp_pool),
     op("MaxPool", 1, 1..=1).direct(&["maxPool2d"]).lower_many(2, max_pool),

@@ -8,12 +8,12 @@ use crate::node::{self, Node};
 
 pub(super) const OPERATORS: &[Operator] = &[
     op("Expand", 8, 2..=2).direct(&["expand"]).lower(expand),
-    op("Flatten", 1, 1..=1).direct(&["reshape"]).lower(flatten),
+    op("Flatten", 1, 1..=1).direct(&["reshape", "flatten"]).lower(flatten),
     op("Reshape", 1, 1..=2).direct(&["reshape"]).lower(reshape),
     op("Shape", 1, 1..=1).folded().lower(shape),
     op("Size", 1, 1..=1).folded().lower(|g, n| g.scalar(DType::I64, g.ty(n.input(0)?).volume())),
-    op("Squeeze", 1, 1..=2).direct(&["reshape"]).lower(squeeze),
-    op("Unsqueeze", 1, 1..=2).direct(&["reshape"]).lower(unsqueeze),
+    op("Squeeze", 1, 1..=2).direct(&["reshape", "squeeze"]).lower(squeeze),
+    op("Unsqueeze", 1, 1..=2).direct(&["reshape", "unsqueeze"]).lower(unsqueeze),
 ];
 
 fn shape(g: &Builder, n: &Node) -> Result<Value> {

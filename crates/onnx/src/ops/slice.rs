@@ -8,7 +8,7 @@ use crate::node::{self, Node};
 
 pub(super) const OPERATORS: &[Operator] = &[
     op("Concat", 1, 1..=MANY).direct(&["concat"]).lower(concat),
-    op("Slice", 1, 1..=5).direct(&["slice"]).lower(slice),
+    op("Slice", 1, 1..=5).direct(&["slice", "reverse"]).lower(slice),
     op("Split", 1, 1..=2).direct(&["split"]).lower_many(MANY, split),
 ];
 

@@ -1,9 +1,11 @@
 //! The command line. Not part of the library's interface.
 
 mod compile;
+mod export;
 mod files;
 mod flags;
 mod graph;
+mod ops;
 mod output;
 mod run;
 mod verify;
@@ -31,6 +33,8 @@ enum Command {
     Compile(compile::Compile),
     Verify(verify::Verify),
     Run(run::Run),
+    ExportOnnx(export::ExportOnnx),
+    Ops(ops::Ops),
     #[command(flatten)]
     Graph(graph::Command),
 }
@@ -41,6 +45,8 @@ impl Command {
             Self::Compile(command) => command.run(),
             Self::Verify(command) => command.run(),
             Self::Run(command) => command.run(),
+            Self::ExportOnnx(command) => command.run(),
+            Self::Ops(command) => command.run(),
             Self::Graph(command) => command.run(),
         }
     }
