@@ -70,7 +70,8 @@ def case(
     writes = [each.strip("_") for each in outputs]
     tested = model([helper.make_node(operator, reads, writes, domain="" if opset else MICROSOFT, **attributes)])
     trusted = model(list(onnx.parser.parse_graph(f"g () => () {{ {same_as} }}").node)) if same_as else tested
-    runner = ReferenceEvaluator(trusted) if opset > 23 else onnxruntime.InferenceSession(trusted.SerializeToString())
+    engine: Any = ReferenceEvaluator if opset > 23 else onnxruntime.InferenceSession
+    runner = engine(trusted.SerializeToString())
     save(Path(sys.argv[1]) / name, tested, fed, dict(zip(wanted, runner.run(None, fed), strict=True)))
 
 
@@ -119,8 +120,8 @@ def group_query() -> None:
         cache = [floats(batch, 2, past, 16), floats(batch, 2, past, 16)]
         sizes = [ints(lengths) - 1, options.pop("total", ints(past + keys))]
         inputs = [*parts, *cache, *sizes, weight(30, 8), weight(30, 8), *rest]
-        options = {"outputs": "ykv", "num_heads": 4, "kv_num_heads": 2, "do_rotary": 1} | options
-        case(f"group_query_{name}", "GroupQueryAttention", inputs, **options)
+        options.setdefault("outputs", "ykv")
+        case(f"group_query_{name}", "GroupQueryAttention", inputs, num_heads=4, kv_num_heads=2, do_rotary=1, **options)
 
     attend("prompt", 5, 0, [5, 5])
     attend("ragged_step", 1, 6, [7, 3], open_sizes=(6,))
