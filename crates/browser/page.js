@@ -12,6 +12,14 @@ function arrayOf(dataType) {
 }
 
 /**
+ * Chromium reads `deviceType`, and the specification `accelerated`.
+ * @param {string} device
+ */
+function contextOn(device) {
+  return navigator.ml?.createContext({ deviceType: device, accelerated: device !== 'cpu' });
+}
+
+/**
  * @param {string} base
  * @param {Order} order
  */
@@ -22,8 +30,7 @@ async function runModule(base, { dims, inputs, device, repeats }) {
 
   const started = performance.now();
   const { load } = await import(`${base}model.js`);
-  // Chromium reads `deviceType`, and the specification `accelerated`.
-  const context = await navigator.ml?.createContext({ deviceType: device, accelerated: device !== 'cpu' });
+  const context = await contextOn(device);
   try {
     const model = await load({ context, dims: Object.fromEntries(dims) });
     const results = await model.run(feeds);
@@ -45,17 +52,24 @@ async function runModule(base, { dims, inputs, device, repeats }) {
   }
 }
 
+/**
+ * @param {string} base
+ * @param {Order | { script: string, argument: unknown } | { limitsOf: string }} order
+ */
+async function work(base, order) {
+  if ('script' in order) return new AsyncFunction('base', 'argument', order.script)(base, order.argument);
+  if ('limitsOf' in order) return (await contextOn(order.limitsOf))?.opSupportLimits();
+  return runModule(base, order);
+}
+
 for (;;) {
   const { id, order } = await (await fetch('job')).json();
-  const base = new URL(`files/${id}/`, location.href).href;
+  const base = new URL(`files/${id}/`, import.meta.url).href;
   let answer;
   try {
-    const work = 'script' in order ? new AsyncFunction('base', 'argument', order.script)(base, order.argument) : runModule(base, order);
-    answer = JSON.stringify({ result: await work });
+    answer = JSON.stringify({ result: await work(base, order) });
   } catch (error) {
     answer = JSON.stringify({ error: String(error) });
   }
   await fetch('answer', { method: 'POST', body: answer });
 }
-
-export {};

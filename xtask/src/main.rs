@@ -27,6 +27,7 @@ enum Task {
     BenchCompile(bench::compile::BenchCompile),
     BenchGenerate(bench::generate::BenchGenerate),
     Differential(differential::Differential),
+    BenchViewer(bench::viewer::BenchViewer),
 }
 
 fn workspace() -> &'static Path {
@@ -49,5 +50,6 @@ fn main() -> Result<()> {
         Task::Bench(bench) => bench.run(&sh),
         Task::BenchCompile(bench) => bench.run(&sh),
         Task::BenchGenerate(bench) => bench.run(&sh),
+        Task::BenchViewer(bench) => bench.run(&sh),
     }
 }

@@ -73,6 +73,11 @@ impl Browser {
             .map(|(answer, _)| answer)
     }
 
+    /// The `opSupportLimits()` of a context on a `cpu`, `gpu` or `npu`.
+    pub fn limits(&mut self, device: &str) -> Result<Json> {
+        Ok(self.work(Job::new(Path::new(""), json!({ "limitsOf": device }), Vec::new()))?.0)
+    }
+
     /// Loads a compiled module and runs it.
     pub fn run(&mut self, request: Request) -> Result<Run> {
         #[derive(Deserialize)]

@@ -20,6 +20,7 @@ interface MLContext {
   writeTensor(tensor: MLTensor, data: ArrayBufferView): void;
   readTensor(tensor: MLTensor): Promise<ArrayBuffer>;
   dispatch(graph: MLGraph, inputs: Record<string, MLTensor>, outputs: Record<string, MLTensor>): void;
+  opSupportLimits(): object;
   destroy(): void;
 }
 interface Navigator {

@@ -2,7 +2,7 @@
 
 /** @import { Point, Rect } from './types.js' */
 
-const [LEAST_SCALE, READABLE_SCALE, MOST_SCALE] = [0.02, 0.7, 3];
+const [LEAST_SCALE, READABLE_SCALE, MOST_SCALE] = [0.02, 0.8, 3];
 const MARGIN = 24;
 
 export class Camera {
@@ -40,7 +40,8 @@ export class Camera {
     const wheel = (/** @type {WheelEvent} */ event) => {
       event.preventDefault();
       // A pinch on a trackpad arrives as a wheel with Ctrl.
-      if (event.ctrlKey || event.metaKey) this.zoom(1.01 ** -Math.max(-25, Math.min(25, event.deltaY)), this.#inFrame(event));
+      if (event.ctrlKey || event.metaKey)
+        this.zoom(1.01 ** -Math.max(-25, Math.min(25, event.deltaY)), this.#inFrame(event));
       else this.pan(-event.deltaX, -event.deltaY);
     };
     frame.addEventListener('wheel', wheel, { passive: false });

@@ -4,7 +4,7 @@
 
 import { svg } from './dom.js';
 import { FIRST_LINE, HEADER, LINE, layOut } from './layout.js';
-import { kindOf, typeText } from './words.js';
+import { isPort, kindOf, typeText } from './words.js';
 
 /**
  * A smooth line that leaves and arrives vertically.
@@ -32,10 +32,11 @@ function pathOf({ from, to, points }) {
  */
 function drawItem({ width, height, lines, inside }, item) {
   const { step } = item;
-  const isPort = step?.role === 'input' || step?.role === 'output';
-  const [x, y, rx] = step ? [isPort ? 13 : 14, 18.5, isPort ? 14 : 6] : [30, 21, 10];
+  const [x, y, rx] = step ? [13, 18.5, isPort(step) ? 14 : 6] : [30, 21, 10];
   const details = lines.slice(1).map((line, index) => {
-    const place = inside ? { x: width - 12, y, 'text-anchor': 'end' } : { x, y: y + LINE * (index + 1) };
+    const place = inside
+      ? { x: width - 12, y, 'text-anchor': 'end' }
+      : { x, y: y + LINE * (index + 1), 'text-anchor': 'start' };
     return svg('text', { class: 'detail', ...place }, line);
   });
   const kind = step ? kindOf(step) : inside ? 'open' : 'group';
@@ -51,7 +52,7 @@ function drawItem({ width, height, lines, inside }, item) {
   if (!step) {
     const sign = svg('path', { class: 'sign', d: inside ? 'M12,14l5,5l5,-5' : 'M15,11l5,5l-5,5' });
     element.append(svg('g', { class: 'toggle' }, svg('rect', { width: 28, height: HEADER }), sign));
-  } else if (!isPort) {
+  } else if (!isPort(step)) {
     element.append(svg('rect', { class: 'stripe', x: 4, y: 6, width: 4, height: height - FIRST_LINE + 16, rx: 2 }));
   }
   return element;
@@ -63,7 +64,9 @@ function drawItem({ width, height, lines, inside }, item) {
  */
 function drawStub({ width, height, lines, tensors, isIncoming }, { picture, producers, consumers }) {
   const otherEnd = isIncoming ? producers.get(tensors[0]) : consumers.get(tensors[0])?.at(-1);
-  const listed = tensors.slice(0, 12).map((index) => `${picture.tensors[index].name}: ${typeText(picture.tensors[index])}`);
+  const listed = tensors
+    .slice(0, 12)
+    .map((index) => `${picture.tensors[index].name}: ${typeText(picture.tensors[index])}`);
   return svg(
     'g',
     { class: 'stub', 'data-goto': otherEnd?.id ?? '' },
@@ -90,7 +93,12 @@ export function draw(tree) {
     scene.root.append(layer);
     for (const edge of edges) {
       const label = svg('text', { x: edge.x, y: edge.y + 3.5 }, edge.label);
-      const element = svg('g', { class: `edge${edge.tensors.length > 1 ? ' bundle' : ''}` }, svg('path', { d: pathOf(edge) }), label);
+      const element = svg(
+        'g',
+        { class: `edge${edge.tensors.length > 1 ? ' bundle' : ''}` },
+        svg('path', { d: pathOf(edge) }),
+        label,
+      );
       scene.edges.set(edge, layer.appendChild(element));
     }
     for (const box of boxes) {

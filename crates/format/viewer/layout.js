@@ -34,7 +34,12 @@ function boxOf(item, tree) {
   const box = { item, lines, tensors: [], x: 0, y: 0 };
   if (item.isOpen) {
     const inside = layOut(item, tree);
-    return { ...box, inside, width: Math.max(inside.width, widths[0] + widths[1] + 60), height: inside.height + HEADER };
+    return {
+      ...box,
+      inside,
+      width: Math.max(inside.width, widths[0] + widths[1] + 60),
+      height: inside.height + HEADER,
+    };
   }
   const [margin, least] = item.step ? [26, 64] : [48, 170];
   const height = FIRST_LINE + LINE * (lines.length - 1) + (item.step ? 0 : 6);
@@ -73,7 +78,8 @@ function connect(group, boxes, { producers, consumers }) {
     const around = new Set(consumers.get(tensor)?.map(boxAround));
     const readers = [...around].filter((box) => box !== undefined).filter((box) => box !== source);
     const isCrowded = readers.length > MOST_READERS;
-    if (source && (isCrowded || around.has(undefined))) link(source, stub(`from ${source.item?.id}`, tensor, false), tensor);
+    if (source && (isCrowded || around.has(undefined)))
+      link(source, stub(`from ${source.item?.id}`, tensor, false), tensor);
     for (const reader of readers) {
       const key = readers.length > 1 && !isCrowded ? `tensor ${tensor}` : `to ${reader.item?.id}`;
       link(source && !isCrowded ? source : stub(key, tensor, true), reader, tensor);
@@ -102,16 +108,27 @@ function arrange(group, tree) {
     [...targets].map(([to, carried]) => {
       const several = from.item && to.item ? counted(carried.length, 'tensor') : '';
       const label = carried.length > 1 ? several : shapeText(tensors[carried[0]]);
-      return { from, to, tensors: carried, label, points: [], x: 0, y: 0, width: widthOf(label, '10px') + 4, height: 12 };
+      return {
+        from,
+        to,
+        tensors: carried,
+        label,
+        points: [],
+        x: 0,
+        y: 0,
+        width: widthOf(label, '10px') + 4,
+        height: 12,
+      };
     }),
   );
 
   const boxes = [...children.values(), ...stubs];
   const ids = new Map(boxes.map((box, index) => [box, `n${index}`]));
   const graph = new library.graphlib.Graph();
-  graph.setGraph({ nodesep: 22, edgesep: 14, ranksep: 26, marginx: 18, marginy: 14 });
+  graph.setGraph({ nodesep: 22, edgesep: 14, ranksep: 30, marginx: 18, marginy: 14 });
   ids.forEach((id, box) => graph.setNode(id, box));
-  for (const edge of edges) graph.setEdge(`${ids.get(edge.from)}`, `${ids.get(edge.to)}`, Object.assign(edge, { labelpos: 'c' }));
+  for (const edge of edges)
+    graph.setEdge(`${ids.get(edge.from)}`, `${ids.get(edge.to)}`, Object.assign(edge, { labelpos: 'c' }));
   library.layout(graph);
   // The library places middles, and we draw from corners.
   for (const box of boxes) Object.assign(box, { x: box.x - box.width / 2, y: box.y - box.height / 2 });

@@ -19,9 +19,12 @@ let selected = tree.root;
 
 /** Shades each closed box by its cost, against the dearest in view. */
 function shade() {
-  const cost = (/** @type {Item} */ item) => (item.isOpen ? 0 : ({ flops: item.flops, bytes: item.bytes }[heat.value] ?? 0));
+  const cost = (/** @type {Item} */ item) =>
+    item.isOpen ? 0 : ({ flops: item.flops, bytes: item.bytes }[heat.value] ?? 0);
   const most = [...scene.items.keys()].reduce((highest, item) => Math.max(highest, cost(item)), 1);
-  scene.items.forEach(({ element }, item) => element.style.setProperty('--heat', Math.sqrt(cost(item) / most).toFixed(2)));
+  scene.items.forEach(({ element }, item) =>
+    element.style.setProperty('--heat', Math.sqrt(cost(item) / most).toFixed(2)),
+  );
 }
 
 function redraw() {
@@ -34,7 +37,9 @@ function redraw() {
 function select(item) {
   selected = item;
   scene.items.forEach(({ element }, other) => element.classList.toggle('selected', other === item));
-  scene.edges.forEach((element, { from, to }) => element.classList.toggle('selected', from.item === item || to.item === item));
+  scene.edges.forEach((element, { from, to }) =>
+    element.classList.toggle('selected', from.item === item || to.item === item),
+  );
   panel.replaceChildren(...describe(item, tree));
   panel.scrollTop = 0;
 }
@@ -59,7 +64,10 @@ function toggle(group) {
   redraw();
   const after = scene.items.get(group);
   if (before && after) {
-    camera.pan((before.x - after.x + (before.width - after.width) / 2) * camera.scale, (before.y - after.y) * camera.scale);
+    camera.pan(
+      (before.x - after.x + (before.width - after.width) / 2) * camera.scale,
+      (before.y - after.y) * camera.scale,
+    );
   }
   select(group);
 }
@@ -80,7 +88,9 @@ function move(right, down) {
   const { boxes, edges } = layOut(selected.parent ?? tree.root, tree);
   const here = boxes.find((box) => box.item === selected);
   if (!here) return goTo(tree.root.children[0]);
-  const linked = edges.filter((edge) => (down > 0 ? edge.from : edge.to) === here).map((edge) => (down > 0 ? edge.to : edge.from));
+  const linked = edges
+    .filter((edge) => (down > 0 ? edge.from : edge.to) === here)
+    .map((edge) => (down > 0 ? edge.to : edge.from));
   const candidates = boxes.flatMap((box) => {
     const [dx, dy] = [box.x - here.x + (box.width - here.width) / 2, box.y - here.y + (box.height - here.height) / 2];
     const [ahead, aside] = [dx * right + dy * down, Math.abs(dx * down + dy * right)];
@@ -136,7 +146,9 @@ function dataAt({ target }, name) {
 addEventListener('keydown', (event) => {
   const { key, target } = event;
   const command = COMMANDS[key];
-  const isTaken = target instanceof Element && target.matches(key === 'Enter' || key === ' ' ? 'input, select, button' : 'input, select');
+  const isTaken =
+    target instanceof Element &&
+    target.matches(key === 'Enter' || key === ' ' ? 'input, select, button' : 'input, select');
   if (!command || isTaken || event.ctrlKey || event.metaKey || event.altKey) return;
   event.preventDefault();
   command();

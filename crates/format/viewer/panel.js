@@ -4,7 +4,7 @@
 
 import { html } from './dom.js';
 import { pathTo, stepsIn } from './tree.js';
-import { counted, scaled, typeText } from './words.js';
+import { counted, isPort, scaled, typeText } from './words.js';
 
 /** How many links one list shows. */
 const MOST_LINKS = 8;
@@ -17,9 +17,17 @@ function section(title, rows) {
   return rows.length ? [html('section', {}, html('h3', {}, title), ...rows)] : [];
 }
 
+/**
+ * Lets a long name wrap after its slashes.
+ * @param {string} name
+ */
+function breakable(name) {
+  return name.split(/(?<=.\/)/).flatMap((part) => [part, html('wbr', {})]);
+}
+
 /** @param {[string, string]} pair */
 function row([name, value]) {
-  return html('div', { class: 'row' }, html('span', {}, name), html('span', {}, value));
+  return html('div', { class: 'row' }, html('span', {}, name), html('span', {}, ...breakable(value)));
 }
 
 /**
@@ -36,7 +44,12 @@ function linkTo({ id }, text) {
  */
 function links(items, text) {
   const shown = items.slice(0, MOST_LINKS).flatMap((item) => (item.step ? [linkTo(item, text(item.step))] : []));
-  return html('div', { class: 'links' }, ...shown, items.length > MOST_LINKS ? `and ${items.length - MOST_LINKS} more` : '');
+  return html(
+    'div',
+    { class: 'links' },
+    ...shown,
+    items.length > MOST_LINKS ? `and ${items.length - MOST_LINKS} more` : '',
+  );
 }
 
 /**
@@ -49,7 +62,12 @@ function links(items, text) {
 function tensorCard(label, index, otherEnds, arrow, { picture }) {
   const tensor = picture.tensors[index];
   const { name, weight } = tensor;
-  const card = html('div', { class: 'card' }, row([label, typeText(tensor)]), html('div', { class: 'muted' }, name));
+  const card = html(
+    'div',
+    { class: 'card' },
+    row([label, typeText(tensor)]),
+    html('div', { class: 'muted' }, ...breakable(name)),
+  );
   if (!weight) {
     card.append(links(otherEnds, (step) => `${arrow} ${step.op}`));
     return card;
@@ -66,7 +84,14 @@ function tensorCard(label, index, otherEnds, arrow, { picture }) {
  */
 function problemCard({ subject, message, help }, ...more) {
   const advice = help ? [html('div', { class: 'muted' }, `Help: ${help}`)] : [];
-  return html('div', { class: 'card problem' }, html('strong', {}, subject), html('div', {}, message), ...advice, ...more);
+  return html(
+    'div',
+    { class: 'card problem' },
+    html('strong', {}, subject),
+    html('div', {}, message),
+    ...advice,
+    ...more,
+  );
 }
 
 /**
@@ -111,11 +136,26 @@ function aboutStep(item, step, tree) {
  */
 function aboutGroup(group, { picture, root, items }) {
   const steps = stepsIn(group);
-  const blocked = Map.groupBy(items.filter((item) => item.step && item.problems && pathTo(item).includes(group)), (item) => item.step?.problem);
-  const problems = picture.problems.flatMap((problem, index) =>
-    group === root || blocked.has(index) ? [problemCard(problem, links(blocked.get(index) ?? [], (step) => step.name))] : [],
+  const blocked = Map.groupBy(
+    items.filter((item) => item.step && item.problems && pathTo(item).includes(group)),
+    (item) => item.step?.problem,
   );
-  const byOperator = [...Map.groupBy(steps, (step) => step.op)].sort(([, a], [, b]) => b.length - a.length);
+  const problems = picture.problems.flatMap((problem, index) =>
+    group === root || blocked.has(index)
+      ? [
+          problemCard(
+            problem,
+            links(blocked.get(index) ?? [], (step) => step.name),
+          ),
+        ]
+      : [],
+  );
+  const byOperator = [
+    ...Map.groupBy(
+      steps.filter((step) => !isPort(step)),
+      (step) => step.op,
+    ),
+  ].sort(([, a], [, b]) => b.length - a.length);
   const bars = byOperator.map(([op, { length }]) => {
     const bar = row([op, length.toLocaleString('en')]);
     bar.classList.add('bar');
@@ -137,6 +177,11 @@ function aboutGroup(group, { picture, root, items }) {
  * @param {Tree} tree
  */
 export function describe(item, tree) {
-  const crumbs = pathTo(item).slice(0, -1).map((group) => linkTo(group, group.label || 'model'));
-  return [html('nav', { 'aria-label': 'Scope' }, ...crumbs), ...(item.step ? aboutStep(item, item.step, tree) : aboutGroup(item, tree))];
+  const crumbs = pathTo(item)
+    .slice(0, -1)
+    .map((group) => linkTo(group, group.label || tree.picture.title));
+  return [
+    html('nav', { 'aria-label': 'Scope' }, ...crumbs),
+    ...(item.step ? aboutStep(item, item.step, tree) : aboutGroup(item, tree)),
+  ];
 }

@@ -45,7 +45,12 @@ export function setUpSearch({ picture, items }, goTo) {
     found = matches.sort((a, b) => isExact(b) - isExact(a)).slice(0, MOST_RESULTS);
     const options = found.map((item, index) => {
       const { op, name } = picture.steps[item.id];
-      const option = html('li', { role: 'option', id: `result-${index}` }, html('strong', {}, op), html('span', {}, clipped(name, 64)));
+      const option = html(
+        'li',
+        { role: 'option', id: `result-${index}` },
+        html('strong', {}, op),
+        html('span', {}, clipped(name, 64)),
+      );
       option.addEventListener('click', () => choose(item));
       return option;
     });

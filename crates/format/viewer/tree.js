@@ -2,12 +2,16 @@
 
 /** @import { Item, Picture, Step, Tree } from './types.js' */
 
+import { isPort } from './words.js';
+
 /** A group with more children is cut into parts, which keeps each layout quick. */
 const MOST_CHILDREN = 160;
 /** Graphs up to this size start fully open. */
 const SMALL_GRAPH = 40;
 /** How many numbered siblings make a series. */
 const SERIES = 4;
+/** How many loose steps beside a series are folded. */
+const LOOSE_STEPS = 6;
 
 /**
  * @param {string} label
@@ -37,7 +41,7 @@ function gathered(items, keyOf, least, wrap) {
  */
 function seriesOf({ step, label }) {
   if (!step) return /^(.*?)[._]?\d+$/.exec(label)?.[1];
-  return step.role === 'input' || step.role === 'output' ? /^(.+?)[._]\d+\b/.exec(step.name)?.[1] : undefined;
+  return isPort(step) ? /^(.+?)[._]\d+\b/.exec(step.name)?.[1] : undefined;
 }
 
 /**
@@ -48,7 +52,22 @@ function inParts(items) {
   if (items.length <= MOST_CHILDREN) return items;
   const size = Math.max(MOST_CHILDREN / 2, Math.ceil(items.length / MOST_CHILDREN));
   const part = (/** @type {number} */ index) => inParts(items.slice(index * size, (index + 1) * size));
-  return Array.from({ length: Math.ceil(items.length / size) }, (_, index) => newItem(`part ${index + 1}`, part(index)));
+  return Array.from({ length: Math.ceil(items.length / size) }, (_, index) =>
+    newItem(`part ${index + 1}`, part(index)),
+  );
+}
+
+/**
+ * Folds the many loose steps before a stack of layers, such as those that make a mask, and those after it.
+ * @param {Item[]} items
+ */
+function aroundStack(items) {
+  const stack = items.findIndex((item) => item.isSeries && !item.children[0].step);
+  if (stack < 0) return items;
+  const side = (/** @type {Item} */ item) =>
+    `${items.indexOf(item) < stack ? 'before' : 'after'} ${items[stack].label}`;
+  const keyOf = (/** @type {Item} */ item) => (item.step && !item.label && !isPort(item.step) ? side(item) : undefined);
+  return gathered(items, keyOf, LOOSE_STEPS, (name, members) => newItem(name, inParts(members)));
 }
 
 /**
@@ -57,19 +76,24 @@ function inParts(items) {
  * @returns {Item[]}
  */
 function nested(leaves, depth) {
-  const scoped = gathered(leaves, (leaf) => leaf.step?.scope[depth], 1, (name, members) => {
-    const children = nested(members, depth + 1);
-    if (children.length > 1) return newItem(name, children);
-    // A scope with one thing in it only lends that its name.
-    const [only] = children;
-    only.label = only.label.startsWith(name) ? only.label : [name, only.label].filter(Boolean).join('/');
-    return only;
-  });
+  const scoped = gathered(
+    leaves,
+    (leaf) => leaf.step?.scope[depth],
+    1,
+    (name, members) => {
+      const children = nested(members, depth + 1);
+      if (children.length > 1) return newItem(name, children);
+      // A scope with one thing in it only lends that its name.
+      const [only] = children;
+      only.label = only.label.startsWith(name) ? only.label : [name, only.label].filter(Boolean).join('/');
+      return only;
+    },
+  );
   const series = (/** @type {string} */ name, /** @type {Item[]} */ members) => ({
     ...newItem(name || 'layers', inParts(members)),
     isSeries: members.length <= MOST_CHILDREN,
   });
-  return inParts(gathered(scoped, seriesOf, SERIES, series));
+  return inParts(aroundStack(gathered(scoped, seriesOf, SERIES, series)));
 }
 
 /**

@@ -14,6 +14,11 @@ const KINDS = Object.entries({
 });
 
 /** @param {Step} step */
+export function isPort({ role }) {
+  return role === 'input' || role === 'output';
+}
+
+/** @param {Step} step */
 export function kindOf({ role, op }) {
   return role === 'operator' ? (KINDS.find(([, pattern]) => pattern.test(op))?.[0] ?? 'math') : role;
 }
@@ -50,11 +55,12 @@ export function typeText({ dtype, shape }) {
 }
 
 /**
- * A shape short enough for an edge: `past_sequence_length` becomes `past_seq_len`.
+ * A shape short enough for an edge: `past_sequence_length` becomes `past_seq`.
  * @param {Tensor} tensor
  */
 export function shapeText({ shape }) {
-  const short = (/** @type {string} */ size) => size.replace(/[a-z]{6,}/gi, (word) => word.slice(0, 3));
+  const short = (/** @type {string} */ size) =>
+    size.replace(/_(size|length|len)\b/g, '').replace(/[a-z]{7,}/gi, (word) => word.slice(0, 3));
   return shape?.length === 0 ? 'scalar' : (shape ?? []).map((size) => clipped(short(size), 26)).join(' × ');
 }
 
@@ -68,7 +74,7 @@ export function linesOf({ step, label, children, isSeries, steps, bytes, problem
     const totals = [counted(steps, 'node'), bytes && scaled(bytes, 'B'), problems && `${problems} blocked`];
     return [clipped(label, 36) + (isSeries ? ` × ${children.length}` : ''), totals.filter(Boolean).join(' · ')];
   }
-  if (step.role === 'input' || step.role === 'output') return [clipped(step.name, 36)];
+  if (isPort(step)) return [clipped(step.name, 36)];
   const weights = step.inputs.flatMap(([parameter, index]) => {
     const { weight, shape } = tensors[index];
     const values = weight?.values ?? [];

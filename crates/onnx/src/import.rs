@@ -52,15 +52,16 @@ impl Model {
 
     /// As much as can be lowered, and what blocks the rest. Each tensor of the main graph that has a
     /// value is an output, under its ONNX name.
-    pub fn import_partly(&self, options: &ImportOptions) -> (Graph, Vec<Error>) {
+    pub(crate) fn lower_every_tensor(&self, options: &ImportOptions, cut: &Cut) -> (Graph, Blockers) {
         let g = Builder::new(Dialect::Extended);
         let importer = Importer::new(self, options, &g);
         let scope = Scope::main(&importer);
-        if let Err(error) = Cut::new(self, options).and_then(|cut| importer.main_graph(&scope, &cut)) {
+        if let Err(error) = importer.main_graph(&scope, cut) {
             importer.block(error);
         }
-        let (tensors, errors) = (scope.tensors(), importer.blockers.take());
-        (g.finish(tensors), errors)
+        let blockers = Blockers { errors: importer.blockers.take(), cut: cut.before_failures(&scope) };
+        let tensors = scope.tensors();
+        (g.finish(tensors), blockers)
     }
 }
 

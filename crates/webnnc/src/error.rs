@@ -18,6 +18,10 @@ impl Error {
     pub(crate) fn new(problems: impl Into<Blockers>) -> Self {
         Self { file: None, problems: problems.into() }
     }
+
+    pub(crate) fn into_problems(self) -> Blockers {
+        self.problems
+    }
 }
 
 #[doc(hidden)]

@@ -12,6 +12,7 @@
 #![warn(missing_docs)]
 
 mod error;
+mod examine;
 mod names;
 mod options;
 mod pipeline;

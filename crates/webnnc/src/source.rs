@@ -24,11 +24,14 @@ pub(crate) fn open(path: &Path, options: &Options) -> Result<Graph> {
         let dims = pinned(options, &graph.symbols(), &BTreeSet::new()).in_file(path)?;
         return if dims.is_empty() { Ok(graph) } else { graph.bind(&dims).in_file(path) };
     }
+    let (model, import) = open_onnx(path, options)?;
+    model.import(&import).in_file(path)
+}
+
+pub(crate) fn open_onnx(path: &Path, options: &Options) -> Result<(Model, ImportOptions)> {
     let model = Model::open(path).in_file(path)?;
     let dims = pinned(options, &model.dimensions(), &model.hinted_dimensions()).in_file(path)?;
-    model
-        .import(&ImportOptions { dims, inputs: options.inputs.clone(), outputs: options.outputs.clone() })
-        .in_file(path)
+    Ok((model, ImportOptions { dims, inputs: options.inputs.clone(), outputs: options.outputs.clone() }))
 }
 
 /// The inputs that the model declares, without lowering an ONNX model's nodes.

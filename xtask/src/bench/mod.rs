@@ -6,6 +6,7 @@ pub mod compile;
 pub mod generate;
 pub mod inference;
 mod site;
+pub mod viewer;
 
 use std::path::{Path, PathBuf};
 

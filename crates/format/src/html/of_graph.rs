@@ -16,7 +16,8 @@ impl Picture {
             for (index, &place) in outputs.iter().enumerate() {
                 let value = id.result(index);
                 places.insert(value, place);
-                picture.tensors.push(TensorInfo::new(graph.name(value).unwrap_or_default(), graph, value));
+                let name = graph.name(value).unwrap_or_default();
+                picture.tensors.push(TensorInfo::new(name, Some(graph.ty(value)), graph.as_constant(value)));
             }
             match &node.op {
                 Op::Leaf(Leaf::Constant(_)) => {}

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use serde::Serialize;
-use webnnc_ir::{Constant, Error, Graph, Number, Origin, Symbol, Tensor, Value};
+use webnnc_ir::{Constant, Error, Graph, Number, Origin, Symbol, Tensor, Type};
 
 use super::cost::assumed_size;
 
@@ -53,7 +53,7 @@ pub struct Step {
     pub problem: Option<usize>,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 pub struct TensorInfo {
     name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -147,17 +147,13 @@ pub fn scope_of(name: &str) -> Vec<String> {
 }
 
 impl TensorInfo {
-    pub fn new(name: &str, graph: &Graph, value: Value) -> Self {
+    pub fn new(name: &str, ty: Option<&Type>, weight: Option<&Constant>) -> Self {
         Self {
             name: name.into(),
-            dtype: Some(graph.dtype(value).name()),
-            shape: Some(graph.shape(value).iter().map(ToString::to_string).collect()),
-            weight: graph.as_constant(value).map(Weight::new),
+            dtype: ty.map(|ty| ty.dtype.name()),
+            shape: ty.map(|ty| ty.shape.iter().map(ToString::to_string).collect()),
+            weight: weight.map(Weight::new),
         }
-    }
-
-    pub fn untyped(name: &str) -> Self {
-        Self { name: name.into(), ..Self::default() }
     }
 }
 

@@ -9,7 +9,7 @@ use super::syntax::{Sizes, list, string};
 use super::{Cache, ModuleOptions, body};
 
 /// Refuses the types that JavaScript has no array for.
-pub(super) fn check_interface(graph: &LegalGraph) -> Result<()> {
+pub fn check_interface(graph: &LegalGraph) -> Result<()> {
     let mut ports = graph.declared().inputs.iter().chain(&graph.declared().outputs);
     match ports.find(|(_, ty)| matches!(ty.dtype, DType::BF16 | DType::I4 | DType::U4)) {
         Some((name, ty)) => Err(error!("{name:?} is {}, which JavaScript has no typed array for", ty.dtype)

@@ -18,6 +18,7 @@ use webnnc_ir::{LegalGraph, Result};
 
 pub use build_graph::build_graph_module;
 
+pub use self::definition::check_interface;
 use crate::staging::Staging;
 
 const SCRIPT: &str = "model.js";

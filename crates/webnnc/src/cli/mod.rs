@@ -1,14 +1,18 @@
 //! The command line. Not part of the library's interface.
 
+mod browser;
 mod compile;
 mod export;
 mod files;
 mod flags;
 mod graph;
+mod inspect;
+mod limits;
 mod ops;
 mod output;
 mod run;
 mod verify;
+mod view;
 
 use std::process::ExitCode;
 
@@ -31,7 +35,10 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Compile(compile::Compile),
+    Inspect(inspect::Inspect),
+    View(view::View),
     Verify(verify::Verify),
+    Limits(limits::Limits),
     Run(run::Run),
     ExportOnnx(export::ExportOnnx),
     Ops(ops::Ops),
@@ -43,7 +50,10 @@ impl Command {
     fn run(self) -> Result<()> {
         match self {
             Self::Compile(command) => command.run(),
+            Self::Inspect(command) => command.run(),
+            Self::View(command) => command.run(),
             Self::Verify(command) => command.run(),
+            Self::Limits(command) => command.run(),
             Self::Run(command) => command.run(),
             Self::ExportOnnx(command) => command.run(),
             Self::Ops(command) => command.run(),

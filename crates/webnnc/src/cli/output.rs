@@ -14,6 +14,10 @@ pub(super) fn line(text: impl Display) {
     let _ = writeln!(anstream::stdout(), "{text}");
 }
 
+pub(super) fn json(document: &impl serde::Serialize) {
+    line(serde_json::to_string_pretty(document).expect("its keys are strings"));
+}
+
 /// A line on standard error, for a command whose standard output is its result or stays empty.
 pub(super) fn status(text: impl Display) {
     let _ = writeln!(anstream::stderr(), "{text}");

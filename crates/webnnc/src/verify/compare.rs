@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use serde::Serialize;
 use webnnc_ir::op::Op;
 use webnnc_ir::{DType, Graph, Number, Tensor};
 
@@ -33,10 +34,14 @@ impl Tolerance {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct Comparison {
     /// The largest difference of one element.
     pub max_error: f64,
+    /// Which element that is.
+    #[serde(skip)]
+    pub worst: usize,
     /// The norm of the differences over the norm of the reference.
     pub relative_error: f64,
     /// What is wrong, if the two do not agree.
@@ -46,7 +51,7 @@ pub(crate) struct Comparison {
 pub(crate) fn compare(actual: &Tensor, expected: &Tensor, tolerance: Tolerance) -> Comparison {
     if actual.ty() != expected.ty() {
         let mismatch = Some(format!("it is {}, not {}", actual.ty(), expected.ty()));
-        return Comparison { max_error: f64::NAN, relative_error: f64::NAN, mismatch };
+        return Comparison { max_error: f64::NAN, worst: 0, relative_error: f64::NAN, mismatch };
     }
     let (got, wanted) = (actual.elements::<f64>(), expected.elements::<f64>());
     // Equal infinities, and NaN where NaN is expected, are no error.
@@ -86,7 +91,8 @@ pub(crate) fn compare(actual: &Tensor, expected: &Tensor, tolerance: Tolerance) 
             differing(&is_wrong, &|index| [got[index].into(), wanted[index].into()])
         }
     };
-    Comparison { max_error: (0..wanted.len()).map(error).fold(0.0, f64::max), relative_error, mismatch }
+    let worst = (0..wanted.len()).rev().max_by(|&a, &b| error(a).total_cmp(&error(b)));
+    Comparison { max_error: worst.map_or(0.0, error), worst: worst.unwrap_or(0), relative_error, mismatch }
 }
 
 fn median(values: &mut [f64]) -> f64 {

@@ -1,5 +1,11 @@
-//! The parts of `verify`: inputs to run on, and how close two answers are.
+//! The parts of `verify`: inputs to run on, how close two answers are, and where they first part.
 
+mod bisect;
 pub(crate) mod compare;
+pub(crate) mod cut;
 pub(crate) mod data;
+pub(crate) mod locate;
+#[cfg(test)]
+mod planted;
 pub(crate) mod seeded;
+pub(crate) mod session;

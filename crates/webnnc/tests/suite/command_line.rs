@@ -79,12 +79,8 @@ fn verify_exits_with_1_on_a_mismatch_with_the_data() {
 #[cfg(unix)]
 #[test]
 fn verify_says_when_the_browser_has_no_webnn() {
-    use std::os::unix::fs::PermissionsExt;
     let folder = linear().save();
-    let without = folder.path().join("without-webnn");
-    fs::write(&without, format!("#!/bin/sh\nexec {:?} \"$@\" --enable-features=None\n", browser_path()))
-        .unwrap();
-    fs::set_permissions(&without, fs::Permissions::from_mode(0o755)).unwrap();
+    crate::support::wrap_browser(&folder.path().join("without-webnn"), r#""$@" --enable-features=None"#);
     let run =
         webnnc(folder.path(), &["verify", "model.onnx", "--dims", "batch=1", "--browser", "./without-webnn"]);
     assert!(run.code == Some(1) && run.stderr.contains("has no WebNN back end"), "{run:?}");

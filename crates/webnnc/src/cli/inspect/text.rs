@@ -1,0 +1,94 @@
+//! `inspect`'s report for a reader.
+
+use anstyle::Style;
+use itertools::Itertools;
+
+use super::report::{Dimension, Operator, Remark, Report, Tensor};
+use crate::cli::output::{BAD, GOOD, size};
+use crate::examine::Examined;
+
+const HEADING: Style = Style::new().bold();
+/// The most rows that a list of tensors or guards has. The JSON has them all.
+const MOST_ROWS: usize = 8;
+
+pub(super) fn render(report: &Report, examined: &Examined) -> String {
+    let opsets = report.opsets.iter().map(|(domain, version)| format!("{} {version}", domain.escape_debug()));
+    let about = [
+        report.producer.as_ref().map(|producer| format!("made by {}", producer.escape_debug())),
+        (!report.opsets.is_empty()).then(|| format!("opsets: {}", opsets.format(", "))),
+    ];
+    let weights = report.weight_bytes.iter().map(|(dtype, &bytes)| vec![(*dtype).into(), size(bytes)]);
+    let total: usize = report.operations.values().sum();
+    let operations = report.operations.iter().map(|(name, count)| format!("{count} {name}")).chunks(6);
+    let sections = [
+        (report.model.clone(), about.into_iter().flatten().collect()),
+        ("Inputs".into(), tensors(&report.inputs)),
+        ("Outputs".into(), tensors(&report.outputs)),
+        ("Open dimensions".into(), table(report.dimensions.iter().map(dimension))),
+        ("Guards, which load() checks".into(), shortened(messages(&report.guards))),
+        ("Weights".into(), table(weights)),
+        ("ONNX operators".into(), table(report.operators.iter().map(operator))),
+        (
+            format!("WebNN operations: {total}"),
+            operations.into_iter().map(|mut row| row.join(", ")).collect(),
+        ),
+        ("Lossy or range-limited steps".into(), messages(&report.notes)),
+    ];
+    let shown = sections.iter().filter(|(_, lines)| !lines.is_empty());
+    let shown =
+        shown.map(|(title, lines)| format!("{HEADING}{title}{HEADING:#}\n  {}\n\n", lines.join("\n  ")));
+    let verdict = match &examined.compiled {
+        Ok(_) => format!("{GOOD}It compiles.{GOOD:#}"),
+        Err(blockers) => format!("{BAD}It does not compile:{BAD:#} {blockers}\n"),
+    };
+    let next = report.command.as_ref().map_or(String::new(), |command| format!("\nNext, run\n  {command}"));
+    format!("{}{verdict}{next}", shown.format("")).trim_end().into()
+}
+
+fn tensors(tensors: &[Tensor]) -> Vec<String> {
+    let ty = |tensor: &Tensor| tensor.ty.map_or("unknown".into(), ToString::to_string);
+    shortened(table(tensors.iter().map(|tensor| vec![tensor.name.into(), ty(tensor)])))
+}
+
+fn dimension(&Dimension { name, must_pin }: &Dimension) -> Vec<String> {
+    let advice = if must_pin { "must be pinned with --override-dim" } else { "given to load(), or pinned" };
+    vec![name.into(), advice.into()]
+}
+
+fn messages(remarks: &[Remark]) -> Vec<String> {
+    remarks.iter().map(|remark| remark.message.clone()).collect()
+}
+
+fn operator(operator: &Operator) -> Vec<String> {
+    let &Operator { count, direct, decomposed, folded, blocked, unchecked, .. } = operator;
+    let fates = [
+        ("direct", direct),
+        ("decomposed", decomposed),
+        ("folded", folded),
+        ("BLOCKED", blocked),
+        ("unchecked", unchecked),
+    ];
+    let fates = fates.iter().filter(|(_, nodes)| *nodes > 0);
+    let mut fates =
+        fates.map(|&(fate, nodes)| if nodes == count { fate.into() } else { format!("{nodes} {fate}") });
+    vec![operator.name.clone(), format!("{count:5}"), fates.join(", "), operator.becomes.iter().join(" ")]
+}
+
+fn shortened(mut lines: Vec<String>) -> Vec<String> {
+    if lines.len() > MOST_ROWS + 1 {
+        let more = lines.drain(MOST_ROWS..).len();
+        lines.push(format!("and {more} more, which --json lists"));
+    }
+    lines
+}
+
+/// Aligns columns, and keeps the control characters of a model's names from the terminal.
+fn table(rows: impl Iterator<Item = Vec<String>>) -> Vec<String> {
+    let rows =
+        rows.map(|row| row.iter().map(|cell| cell.escape_debug().to_string()).collect_vec()).collect_vec();
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(40);
+    let widths = (0..rows.first().map_or(0, Vec::len)).map(width).collect_vec();
+    let line =
+        |row: &Vec<String>| row.iter().zip(&widths).map(|(cell, &width)| format!("{cell:width$}")).join("  ");
+    rows.iter().map(|row| line(row).trim_end().into()).collect()
+}

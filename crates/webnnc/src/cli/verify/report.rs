@@ -1,0 +1,101 @@
+//! What `verify` found, as text and as JSON.
+
+use std::fmt;
+use std::path::Path;
+use std::time::Duration;
+
+use itertools::Itertools;
+use serde::Serialize;
+use webnnc_browser::Run;
+use webnnc_ir::{Bindings, Result, ensure};
+
+use super::Trial;
+use super::diagnosis::Diagnosis;
+use crate::cli::output::{BAD, GOOD};
+use crate::verify::compare::{Comparison, Tolerance, compare};
+
+/// Raised when a field of the JSON changes its meaning or goes.
+const VERSION: u32 = 1;
+
+#[derive(Serialize)]
+pub(super) struct Report {
+    version: u32,
+    model: String,
+    device: String,
+    ok: bool,
+    notes: Vec<String>,
+    runs: Vec<RunReport>,
+    pub diagnosis: Option<Diagnosis>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct RunReport {
+    data: Option<String>,
+    dims: Bindings,
+    first_result_ms: f64,
+    run_ms: Option<f64>,
+    outputs: Vec<OutputReport>,
+}
+
+#[derive(Serialize)]
+struct OutputReport {
+    name: String,
+    r#type: String,
+    #[serde(flatten)]
+    comparison: Comparison,
+}
+
+impl Report {
+    pub fn new(model: &Path, device: &str, notes: Vec<String>) -> Self {
+        let (model, device) = (model.display().to_string(), device.into());
+        Self { version: VERSION, model, device, ok: true, notes, runs: Vec::new(), diagnosis: None }
+    }
+
+    pub fn add(&mut self, run: RunReport) {
+        self.ok &= run.is_right();
+        self.runs.push(run);
+    }
+
+    pub fn verdict(&self) -> Result<()> {
+        let outputs = || self.runs.iter().flat_map(|run| &run.outputs);
+        let wrong = outputs().filter(|output| output.comparison.mismatch.is_some()).count();
+        ensure!(self.ok, "{wrong} of {} outputs do not match", outputs().count());
+        Ok(())
+    }
+}
+
+impl RunReport {
+    pub fn new(trial: &Trial, run: &Run, tolerance: Tolerance) -> Self {
+        let milliseconds = |time: Duration| time.as_micros() as f64 / 1e3;
+        let outputs = trial.expected.iter().map(|(name, expected)| OutputReport {
+            name: name.clone(),
+            r#type: expected.ty().to_string(),
+            comparison: compare(&run.outputs[name], expected, tolerance),
+        });
+        Self {
+            data: trial.data.as_ref().map(|folder| folder.display().to_string()),
+            dims: trial.sizes.clone(),
+            first_result_ms: milliseconds(run.first_result),
+            run_ms: run.later_run.map(milliseconds),
+            outputs: outputs.collect(),
+        }
+    }
+
+    pub fn is_right(&self) -> bool {
+        self.outputs.iter().all(|output| output.comparison.mismatch.is_none())
+    }
+}
+
+impl fmt::Display for RunReport {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let sizes = self.dims.iter().map(|(name, size)| format!(", {name} = {size}")).join("");
+        writeln!(f, "against {}{sizes}", self.data.as_deref().unwrap_or("the evaluator"))?;
+        for OutputReport { name, r#type, comparison } in &self.outputs {
+            let (style, verdict) = if comparison.mismatch.is_some() { (BAD, "WRONG") } else { (GOOD, "ok") };
+            writeln!(f, "  {style}{verdict:5}{style:#} {name:?} {type}: {comparison}")?;
+        }
+        write!(f, "  first result in {:.0} ms", self.first_result_ms)?;
+        self.run_ms.map_or(Ok(()), |time| write!(f, ", then {time:.1} ms a run"))
+    }
+}

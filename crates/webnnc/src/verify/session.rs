@@ -1,0 +1,31 @@
+//! Compiling graphs and running them in one browser.
+
+use std::path::Path;
+
+use tempfile::TempDir;
+use webnnc_browser::{Browser, Request};
+use webnnc_ir::{Bindings, Context, Graph, NamedTensors, Result, error};
+
+use crate::{Options, pipeline};
+
+pub(crate) struct Session<'a> {
+    pub browser: Browser,
+    pub device: &'a str,
+    /// The file that the graphs come from.
+    pub model: &'a Path,
+    pub options: &'a Options,
+}
+
+pub(crate) fn scratch_folder() -> Result<TempDir> {
+    tempfile::tempdir().context(|| "cannot make a temporary folder")
+}
+
+impl Session<'_> {
+    /// Compiles and runs a graph whose sizes are all known.
+    pub fn run(&mut self, graph: &Graph, inputs: &NamedTensors) -> Result<NamedTensors> {
+        let (folder, sizes) = (scratch_folder()?, Bindings::new());
+        pipeline::emit(self.model, graph, folder.path(), self.options).map_err(|cause| error!("{cause}"))?;
+        let request = Request { device: self.device, ..Request::new(folder.path(), &sizes, inputs) };
+        Ok(self.browser.run(request)?.outputs)
+    }
+}

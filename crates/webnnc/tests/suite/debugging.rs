@@ -1,0 +1,174 @@
+//! `inspect`, `limits` and `verify`'s search for a fault, as a user runs them.
+
+use std::fs;
+use std::path::Path;
+
+use serde_json::{Value as Json, json};
+use webnnc_ir::Tensor;
+use webnnc_onnx::proto::Message;
+use webnnc_onnx::tensor_proto;
+
+use crate::support::{Onnx, ints, random, webnnc};
+
+fn report(folder: &Path, arguments: &[&str], code: i32) -> Json {
+    let run = webnnc(folder, &[arguments, &["--json"]].concat());
+    assert_eq!(run.code, Some(code), "{run:?}");
+    serde_json::from_str(&run.stdout).unwrap()
+}
+
+fn inspect(model: &Onnx) -> Json {
+    report(model.save().path(), &["inspect", "model.onnx"], 0)
+}
+
+/// Each operator's name and the fates that its nodes have.
+fn fates(report: &Json) -> Vec<String> {
+    let fates = ["direct", "decomposed", "folded", "blocked", "unchecked"];
+    let row = |operator: &Json| {
+        let met: Vec<_> = fates.into_iter().filter(|&fate| operator[fate] != 0).collect();
+        format!("{} {}", operator["name"].as_str().unwrap(), met.join(" "))
+    };
+    report["operators"].as_array().unwrap().iter().map(row).collect()
+}
+
+#[test]
+fn inspect_reports_a_model_and_a_command_that_works() {
+    let model = Onnx::new(17)
+        .input("ids", "int64[batch]")
+        .input("bias", "float32[rows, 4]")
+        .weight("table", random(&[10, 4], 0))
+        .node("Gather", &["table", "ids"], "found")
+        .node("Add", &["found", "bias"], "sum")
+        .node("Shape", &["sum"], "shape")
+        .node("Reshape", &["sum", "shape"], "same")
+        .node("Selu", &["same"], "y")
+        .output("y");
+    let found = inspect(&model);
+    assert_eq!((&found["version"], &found["compiles"]), (&json!(1), &json!(true)));
+    assert_eq!(found["inputs"][0], json!({ "name": "ids", "dataType": "int64", "shape": ["batch"] }));
+    assert_eq!(found["opsets"]["ai.onnx"], 17);
+    assert_eq!(found["weightBytes"], json!({ "float32": 160 }));
+    assert_eq!(found["guards"][0]["node"], "sum");
+    assert_eq!(
+        fates(&found),
+        ["Add direct", "Gather direct", "Reshape folded", "Selu decomposed", "Shape folded"]
+    );
+    assert_eq!(found["operations"]["gather"], 1);
+    assert!(found["notes"][0]["message"].as_str().unwrap().contains("int32"), "{found:#}");
+
+    let folder = model.save();
+    let text = webnnc(folder.path(), &["inspect", "model.onnx", "--override-dim", "batch=2"]).stdout;
+    let command: Vec<_> = text.lines().last().unwrap().split_whitespace().collect();
+    assert_eq!(command.join(" "), "webnnc compile model.onnx --override-dim batch=2 -o dist/model");
+    assert_eq!(webnnc(folder.path(), &command[1..]).code, Some(0));
+}
+
+#[test]
+fn inspect_reports_a_blocked_model() {
+    let model = Onnx::new(17)
+        .input("x", "float32[3]")
+        .weight("w", random(&[3], 0))
+        .node("Relu", &["x"], "before")
+        .node("Mystery", &["before", "w"], "middle")
+        .node("Neg", &["middle"], "y")
+        .output("y");
+    let found = inspect(&model);
+    assert_eq!(fates(&found), ["Mystery blocked", "Neg unchecked", "Relu direct"]);
+    assert_eq!((&found["compiles"], &found["blockers"][0]["node"]), (&json!(false), &json!("middle")));
+    assert_eq!(found["weightBytes"], json!({ "float32": 12 }));
+    assert_eq!(found["command"], "webnnc compile model.onnx -o dist/model --outputs before");
+}
+
+#[test]
+fn inspect_names_the_dimensions_that_must_be_pinned() {
+    let model = Onnx::new(17).input("x", "float32[rows, 3]").node("Squeeze", &["x"], "y").output("y");
+    let found = inspect(&model);
+    assert_eq!(found["dimensions"], json!([{ "name": "rows", "mustPin": true }]));
+    assert_eq!(found["command"], "webnnc compile model.onnx -o dist/model --override-dim rows=N");
+}
+
+#[test]
+fn saved_limits_serve_as_a_target() {
+    let folder = encoder().save();
+    assert_eq!(webnnc(folder.path(), &["limits", "-o", "cpu.json"]).code, Some(0));
+    let limits: Json = serde_json::from_slice(&fs::read(folder.path().join("cpu.json")).unwrap()).unwrap();
+    assert!(limits["matmul"]["a"]["dataTypes"].as_array().unwrap().contains(&json!("float32")));
+    let found =
+        report(folder.path(), &["verify", "model.onnx", "--dims", "length=3", "--target", "cpu.json"], 0);
+    assert_eq!((&found["ok"], &found["diagnosis"]), (&json!(true), &Json::Null));
+    assert!(found["runs"][0]["firstResultMs"].as_f64().unwrap() > 0.0);
+}
+
+/// Six transformer layers over token ids. The feed-forward part of layer N is `20 + N` wide.
+fn encoder() -> Onnx {
+    let mut model = Onnx::new(17).input("ids", "int64[length]").weight("table", random(&[50, 8], 0));
+    model = model.weight("scale", random(&[8], 1)).node("Gather", &["table", "ids"], "/layer.0/input");
+    for layer in 0..6 {
+        let [x, query, keys, scores, attention, mixed, wide, active, narrow, sum, wq, up, down] = [
+            "input",
+            "query",
+            "keys",
+            "scores",
+            "attention",
+            "mixed",
+            "wide",
+            "active",
+            "narrow",
+            "sum",
+            "wq",
+            "up",
+            "down",
+        ]
+        .map(|name| format!("/layer.{layer}/{name}"));
+        model = model
+            .weight(&wq, random(&[8, 8], layer as u64))
+            .weight(&up, random(&[8, 20 + layer], 2))
+            .weight(&down, random(&[20 + layer, 8], 3))
+            .node("MatMul", &[&x, &wq], &query)
+            .node_with("Transpose", &[&x], &[&keys], [ints("perm", &[1, 0])])
+            .node("MatMul", &[&query, &keys], &scores)
+            .node("Softmax", &[&scores], &attention)
+            .node("MatMul", &[&attention, &x], &mixed)
+            .node("MatMul", &[&mixed, &up], &wide)
+            .node("Tanh", &[&wide], &active)
+            .node("MatMul", &[&active, &down], &narrow)
+            .node("Add", &[&x, &narrow], &sum)
+            .node("LayerNormalization", &[&sum, "scale"], &format!("/layer.{}/input", layer + 1));
+    }
+    model.output("/layer.6/input")
+}
+
+#[test]
+fn verify_tells_wrong_data_from_a_wrong_browser() {
+    let folder = Onnx::new(17).input("x", "float32[1]").node("Neg", &["x"], "y").output("y").save();
+    for file in ["input_0.pb", "output_0.pb"] {
+        fs::write(folder.path().join(file), tensor_proto("", &Tensor::vector(vec![1.0_f32])).encode_to_vec())
+            .unwrap();
+    }
+    let found = report(folder.path(), &["verify", "model.onnx", "--data", "."], 1);
+    assert_eq!(found["diagnosis"]["cause"], "reference");
+}
+
+#[cfg(unix)]
+#[test]
+fn verify_names_the_node_that_a_browser_gets_wrong_and_saves_it() {
+    let folder = encoder().save();
+    let page = folder.path().join("faulty.html");
+    fs::write(&page, include_str!("pages/faulty.html")).unwrap();
+    // The last argument is the URL of webnnc's page, which the faulty one then loads.
+    let arguments = format!(
+        r#"--disable-web-security $(printf '%s\n' "$@" | grep -e ^--) "file://{}#$(printf '%s\n' "$@" | tail -1)""#,
+        page.display()
+    );
+    crate::support::wrap_browser(&folder.path().join("faulty"), &arguments);
+
+    let verify =
+        ["verify", "model.onnx", "--dims", "length=5", "--browser", "./faulty", "--save-case", "case"];
+    let found = report(folder.path(), &verify, 1)["diagnosis"].take();
+    assert_eq!((&found["at"]["operator"], &found["at"]["node"]), (&json!("Tanh"), &json!("/layer.3/active")));
+    assert_eq!((&found["isolated"], &found["with"]), (&json!(true), &json!([])));
+
+    let again: Vec<_> = found["reproduce"].as_str().unwrap().split(' ').skip(1).collect();
+    assert_eq!(report(folder.path(), &again, 0)["ok"], true);
+    let again = report(folder.path(), &[&again[..], &["--browser", "./faulty"]].concat(), 1);
+    assert_eq!(again["diagnosis"]["browser"], found["browser"]);
+}

@@ -1,0 +1,60 @@
+//! How soon a model's viewer can be used.
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::Result;
+use webnnc_browser::Browser;
+use xshell::{Shell, cmd};
+
+use crate::{setup, workspace};
+
+const ROUNDS: usize = 5;
+const PAGE: &str = "target/bench-viewer.html";
+
+/// Time writing a model's viewer, opening it in a fresh browser, and a search that opens a layer
+#[derive(clap::Args)]
+pub struct BenchViewer {
+    /// A model with a matrix product in it
+    model: PathBuf,
+
+    /// The program to time [default: a release build]
+    #[arg(long)]
+    webnnc: Option<PathBuf>,
+
+    /// The browser [default: the one that the tests use]
+    #[arg(long, env = "WEBNNC_BROWSER")]
+    browser: Option<PathBuf>,
+}
+
+impl BenchViewer {
+    pub fn run(self, sh: &Shell) -> Result<()> {
+        if self.webnnc.is_none() {
+            cmd!(sh, "cargo build --release --locked --package webnnc").run()?;
+        }
+        let webnnc =
+            self.webnnc.map_or(Ok(workspace().join("target/release/webnnc")), std::path::absolute)?;
+        let browser = self.browser.map_or_else(|| setup::browser(sh), Ok)?;
+        let model = std::path::absolute(self.model)?;
+        let rounds = (0..ROUNDS).map(|_| round(sh, &webnnc, &model, &browser)).collect::<Result<Vec<_>>>()?;
+
+        println!("| Step | Median of {ROUNDS} |\n| --- | --- |");
+        for (index, step) in ["`webnnc view`", "Page drawn", "Search, to its node drawn"].iter().enumerate() {
+            let mut times: Vec<f64> = rounds.iter().map(|round| round[index]).collect();
+            times.sort_by(f64::total_cmp);
+            println!("| {step} | {:.0} ms |", times[ROUNDS / 2]);
+        }
+        Ok(())
+    }
+}
+
+/// Each step's milliseconds.
+fn round(sh: &Shell, webnnc: &Path, model: &Path, browser: &Path) -> Result<[f64; 3]> {
+    let started = Instant::now();
+    cmd!(sh, "{webnnc} view {model} -o {PAGE}").quiet().run()?;
+    let writing = started.elapsed().as_secs_f64() * 1e3;
+    let script = "return (await import(base + 'xtask/bench-viewer.js')).measure(base + argument);";
+    let times = Browser::launch(browser)?.script(workspace(), script, PAGE.into())?;
+    let [load, search] = serde_json::from_value(times)?;
+    Ok([writing, load, search])
+}
