@@ -83,6 +83,11 @@ impl Constant {
         self.ty().is_empty()
     }
 
+    /// Whether every bit is zero, as in a symmetric weight's zero points.
+    pub fn is_zero(&self) -> bool {
+        self.tensor().is_ok_and(|tensor| tensor.bytes().iter().all(|&byte| byte == 0))
+    }
+
     pub fn byte_len(&self) -> usize {
         self.ty().dtype.bytes_for(self.len())
     }

@@ -175,22 +175,33 @@ pub(crate) fn expand_in_loader(graph: &Graph, all_weights: bool) -> Result<Graph
     Ok(g.finish(outputs))
 }
 
-/// The dequantize nodes in each `quantize(relu?(conv or gemm(dequantize, dequantize)))`.
+/// The weight's dequantize in each `quantize(relu?(conv or gemm(dequantize, dequantize)))`.
 fn kernel_weights(graph: &Graph) -> FxHashSet<NodeId> {
-    let is_int8 = |value| matches!(graph.op(value), Op::DequantizeLinear(source) if graph.dtype(source.input).bits() == 8 && graph.as_constant(source.scale).is_some());
-    let quantized = graph.nodes().filter_map(|(_, node)| match &node.op {
-        Op::QuantizeLinear(op) if graph.as_scalar(op.scale).is_some() => Some(op.input),
-        _ => None,
-    });
-    let before_activation = quantized.map(|value| match *graph.op(value) {
-        Op::Unary(Unary { kind: UnaryKind::Relu, input }) | Op::Clamp(Clamp { input, .. }) => input,
-        _ => value,
-    });
-    let weight = |value| match *graph.op(value) {
-        Op::Conv2d(Conv2d { input: x, filter: weight, .. }) | Op::Gemm(Gemm { a: x, b: weight, .. }) => {
-            (is_int8(x) && is_int8(weight)).then_some(weight.node())
+    let int8 = |value| match graph.op(value) {
+        Op::DequantizeLinear(op)
+            if graph.dtype(op.input) == DType::I8 && graph.as_constant(op.scale).is_some() =>
+        {
+            Some(op)
         }
         _ => None,
     };
-    before_activation.filter_map(weight).collect()
+    let is_symmetric =
+        |op: &DequantizeLinear| graph.as_constant(op.zero_point).is_some_and(Constant::is_zero);
+    let weight = |quantized| {
+        let product = match *graph.op(quantized) {
+            Op::Unary(Unary { kind: UnaryKind::Relu, input }) | Op::Clamp(Clamp { input, .. }) => input,
+            _ => quantized,
+        };
+        match *graph.op(product) {
+            Op::Conv2d(Conv2d { input: x, filter: weight, .. }) | Op::Gemm(Gemm { a: x, b: weight, .. }) => {
+                (int8(x).is_some() && int8(weight).is_some_and(is_symmetric)).then_some(weight.node())
+            }
+            _ => None,
+        }
+    };
+    let weights = graph.nodes().filter_map(|(_, node)| match &node.op {
+        Op::QuantizeLinear(op) if graph.as_scalar(op.scale).is_some() => weight(op.input),
+        _ => None,
+    });
+    weights.collect()
 }

@@ -33,8 +33,6 @@ pub(super) struct Stored {
 
 impl<'a> Storage<'a> {
     pub fn of(constant: &'a Constant) -> Self {
-        let is_zero =
-            |zero: &Constant| zero.tensor().is_ok_and(|zero| zero.bytes().iter().all(|&byte| byte == 0));
         let mut source = constant;
         while let Some((Op::Reshape(_), [inner])) = source.recipe() {
             source = inner;
@@ -49,7 +47,7 @@ impl<'a> Storage<'a> {
                 (DType::I32, Some(run))
                     if source == constant
                         && integers.ty().rank() == 1
-                        && is_zero(zero_point)
+                        && zero_point.is_zero()
                         && (run == 1 || scale.len() == 1) =>
                 {
                     return Self::Bias { integers, scale };

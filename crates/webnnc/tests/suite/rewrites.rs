@@ -228,16 +228,14 @@ fn a_quantized_convolution_takes_the_shape_of_an_int8_kernel() {
         let (scale, zero) = (parameter(DType::F32, scale)?, parameter(DType::U8, 120.0)?);
         g.push(DequantizeLinear::new(g.push(QuantizeLinear::new(x, scale, zero))?, scale, zero))
     };
-    let network = graph([&[1, 3, 6, 6]], |g, [x]| {
-        round(
-            g,
-            g.push(Conv2d::new(
-                round(g, x, 0.01)?,
-                dequantized(g, DType::I8, &[4, 3, 3, 3], &[1, 1, 1, 1])?,
-            ))?,
-            0.1,
-        )
-    });
+    let filter = |g: &Builder| {
+        let (integers, per_channel) =
+            (g.cast(g.mul(weight(g, &[4, 3, 3, 3])?, 127)?, DType::I8)?, [4, 1, 1, 1]);
+        let zero_points = g.constant(Tensor::new(per_channel, vec![0_i8; 4]))?;
+        g.push(DequantizeLinear::new(integers, g.div(g.exp(weight(g, &per_channel)?)?, 100)?, zero_points))
+    };
+    let network =
+        graph([&[1, 3, 6, 6]], |g, [x]| round(g, g.push(Conv2d::new(round(g, x, 0.01)?, filter(g)?))?, 0.1));
     let result = optimised(&network).0;
     let Some(Op::Conv2d(conv)) =
         result.nodes().map(|(_, node)| &node.op).find(|op| matches!(op, Op::Conv2d(_)))
