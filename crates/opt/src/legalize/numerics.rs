@@ -17,7 +17,9 @@ pub(super) fn stabilise(g: &Builder, op: &Op, ty: &Type) -> Result<Option<Value>
         },
         Op::Reduce(Reduce { kind: ReduceKind::LogSumExp, input, ref axes, .. }) => {
             let peak = g.max_over(input, axes)?;
-            let finite = g.add(g.log(g.sum_over(g.exp(g.sub(input, peak)?)?, axes)?)?, peak)?;
+            // A long row's sum overflows float16 even after the shift.
+            let terms = g.exp(g.cast(g.sub(input, peak)?, DType::F32)?)?;
+            let finite = g.add(g.cast(g.log(g.sum_over(terms, axes)?)?, ty.dtype)?, peak)?;
             g.reshape(g.select(g.is_infinite(peak)?, peak, finite)?, &ty.shape)?
         }
         Op::Cast(Cast { input, data_type: DType::Bool }) if g.dtype(input) != DType::Bool => {

@@ -85,3 +85,19 @@ fn verify_says_when_the_browser_has_no_webnn() {
         webnnc(folder.path(), &["verify", "model.onnx", "--dims", "batch=1", "--browser", "./without-webnn"]);
     assert!(run.code == Some(1) && run.stderr.contains("has no WebNN back end"), "{run:?}");
 }
+
+#[test]
+fn verify_shows_a_float16_overflow_that_the_cpu_back_end_hides() {
+    let folder = Onnx::new(17)
+        .input("x", "float32[1, 512]")
+        .weight("w", Tensor::new([512, 4], vec![1000.0_f32; 2048]))
+        .node("Abs", &["x"], "sizes")
+        .node("MatMul", &["sizes", "w"], "y")
+        .output("y")
+        .save();
+    let run = webnnc(folder.path(), &["verify", "model.onnx", "--precision", "f16", "--no-locate"]);
+    assert!(
+        run.code == Some(1) && run.stdout.contains("is inf, not") && run.stdout.contains("true float16"),
+        "{run:?}"
+    );
+}

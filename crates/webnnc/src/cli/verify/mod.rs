@@ -103,6 +103,13 @@ impl Verify {
         let tolerance =
             Tolerance { relative: self.rtol, absolute: self.atol, norm: self.norm_limit }.suited_to(&graph);
 
+        // A CPU back end computes float16 in float32, so only the evaluator would show an overflow.
+        let in_float16 = options
+            .tuning
+            .computes_in_float16
+            .then(|| pipeline::optimised(&self.model, &graph, &options))
+            .transpose()?;
+
         let device = &self.browser.device;
         let mut session =
             Session { browser: self.browser.launch()?, device, model: &self.model, options: &options };
@@ -117,9 +124,10 @@ impl Verify {
             let run =
                 session.browser.run(request).map_err(|error| error.about("the module failed in the browser"));
             let run = run.in_file(&self.model)?;
-            let checked = RunReport::new(trial, &run, tolerance);
+            let rounded = in_float16.as_ref().map(|graph| eval::run(graph, &trial.inputs)).transpose()?;
+            let checked = RunReport::new(trial, &run, rounded.as_ref(), tolerance);
             self.say(&checked);
-            if !checked.is_right() {
+            if !checked.is_right_in_browser() {
                 first_wrong.get_or_insert((trial, run.outputs));
             }
             report.add(checked);

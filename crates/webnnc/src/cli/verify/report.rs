@@ -7,7 +7,7 @@ use std::time::Duration;
 use itertools::Itertools;
 use serde::Serialize;
 use webnnc_browser::Run;
-use webnnc_ir::{Bindings, Result, ensure};
+use webnnc_ir::{Bindings, NamedTensors, Result, Tensor, ensure};
 
 use super::Trial;
 use super::diagnosis::Diagnosis;
@@ -36,6 +36,9 @@ pub(super) struct RunReport {
     first_result_ms: f64,
     run_ms: Option<f64>,
     outputs: Vec<OutputReport>,
+    /// With `--precision f16`, the outputs where every float16 result is really rounded.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    float16_outputs: Vec<OutputReport>,
 }
 
 #[derive(Serialize)]
@@ -53,12 +56,12 @@ impl Report {
     }
 
     pub fn add(&mut self, run: RunReport) {
-        self.ok &= run.is_right();
+        self.ok &= run.all_outputs().all(|output| output.comparison.mismatch.is_none());
         self.runs.push(run);
     }
 
     pub fn verdict(&self) -> Result<()> {
-        let outputs = || self.runs.iter().flat_map(|run| &run.outputs);
+        let outputs = || self.runs.iter().flat_map(RunReport::all_outputs);
         let wrong = outputs().filter(|output| output.comparison.mismatch.is_some()).count();
         ensure!(self.ok, "{wrong} of {} outputs do not match", outputs().count());
         Ok(())
@@ -66,24 +69,40 @@ impl Report {
 }
 
 impl RunReport {
-    pub fn new(trial: &Trial, run: &Run, tolerance: Tolerance) -> Self {
+    pub fn new(trial: &Trial, run: &Run, in_float16: Option<&NamedTensors>, tolerance: Tolerance) -> Self {
         let milliseconds = |time: Duration| time.as_micros() as f64 / 1e3;
-        let outputs = trial.expected.iter().map(|(name, expected)| OutputReport {
-            name: name.clone(),
-            r#type: expected.ty().to_string(),
-            comparison: compare(&run.outputs[name], expected, tolerance),
-        });
+        let compared = |outputs: &NamedTensors| {
+            let report = |(name, expected): (&String, &Tensor)| OutputReport {
+                name: name.clone(),
+                r#type: expected.ty().to_string(),
+                comparison: compare(&outputs[name], expected, tolerance),
+            };
+            trial.expected.iter().map(report).collect()
+        };
         Self {
             data: trial.data.as_ref().map(|folder| folder.display().to_string()),
             dims: trial.sizes.clone(),
             first_result_ms: milliseconds(run.first_result),
             run_ms: run.later_run.map(milliseconds),
-            outputs: outputs.collect(),
+            outputs: compared(&run.outputs),
+            float16_outputs: in_float16.map(compared).unwrap_or_default(),
         }
     }
 
-    pub fn is_right(&self) -> bool {
+    fn all_outputs(&self) -> impl Iterator<Item = &OutputReport> {
+        self.outputs.iter().chain(&self.float16_outputs)
+    }
+
+    pub fn is_right_in_browser(&self) -> bool {
         self.outputs.iter().all(|output| output.comparison.mismatch.is_none())
+    }
+}
+
+impl fmt::Display for OutputReport {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self { name, r#type, comparison } = self;
+        let (style, verdict) = if comparison.mismatch.is_some() { (BAD, "WRONG") } else { (GOOD, "ok") };
+        write!(f, "{style}{verdict:5}{style:#} {name:?} {type}: {comparison}")
     }
 }
 
@@ -91,10 +110,10 @@ impl fmt::Display for RunReport {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let sizes = self.dims.iter().map(|(name, size)| format!(", {name} = {size}")).join("");
         writeln!(f, "against {}{sizes}", self.data.as_deref().unwrap_or("the evaluator"))?;
-        for OutputReport { name, r#type, comparison } in &self.outputs {
-            let (style, verdict) = if comparison.mismatch.is_some() { (BAD, "WRONG") } else { (GOOD, "ok") };
-            writeln!(f, "  {style}{verdict:5}{style:#} {name:?} {type}: {comparison}")?;
-        }
+        self.outputs.iter().try_for_each(|output| writeln!(f, "  {output}"))?;
+        self.float16_outputs
+            .iter()
+            .try_for_each(|output| writeln!(f, "  {output} (evaluated in true float16)"))?;
         write!(f, "  first result in {:.0} ms", self.first_result_ms)?;
         self.run_ms.map_or(Ok(()), |time| write!(f, ", then {time:.1} ms a run"))
     }
