@@ -68,10 +68,7 @@ fn the_keyboard_moves_opens_zooms_and_switches_theme() {
          ['+', 'd'].forEach(v.press);
          return { path, changed: look().map((now, index) => now !== before[index]) };",
     );
-    assert_eq!(
-        seen["path"],
-        json!(["input", "body/layer", "layer.0", "layer.1", "gemm", "relu", "layer.1"])
-    );
+    assert_eq!(seen["path"], json!(["input", "body/layer", "layer.0", "layer.1", "gemm", "relu", "layer.1"]));
     assert_eq!(seen["changed"], json!([true, true]));
 }
 
