@@ -35,9 +35,12 @@ export class WeightsFile {
     }
     const weights = new this(buffer, manifest);
     // Offsets count from the start of the file, so the first shows whether there should be a header.
-    const first = Object.values(weights.manifest.tensors).reduce((least, entry) => Math.min(least, entry.byteOffset), Infinity);
+    const entries = Object.values(weights.manifest.tensors);
+    const first = entries.reduce((least, entry) => Math.min(least, entry.byteOffset), Infinity);
     const hasHeader = String.fromCharCode(...new Uint8Array(buffer.slice(0, 8))) === 'WGWT\x01\0\0\0';
-    if (hasHeader ? first < 8 : first === 8) throw new Error(`${weightsUrl} is not the file that ${manifestUrl} describes`);
+    if (hasHeader ? first < 8 : first === 8) {
+      throw new Error(`${weightsUrl} is not the file that ${manifestUrl} describes`);
+    }
     return weights;
   }
 
@@ -65,7 +68,9 @@ export class WeightsFile {
  */
 function weightBytes(weights, key) {
   const { byteOffset, byteLength: length } = weights.getSlice(key);
-  if (byteOffset + length > weights.buffer.byteLength) throw new RangeError(`The weights end inside the tensor "${key}"`);
+  if (byteOffset + length > weights.buffer.byteLength) {
+    throw new RangeError(`The weights end inside the tensor "${key}"`);
+  }
   return new Uint8Array(weights.buffer, byteOffset, length);
 }
 

@@ -105,7 +105,7 @@ def main(root: Path) -> None:
     warnings.simplefilter("ignore")
     for test in collect_testcases(None):
         model, name = test.model, test.name.removeprefix("test_")
-        if "_expanded" in name or any(node.domain for node in model.graph.node):
+        if model is None or not test.data_sets or "_expanded" in name or any(node.domain for node in model.graph.node):
             continue
         given, wanted = test.data_sets[0]
         inputs, outputs = named(list(model.graph.input), list(given)), named(list(model.graph.output), list(wanted))
