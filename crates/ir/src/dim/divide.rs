@@ -24,6 +24,11 @@ impl Dim {
 
     /// Rounds towards zero, as integer tensors do.
     pub fn div_trunc(self, divisor: Self) -> Self {
+        if let Repr::Poly(_) = divisor.0
+            && let Some(quotient) = self.div_exact(divisor)
+        {
+            return quotient;
+        }
         let opposite_signs = (self.is_less(0) - divisor.is_less(0)).abs();
         let magnitude = self.abs().div_floor(divisor.abs());
         opposite_signs.select(-magnitude, magnitude)
@@ -56,6 +61,14 @@ impl Dim {
         let [low, high] = [bounds.low, bounds.high].map(|bound| bound.div_euclid(divisor.into()));
         if low == high {
             return low.try_into().map_or(Self::UNDEFINED, Self::int);
+        }
+        // Padding to a multiple gives `n - floor(3n / 4)`. As `floor((n + 3) / 4)` its products stay small.
+        if let Some([term, ..]) = self.terms().as_deref()
+            && term.factor == (divisor - 1).max(2)
+            && let variable = Self::from_terms(vec![Term { atoms: term.atoms.clone(), factor: 1 }])
+            && let Some(constant) = (self - variable * term.factor).as_int()
+        {
+            return variable - (variable - constant).div_ceil(divisor);
         }
         // Nested divisions merge, so that a stack of strided layers stays one small expression.
         for term in self.terms().unwrap_or_default() {
