@@ -1,6 +1,6 @@
 //! Symbolic sizes against plain integer arithmetic.
 
-use webnnc_ir::{Dim, MAX_SIZE};
+use webnnc_ir::{Builder, DType, Dialect, Dim, MAX_SIZE};
 
 const NAMES: [&str; 3] = ["a", "b", "c"];
 
@@ -79,4 +79,30 @@ fn overflow_and_division_by_zero_spread() {
     let a = Dim::symbol("a");
     assert!(!(a * i64::MAX * 2 + 1).is_defined());
     assert!(!a.div_floor(0).max(1).is_defined());
+}
+
+#[test]
+fn padding_to_a_multiple_stays_one_term() {
+    let [a, b, _] = NAMES.map(Dim::symbol);
+    let padded = |size: Dim| size + (Dim::int(7) - size.modulo(7)).modulo(7);
+    assert_eq!(padded(a), a.div_ceil(7) * 7);
+    assert_eq!((padded(a) * (b - 3)).div_trunc(b - 3), padded(a));
+}
+
+/// The padding before an axis for TensorFlow's "same", as PyTorch works it out in floats.
+#[test]
+fn float_arithmetic_on_sizes_folds() -> webnnc_ir::Result<()> {
+    let g = Builder::new(Dialect::Extended);
+    let size = g.cast(g.scalar(DType::I64, Dim::symbol("a"))?, DType::F32)?;
+    let reach = g.add(g.mul(g.sub(g.ceil(g.div(size, 2)?)?, 1)?, 2)?, 5)?;
+    let total = g.clamp(g.sub(reach, size)?, 0, f64::INFINITY)?;
+    let half = g.cast(g.cast(g.div(total, 2)?, DType::I64)?, DType::F32)?;
+    let after = g.as_dims(g.cast(g.sub(total, half)?, DType::I64)?).unwrap()[0];
+    let before = g.as_dims(g.cast(half, DType::I64)?).unwrap()[0];
+    let at = |size| [before, after].map(|dim| dim.substitute(&|_| Some(Dim::int(size))));
+    assert_eq!([at(8), at(9)], [[1, 2], [2, 2]].map(|pair| pair.map(Dim::int)));
+
+    let rounded_twice = g.mul(g.div(size, 3)?, 3)?;
+    assert_eq!(g.as_dims(g.cast(rounded_twice, DType::I64)?), None);
+    Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod fold;
+mod fractions;
 mod layout;
 mod leaves;
 mod sizes;

@@ -7,7 +7,7 @@ use crate::op::*;
 use crate::{DType, Dim, Result, Stage, Tensor, Type, Value, eval};
 
 /// Shapes and paddings are short, and expressions cost far more than numbers.
-const MAX_ELEMENTS: usize = 64;
+pub(super) const MAX_ELEMENTS: usize = 64;
 
 impl Builder<'_> {
     pub(super) fn fold_symbolic(&self, op: &Op, types: &[Type]) -> Result<Option<Vec<Value>>> {
@@ -96,58 +96,6 @@ impl Builder<'_> {
             (is_wide || fits || ty.dtype == DType::Bool).then_some(result)
         };
         (0..ty.volume().as_usize()?).map(element).collect()
-    }
-
-    /// The integer part of float arithmetic on sizes, as in PyTorch's `int(height * 0.5)`.
-    fn truncated(&self, value: Value) -> Option<Vec<Dim>> {
-        Some(self.fractions(value, 0)?.into_iter().map(|(above, below)| above.div_trunc(below)).collect())
-    }
-
-    /// A float tensor as numerators and denominators, through the steps that floats compute exactly
-    /// enough for the integer part to be right: sizes, short binary fractions, and one last division.
-    fn fractions(&self, value: Value, depth: usize) -> Option<Vec<(Dim, Dim)>> {
-        const UNIT: f64 = 256.0;
-        if depth > 8 || self.dtype(value).bits() < 32 {
-            return None;
-        }
-        let of = |operand| self.fractions(operand, depth + 1);
-        let exact = |operand| match self.op(operand) {
-            Op::Binary(Binary { kind: BinaryKind::Div, .. }) => None,
-            _ => of(operand),
-        };
-        let whole = |dims: Vec<Dim>| dims.into_iter().map(|dim| (dim, Dim::ONE)).collect();
-        match self.op(value) {
-            Op::Leaf(Leaf::Dims { values, .. }) => Some(whole(values.clone())),
-            Op::Leaf(Leaf::Constant(constant)) if constant.len() <= MAX_ELEMENTS => {
-                let fraction =
-                    |number: Number| Dim::from_arg(Arg::Number((number.as_f64() * UNIT).into())).ok();
-                let numbers = constant.tensor().ok()?.numbers();
-                numbers.into_iter().map(|number| Some((fraction(number)?, Dim::int(UNIT as i64)))).collect()
-            }
-            Op::Cast(Cast { input, .. }) if self.dtype(*input).is_float() => of(*input),
-            Op::Cast(Cast { input, .. }) => self.as_dims(*input).map(whole),
-            Op::Reshape(Reshape { input, .. }) => of(*input),
-            Op::Concat(Concat { inputs, axis: 0 }) => {
-                Some(inputs.iter().map(|&input| of(input)).collect::<Option<Vec<_>>>()?.concat())
-            }
-            &Op::Unary(Unary { kind: kind @ (UnaryKind::Floor | UnaryKind::Ceil), input }) => {
-                let sign = if kind == UnaryKind::Floor { 1 } else { -1 };
-                Some(whole(of(input)?.into_iter().map(|(a, b)| (a * sign).div_floor(b) * sign).collect()))
-            }
-            &Op::Binary(Binary { kind, a, b }) if self.rank(value) <= 1 => {
-                let count = self.ty(value).volume().as_usize()?;
-                let pairs = exact(a)?.into_iter().cycle().zip(exact(b)?.into_iter().cycle()).take(count);
-                let combine = |((p, q), (r, s)): ((Dim, Dim), (Dim, Dim))| match kind {
-                    BinaryKind::Add => Some((p * s + r * q, q * s)),
-                    BinaryKind::Sub => Some((p * s - r * q, q * s)),
-                    BinaryKind::Mul => Some((p * r, q * s)),
-                    BinaryKind::Div => Some((p * s, q * r)),
-                    _ => None,
-                };
-                pairs.map(combine).collect()
-            }
-            _ => None,
-        }
     }
 }
 
