@@ -10,10 +10,15 @@ use webnnc_ir::{Builder, Dim, Graph, Result, Target, Type, Value, bail, volume};
 use super::{Ports, indexing};
 use crate::simplify::merge_reshapes;
 
+/// Chromium 147 loses its context on a gather with indices of a higher rank.
+const MAX_INDEX_RANK: usize = 4;
+
 pub(super) fn fit(graph: &Graph, target: &Target, ports: Ports) -> Result<Graph> {
     let rule = |g: &Builder, op: &Op, types: &[Type]| {
         let constraints = target.constraints(g, op, types);
-        let fits = constraints.iter().all(|(_, ty, limits)| limits.ranks.contains(&ty.rank()));
+        let fits = constraints.iter().all(|&(name, ty, limits)| {
+            limits.ranks.contains(&ty.rank()) && (name != "indices" || ty.rank() <= MAX_INDEX_RANK)
+        });
         let max_rank = constraints.iter().map(|(.., limits)| *limits.ranks.end()).min().unwrap_or_default();
         let reshaped = match op {
             Op::Reshape(reshape) => merge_reshapes(g, reshape)?,
