@@ -112,14 +112,13 @@ def rotary(n: Net, x: Tensor) -> Tensor:
 @recipe(FLOAT, [3])
 def microsoft(n: Net, x: Tensor) -> Tensor:
     row, other = (lambda: n.weight(x, x.shape[-1:])), n.like(x, x.shape)
-    operator, operands = n.choice(
-        [
-            ("Gelu", []),
-            ("QuickGelu", []),
-            ("BiasGelu", [row()]),
-            ("FastGelu", [n.maybe(row())]),
-            ("SkipLayerNormalization", [other, row(), n.maybe(row()), n.maybe(row())]),
-            ("SkipSimplifiedLayerNormalization", [other, row(), n.maybe(row())]),
-        ]
-    )
+    calls: list[tuple[str, list[Tensor | None]]] = [
+        ("Gelu", []),
+        ("QuickGelu", []),
+        ("BiasGelu", [row()]),
+        ("FastGelu", [n.maybe(row())]),
+        ("SkipLayerNormalization", [other, row(), n.maybe(row()), n.maybe(row())]),
+        ("SkipSimplifiedLayerNormalization", [other, row(), n.maybe(row())]),
+    ]
+    operator, operands = n.choice(calls)
     return n.op(f"com.microsoft:{operator}", x, *operands, epsilon=0.01 if "Skip" in operator else None)
