@@ -22,6 +22,9 @@ pub(super) fn finish(graph: &Graph, target: &Target) -> Result<Graph> {
             shorten_steps(&g, padded, &op.window_dimensions, &mut op.strides, &mut op.dilations)?;
             g.push_all(op)
         }
+        Op::Binary(op) if g.dtype(op.a).is_integer() && g.dtype(op.a).bits() >= 32 => {
+            g.push_all(Binary { a: unaliased(&g, target, op.a)?, b: unaliased(&g, target, op.b)?, ..op })
+        }
         op => g.push_all(op),
     })?;
 
@@ -38,6 +41,19 @@ pub(super) fn finish(graph: &Graph, target: &Target) -> Result<Graph> {
         }
     }
     Ok(g.finish(outputs))
+}
+
+/// Chromium's integer arithmetic can overwrite a reshaped operand whose source has other readers.
+fn unaliased(g: &Builder, target: &Target, x: Value) -> Result<Value> {
+    let is_at_risk = |source| g.is_shared(source) && !matches!(g.op(source), Op::Leaf(_));
+    match *g.op(x) {
+        Op::Reshape(Reshape { input, .. })
+            if is_at_risk(input) && target.limits("max", "a").admits(g.ty(input)) =>
+        {
+            g.reshape(g.max(input, input)?, g.shape(x))
+        }
+        _ => Ok(x),
+    }
 }
 
 fn padded_plane(g: &Builder, x: Value, layout: Layout, [top, bottom, left, right]: [Dim; 4]) -> [Dim; 2] {
