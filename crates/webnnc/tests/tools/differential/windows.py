@@ -160,8 +160,8 @@ def roi_align(n: Net, x: Tensor) -> Tensor:
 
 @recipe(FLOAT, at_least(0))
 def col2im(n: Net, x: Tensor) -> Tensor:
-    # In three dimensions, onnxruntime departs from ONNX's reference implementation.
-    rank = n.randint(1, 2)
+    # In one or three dimensions, onnxruntime departs from the specification.
+    rank = 2
     block, counts, strides, dilations = (np.array(n.ints(rank, 1, 3)) for _ in range(4))
     pads = np.array(n.ints(2 * rank, 0, 1))
     image = (counts - 1) * strides + (block - 1) * dilations + 1 - pads[:rank] - pads[rank:]
