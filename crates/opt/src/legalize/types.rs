@@ -55,6 +55,8 @@ pub(super) fn working_type(g: &Graph, target: &Target, op: &Op) -> Option<DType>
     [held, DType::I64, DType::I32, DType::F32]
         .into_iter()
         .filter(|&dtype| dtype != DType::I64 || held.bits() >= 32 && held != DType::I32)
+        // Chromium lists uint32 for this, but fails to build it.
+        .filter(|&dtype| dtype != DType::U32 || !matches!(op, Op::ScatterND(_)))
         .find(|&dtype| is_usable(dtype) && is_taken(dtype))
 }
 
