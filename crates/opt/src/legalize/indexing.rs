@@ -9,6 +9,13 @@ pub(super) const MAX_OPERANDS: usize = 8192;
 
 /// Chromium rejects the mode `edge`, and only floats are sure to pad.
 pub(super) fn pad(g: &Builder, op: &Pad, is_native: bool) -> Result<Option<Value>> {
+    // Small integers may pad as floats, and the cast back from an infinity is undefined.
+    if let Some((low, high)) = g.dtype(op.input).integer_range().filter(|_| g.dtype(op.input).bits() <= 16)
+        && op.value.as_f64().is_infinite()
+    {
+        let value = Number::Int(if op.value.as_f64() < 0.0 { low } else { high });
+        return g.push(Pad { value, ..op.clone() }).map(Some);
+    }
     if is_native && op.mode != PadMode::Edge {
         return Ok(None);
     }
