@@ -1,4 +1,4 @@
-//! Turning any graph into one that a target builds and computes correctly, in five replays.
+//! Turning any graph into one that a target builds and computes correctly, in a few replays.
 
 mod empty;
 mod finish;
@@ -31,6 +31,8 @@ pub fn legalize(graph: &Graph, target: &Target, ports: Ports) -> Result<LegalGra
     let graph = graph.rewrite(&|g, op, types| decompose(g, target, op, types))?;
     let graph = ranks::fit(&graph, target, ports)?;
     let (graph, checked) = types::convert(&graph, target, ports)?;
+    // Wrapping to a narrow type adds comparisons, which may take fewer ranks than the operator did.
+    let graph = ranks::fit(&graph, target, ports)?;
     let graph = finish::finish(&graph, target)?;
     match ports {
         Ports::Converted => Ok(target.certify(graph, declared)?.with_overflow_checks(checked)),
