@@ -85,7 +85,8 @@ fn fold_small(g: &Builder, op: &Op, ty: &Type) -> Result<Option<Value>> {
     }
     let value = g.push_final(op.clone())?;
     if g.stage(value) == Stage::Compile {
-        g.constant(g.force(value, "a constant")?).map(Some)
+        // What is too much work now is left to the graph.
+        g.force(value, "a constant").map_or(Ok(value), |tensor| g.constant(tensor)).map(Some)
     } else {
         Ok(None)
     }

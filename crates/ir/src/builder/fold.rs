@@ -2,8 +2,8 @@
 
 use super::Builder;
 use super::sizes::needs_pinning;
-use crate::op::{Leaf, Op};
-use crate::{Constant, Dim, Error, NamedTensors, Result, Stage, Tensor, Type, Value, ensure, eval};
+use crate::op::{Gemm, Leaf, Matmul, Op};
+use crate::{Constant, Dim, Error, NamedTensors, Result, Stage, Tensor, Type, Value, ensure, eval, volume};
 
 /// Tensors of up to this many elements cost nothing to compute or to download.
 pub const SMALL: usize = 1024;
@@ -11,8 +11,17 @@ pub const SMALL: usize = 1024;
 /// How much a lookup in a constant table may add to the download, since it repeats rows.
 const LOOKUP_GROWTH_BYTES: usize = 4 << 20;
 
-/// The largest temporary that [`Builder::force`] will compute.
-const MAX_FORCED_BYTES: usize = 1 << 30;
+/// How much larger than its largest operand a folded result may be, or joining could double it without end.
+const JOIN_GROWTH_BYTES: usize = 128 << 20;
+
+/// The most elements, in all its temporaries, that [`Builder::force`] will compute.
+const MAX_FORCED_ELEMENTS: usize = 1 << 26;
+
+/// The most multiplications or comparisons that one folded or forced value may take.
+const MAX_WORK: usize = 1 << 30;
+
+/// The most elements in a list of sizes, axes or indices.
+const MAX_LISTED: usize = 1 << 22;
 
 impl Builder<'_> {
     pub(super) fn fold(&self, op: &Op, types: &[Type]) -> Result<Option<Vec<Value>>> {
@@ -27,7 +36,7 @@ impl Builder<'_> {
         op.clone().dims_mut(&mut |dim| is_static &= dim.as_int().is_some());
         // Back ends find their integer kernels by the `dequantizeLinear`s around an operator.
         let stays = matches!(op, Op::Leaf(Leaf::Input { .. } | Leaf::Constant(_)) | Op::DequantizeLinear(_));
-        if stays || !is_static {
+        if stays || !is_static || self.work(op, types) > MAX_WORK {
             return Ok(None);
         }
 
@@ -41,7 +50,8 @@ impl Builder<'_> {
         }
 
         let growth = if matches!(op, Op::Gather(_) | Op::GatherND(_)) { LOOKUP_GROWTH_BYTES } else { 0 };
-        let budget = growth + constants.iter().map(Constant::byte_len).sum::<usize>();
+        let lengths = || constants.iter().map(Constant::byte_len);
+        let budget = growth + lengths().sum::<usize>().min(lengths().max().unwrap_or(0) + JOIN_GROWTH_BYTES);
         match types {
             [ty] if !operands.is_empty() && (elements <= SMALL || ty.dtype.bytes_for(elements) <= budget) => {
                 Ok(Some(vec![self.constant(Constant::deferred(op, constants, ty.clone())?)?]))
@@ -50,14 +60,36 @@ impl Builder<'_> {
         }
     }
 
+    /// Roughly the steps that evaluating takes, for the operators where those can far outnumber the elements.
+    fn work(&self, op: &Op, types: &[Type]) -> usize {
+        let count = |value| element_count(self.ty(value)) as f64;
+        let results = element_count(&types[0]) as f64;
+        let work = match op {
+            // For m×k times k×n, the three counts multiply to (mkn)².
+            Op::Matmul(Matmul { a, b }) | Op::Gemm(Gemm { a, b, .. }) => {
+                (count(*a) * count(*b) * results).sqrt()
+            }
+            Op::Conv2d(conv) => results * count(conv.filter),
+            Op::ConvTranspose2d(conv) => count(conv.input) * count(conv.filter),
+            // A tap costs far more than a step of a tuned product.
+            Op::Pool2d(pool) => 64.0 * results * volume(&pool.window_dimensions).range().1 as f64,
+            _ => 0.0,
+        };
+        work as usize
+    }
+
     /// Computes a value that lowering needs as numbers. `what` names it in the error.
     pub fn force(&self, value: Value, what: &str) -> Result<Tensor> {
         let nodes = || self.ancestors([value]).into_iter().map(|id| self.node(id));
         match self.stage(value) {
             Stage::Compile => {
-                let too_large = |ty: &Type| ty.byte_len().is_none_or(|bytes| bytes > MAX_FORCED_BYTES);
+                let computed = || nodes().filter(|node| !matches!(node.op, Op::Leaf(Leaf::Constant(_))));
+                let elements =
+                    computed().flat_map(|node| &node.types).map(element_count).fold(0, usize::saturating_add);
+                let work =
+                    computed().map(|node| self.work(&node.op, &node.types)).fold(0, usize::saturating_add);
                 ensure!(
-                    !nodes().flat_map(|node| &node.types).any(too_large),
+                    elements <= MAX_FORCED_ELEMENTS && work <= MAX_WORK,
                     "{what} is too large to compute"
                 );
                 Ok(eval::values(self, &[value], &NamedTensors::new())?.swap_remove(0))
@@ -83,6 +115,12 @@ impl Builder<'_> {
             return Ok(values.clone());
         }
         ensure!(!self.dtype(value).is_float(), "{what} must be integers, not {}", self.dtype(value));
+        let count = self.ty(value).volume().as_usize().unwrap_or(0);
+        ensure!(count <= MAX_LISTED, "{what} has {count} elements, past the limit of {MAX_LISTED}");
         Ok(self.force(value, what)?.elements::<i64>().iter().map(|&int| Dim::int(int)).collect())
     }
+}
+
+fn element_count(ty: &Type) -> usize {
+    ty.volume().as_usize().unwrap_or(usize::MAX)
 }

@@ -124,6 +124,27 @@ fn sizes_past_the_limits_of_webnn() {
 }
 
 #[test]
+fn a_shape_that_takes_too_much_to_compute() {
+    let filled = |sizes: &[i64]| {
+        with_x().weight("sizes", Tensor::vector(sizes.to_vec())).node("ConstantOfShape", &["sizes"], "zeros")
+    };
+    let reshaping = |model: Onnx, from| {
+        model.node_with("Cast", &[from], &["shape"], [int("to", 7)]).node("Reshape", &["x", "shape"], "y")
+    };
+    assert_bad_model(reshaping(filled(&[100_000_000]), "zeros"), &["`shape` has 100000000 elements"]);
+    let largest = filled(&[200_000_000]).node("ReduceMax", &["zeros"], "most");
+    assert_bad_model(reshaping(largest, "most"), &["too large to compute"]);
+    let product = filled(&[4000, 4000]).node("MatMul", &["zeros", "zeros"], "square");
+    assert_bad_model(
+        reshaping(product.node("ReduceMax", &["square"], "most"), "most"),
+        &["too large to compute"],
+    );
+    let window = [ints("kernel_shape", &[40_000; 2]), ints("pads", &[20_000, 20_000, 19_999, 19_999])];
+    let pooled = filled(&[1; 4]).node_with("MaxPool", &["zeros"], &["most"], window);
+    assert_bad_model(reshaping(pooled, "most"), &["too large to compute"]);
+}
+
+#[test]
 fn deeply_nested_brackets() {
     let [open, close] = ["[", "]"].map(|bracket| bracket.repeat(100_000));
     let text = format!("webnn_graph \"g\" v1 {{ nodes {{ y = reshape(x, newShape={open}{close}); }} }}");
