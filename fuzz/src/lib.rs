@@ -1,0 +1,38 @@
+//! What the targets share. Any error is a fine answer to any input, but a panic or a hang is not.
+
+use std::path::{Path, PathBuf};
+
+use webnnc_format::document::GraphFile;
+use webnnc_format::source::Source;
+use webnnc_ir::{Graph, Result, Target};
+use webnnc_opt::{Ports, legalize, optimise};
+
+/// Hands `read` the path of a file with this name and contents, in a folder of its own.
+pub fn with_file<T>(name: &str, bytes: &[u8], read: impl FnOnce(&Path) -> T) -> T {
+    let folder = tempfile::tempdir().unwrap();
+    let path: PathBuf = folder.path().join(name);
+    std::fs::write(&path, bytes).unwrap();
+    read(&path)
+}
+
+/// Takes a graph as far as a browser could run it.
+pub fn compile(graph: &Graph) {
+    let target = Target::portable();
+    let legal = optimise(graph, &target).and_then(|graph| legalize(&graph, &target, Ports::Converted));
+    check(legal.map(drop));
+}
+
+/// Parses, validates and compiles a graph in either notation.
+pub fn compile_source(source: Source) -> Result<()> {
+    let file = GraphFile::parse(source)?;
+    file.validate(None)?;
+    compile(&file.lower(None)?.graph);
+    Ok(())
+}
+
+/// An error must be printable, and must not be one that blames the compiler.
+pub fn check(result: Result<(), impl ToString>) {
+    if let Err(message) = result.map_err(|error| error.to_string()) {
+        assert!(!message.contains("internal error"), "{message}");
+    }
+}
