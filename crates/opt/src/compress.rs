@@ -67,16 +67,17 @@ fn as_int8(g: &Builder, weight: Value, constant: &Constant) -> Result<Option<Val
     let last = shape.len() - 1;
     match BLOCK_SIZES.into_iter().find(|&size| shape[last] % size == 0) {
         Some(size) => per_block[last] /= size,
-        None => per_block[shape.iter().take_while(|&&size| size == 1).count().min(last - 1) + 1..].fill(1),
+        // A depthwise filter has its outputs last, so each would need a scale for a handful of weights.
+        None if shape[0] == 1 => return Ok(None),
+        None => per_block[1..].fill(1),
     }
     let (blocks, per_block): (usize, Vec<Dim>) =
         (per_block.iter().product(), per_block.into_iter().map(Dim::from).collect());
 
     let rows = g.reshape(weight, &dims![blocks, constant.len() / blocks])?;
-    let scale = g.max(
-        g.div(g.max_over(g.abs(rows)?, &[1])?, 127)?,
-        f64::from(f32::MIN_POSITIVE).max(if g.dtype(weight) == DType::F16 { 6e-8 } else { 0.0 }),
-    )?;
+    // A block of zeros still needs a scale to divide by.
+    let least = if g.dtype(weight) == DType::F16 { 6e-8 } else { f32::MIN_POSITIVE.into() };
+    let scale = g.max(g.div(g.max_over(g.abs(rows)?, &[1])?, 127)?, least)?;
     let scale = g.constant(g.force(scale, "a weight's scales")?)?;
     let integers = g.reshape(g.cast(g.round_even(g.div(rows, scale)?)?, DType::I8)?, g.shape(weight))?;
     let zero_point = g.constant(Tensor::vector(vec![0_i8; blocks]))?;

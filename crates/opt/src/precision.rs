@@ -1,8 +1,9 @@
 //! Computing in float16, which GPUs and NPUs do faster. Lossy, so only on request.
 
 use webnnc_ir::op::*;
-use webnnc_ir::{Builder, DType, Graph, Result, Stage, Type, Value};
+use webnnc_ir::{Builder, Constant, DType, Graph, Result, Stage, Value};
 
+use crate::rewrite;
 use crate::simplify::simplify;
 
 /// Constants past this size leave no room for the sums that they take part in.
@@ -24,13 +25,17 @@ pub(crate) fn lower_to_float16(graph: &Graph) -> Result<Graph> {
         output.value = g.cast(output.value, graph.dtype(old.value))?;
     }
     g.note("the model is computed in float16, which changes the results: `webnnc verify` shows by how much");
-    g.finish(outputs).rewrite(&|g, op, types: &[Type]| {
-        Ok(matches!(op, Op::Cast(_))
-            .then(|| simplify(g, op, &types[0]))
-            .transpose()?
-            .flatten()
-            .map(|value| vec![value]))
-    })
+    rewrite(&g.finish(outputs), &[&simplify], None)
+}
+
+/// A tiny scalar is an epsilon, which float16 would round to nothing.
+fn fits_float16(constant: &Constant) -> Result<bool> {
+    let is_epsilon = |size: f32| constant.len() == 1 && 0.0 < size && size < 1e-4;
+    Ok(constant
+        .tensor()?
+        .elements::<f32>()
+        .iter()
+        .all(|value| value.abs() <= SAFE_MAGNITUDE && !is_epsilon(value.abs())))
 }
 
 /// Heavy operators go to float16. Those prone to overflow stay in float32, and so does whatever light
@@ -38,12 +43,9 @@ pub(crate) fn lower_to_float16(graph: &Graph) -> Result<Graph> {
 fn suits_float16(g: &Builder, op: &Op) -> Result<bool> {
     let floats: Vec<Value> =
         op.operands().into_iter().filter(|&operand| g.dtype(operand).is_float()).collect();
-    for &constant in floats.iter().filter(|&&operand| g.stage(operand) == Stage::Compile) {
-        let is_safe = |value: &f32| {
-            value.abs() <= SAFE_MAGNITUDE
-                && (g.ty(constant).volume() != 1 || *value == 0.0 || value.abs() >= 1e-4)
-        };
-        if !g.force(constant, "a constant")?.elements::<f32>().iter().all(is_safe) {
+    let known = g.ancestors(floats.iter().copied().filter(|&operand| g.stage(operand) == Stage::Compile));
+    for constant in known.into_iter().filter_map(|id| g.as_constant(id.into())) {
+        if constant.ty().dtype.is_float() && !fits_float16(constant)? {
             return Ok(false);
         }
     }
