@@ -34,6 +34,9 @@ pub struct Target {
     max_tensor_bytes: usize,
 }
 
+/// Chromium reports up to rank 8, but its kernels fail to build above this.
+const TRUSTED_RANK: usize = 6;
+
 /// The limits of whatever a target does not mention.
 static NOTHING: Limits = Limits { dtypes: Vec::new(), ranks: 0..=usize::MAX };
 
@@ -155,7 +158,7 @@ impl From<Entry> for Limits {
         Self {
             // A type that a later WebNN adds is one that we never emit.
             dtypes: entry.data_types.iter().filter_map(|name| name.parse().ok()).collect(),
-            ranks: entry.rank_range.map_or(0..=usize::MAX, |range| range.min..=range.max),
+            ranks: entry.rank_range.map_or(0..=TRUSTED_RANK, |range| range.min..=range.max.min(TRUSTED_RANK)),
         }
     }
 }
