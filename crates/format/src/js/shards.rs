@@ -14,7 +14,7 @@ use super::storage::{Storage, Stored};
 use crate::staging::Staging;
 
 /// How many computed tensors may wait for the disk. Peak memory grows with it.
-const QUEUE: usize = 2;
+const QUEUE: usize = 4;
 
 pub(super) struct Shard {
     pub name: String,

@@ -1,6 +1,7 @@
 //! Kernels that copy elements without looking at them, so that unaligned weights need no staging.
 
 use bytemuck::{Pod, cast_slice, zeroed_vec};
+use itertools::iproduct;
 
 use super::strided::{self, View};
 use super::{indexing, int, sizes};
@@ -47,6 +48,10 @@ fn copy_as<T: Pod + Send + Sync>(source: &[T], shape: &[usize], view: View) -> V
         }
         _ => strided::fill(shape, views, |stretch, [start], [step]| match step {
             1 => stretch.copy_from_slice(&source[start as usize..][..stretch.len()]),
+            2.. => {
+                let elements = source[start as usize..].chunks(step as usize);
+                stretch.iter_mut().zip(elements).for_each(|(slot, chunk)| *slot = chunk[0]);
+            }
             _ => (0..).zip(stretch).for_each(|(index, slot)| *slot = source[(start + index * step) as usize]),
         }),
     }
@@ -55,19 +60,25 @@ fn copy_as<T: Pod + Send + Sync>(source: &[T], shape: &[usize], view: View) -> V
 /// Works in tiles that stay in the cache. Weight matrices come this way, so it sets the compile time.
 fn transpose_matrix<T: Pod + Send + Sync>(source: &[T], rows: usize, columns: usize, step: usize) -> Vec<T> {
     const BAND: usize = 64;
-    const TILE: usize = 16;
+    const TILE: usize = 8;
     let mut result = zeroed_vec(rows * columns);
     strided::for_each_chunk(&mut result, BAND * columns, &|index, band| {
-        let source = &source[index * BAND..];
-        let height = band.len() / columns;
-        for first in (0..columns - columns % TILE).step_by(TILE) {
-            let lines: [&[T]; TILE] = std::array::from_fn(|line| &source[(first + line) * step..][..height]);
-            for (row, target) in band.chunks_exact_mut(columns).enumerate().take(height) {
-                target[first..first + TILE].copy_from_slice(&lines.map(|line| line[row]));
+        let (source, height) = (&source[index * BAND..], band.len() / columns);
+        let (tiled_rows, tiled_columns) = (height - height % TILE, columns - columns % TILE);
+        for (left, top) in iproduct!((0..tiled_columns).step_by(TILE), (0..tiled_rows).step_by(TILE)) {
+            let mut tile = [[T::zeroed(); TILE]; TILE];
+            for (column, line) in tile.iter_mut().enumerate() {
+                line.copy_from_slice(&source[(left + column) * step + top..][..TILE]);
+            }
+            for row in 0..TILE {
+                let target = &mut band[(top + row) * columns + left..][..TILE];
+                target.iter_mut().zip(&tile).for_each(|(slot, line)| *slot = line[row]);
             }
         }
-        for column in columns - columns % TILE..columns {
-            (0..height).for_each(|row| band[row * columns + column] = source[column * step + row]);
+        for row in 0..height {
+            for column in if row < tiled_rows { tiled_columns } else { 0 }..columns {
+                band[row * columns + column] = source[column * step + row];
+            }
         }
     });
     result
@@ -130,7 +141,7 @@ pub(super) fn concat(parts: &[Tensor], axis: usize) -> Tensor {
     shape[axis] = parts.iter().map(|part| part.shape()[axis]).sum();
     let rows: usize = shape[..axis].iter().product();
     let mut bytes: Vec<u8> = Vec::with_capacity(parts.iter().map(|part| part.bytes().len()).sum());
-    for (row, part) in itertools::iproduct!(0..rows, parts) {
+    for (row, part) in iproduct!(0..rows, parts) {
         let width = part.bytes().len() / rows;
         bytes.extend(&part.bytes()[row * width..][..width]);
     }
@@ -176,6 +187,6 @@ pub(super) fn triangular(op: &Triangular, x: &Tensor) -> Tensor {
         let (offset, diagonal) = (column as i64 - row as i64, int(op.diagonal));
         u8::from(if op.upper { offset >= diagonal } else { offset <= diagonal })
     };
-    let mask = Tensor::new(matrix, itertools::iproduct!(0..matrix[0], 0..matrix[1]).map(keeps).collect());
+    let mask = Tensor::new(matrix, iproduct!(0..matrix[0], 0..matrix[1]).map(keeps).collect());
     select(&mask, x, &Tensor::scalar(x.dtype(), 0), x.shape())
 }
