@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::sync::mpsc;
 use std::thread;
 
+use fs4::FileExt;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use webnnc_ir::{Buffer, Constant, Context, Graph, Result, Type, error};
@@ -15,6 +16,9 @@ use crate::staging::Staging;
 
 /// How many computed tensors may wait for the disk. Peak memory grows with it.
 const QUEUE: usize = 4;
+
+/// Smaller tensors are gathered into one write.
+const BUFFER: usize = 1 << 16;
 
 pub(super) struct Shard {
     pub name: String,
@@ -98,11 +102,15 @@ impl Stream<'_> {
                 Some(shard) => shard,
                 none => {
                     let file =
-                        BufWriter::with_capacity(1 << 16, File::create(self.staging.path(Self::UNNAMED))?);
+                        BufWriter::with_capacity(BUFFER, File::create(self.staging.path(Self::UNNAMED))?);
                     none.insert(OpenShard { file, length: 0, hash: Xxh3::new() })
                 }
             };
             let end = bytes.len().min(start + self.shard_bytes - shard.length);
+            if end - start >= BUFFER {
+                // Reserving blocks in one go makes the write faster. If it fails, the write will say why.
+                let _ = shard.file.get_ref().allocate((shard.length + end - start) as u64);
+            }
             shard.file.write_all(&bytes[start..end])?;
             [hash, start as u128, end as u128].iter().for_each(|part| shard.hash.update(&part.to_le_bytes()));
             shard.length += end - start;
