@@ -1,11 +1,14 @@
 import js from '@eslint/js';
 import globals from 'globals';
+import typescript from 'typescript-eslint';
 
 export default [
-  { ignores: ['target', 'out', '**/dist', '**/vendor'] },
+  { ignores: ['target', 'out', '**/dist', '**/vendor', 'examples/*/model', 'examples/.test-*'] },
   js.configs.recommended,
   {
     languageOptions: { globals: { ...globals.browser, Float16Array: 'readonly', MLGraphBuilder: 'readonly' } },
     rules: { 'max-len': ['error', { code: 120, ignoreUrls: true }], 'prefer-const': 'error' },
   },
+  ...typescript.configs.recommended.map((config) => ({ ...config, files: ['examples/**/*.ts'] })),
+  { files: ['examples/*.js'], languageOptions: { globals: globals.node } },
 ];

@@ -16,6 +16,8 @@ pub fn lint(sh: &Shell) -> Result<()> {
     cmd!(sh, "cargo clippy --locked --workspace --all-targets -- -D warnings").run()?;
     cmd!(sh, "node node_modules/eslint/bin/eslint.js --max-warnings 0").run()?;
     cmd!(sh, "node node_modules/typescript/bin/tsc").run()?;
+    // The examples' pages need their models' declarations, so their tests check those.
+    cmd!(sh, "node node_modules/typescript/bin/tsc -p examples").run()?;
     let python = setup::python(sh)?;
     cmd!(sh, "{python} -m ruff check").run()?;
     cmd!(sh, "{python} -m ruff format --check").run()?;

@@ -37,9 +37,12 @@ pub fn cached(sh: &Shell, folder: &Path, recipe: &str, make: impl FnOnce() -> Re
 }
 
 fn node_modules(sh: &Shell) -> Result<()> {
-    cached(sh, "node_modules".as_ref(), &sh.read_file("package-lock.json")?, || {
-        let npm = npm();
-        cmd!(sh, "{npm} ci --no-audit --no-fund").run().context("the tests need Node.js and npm")
+    [".", "examples"].into_iter().try_for_each(|project| {
+        let _inside = sh.push_dir(project);
+        cached(sh, "node_modules".as_ref(), &sh.read_file("package-lock.json")?, || {
+            let npm = npm();
+            cmd!(sh, "{npm} ci --no-audit --no-fund").run().context("the tests need Node.js and npm")
+        })
     })
 }
 
