@@ -5,7 +5,10 @@ use std::path::Path;
 
 use webnnc_ir::{Error, Result, Symbol, Type, error, symbols};
 
-use crate::proto::{GraphProto, Message, ModelProto, NodeProto, ValueInfoProto};
+use crate::proto::{
+    AttributeProto, GraphProto, Message, ModelProto, NodeProto, SparseTensorProto, TensorProto,
+    ValueInfoProto,
+};
 use crate::tensor::{Storage, make_raw};
 use crate::types::declared_type;
 
@@ -62,6 +65,27 @@ impl Model {
         self.inputs().map(typed).collect()
     }
 
+    /// The files that hold its external data, as paths from the model's folder.
+    pub fn external_files(&self) -> BTreeSet<String> {
+        let (mut graphs, mut tensors) = (vec![&self.graph], Vec::new());
+        let functions = self.proto.functions.iter();
+        let mut attributes: Vec<_> = functions
+            .flat_map(|function| attributes_of(&function.node).chain(&function.attribute_proto))
+            .collect();
+        while let Some(graph) = graphs.pop() {
+            tensors
+                .extend(graph.initializer.iter().chain(graph.sparse_initializer.iter().flat_map(parts_of)));
+            attributes.extend(attributes_of(&graph.node));
+            for attribute in attributes.drain(..) {
+                tensors.extend(attribute.t.as_deref());
+                tensors.extend(attribute.sparse_tensor.as_deref().into_iter().flat_map(parts_of));
+                graphs.extend(attribute.g.as_deref());
+            }
+        }
+        let entries = tensors.into_iter().flat_map(|tensor| &tensor.external_data);
+        entries.filter(|entry| entry.key == "location").map(|entry| entry.value.clone()).collect()
+    }
+
     /// The dimensions that the inputs leave open.
     pub fn dimensions(&self) -> BTreeSet<Symbol> {
         declared_symbols(self.inputs())
@@ -71,6 +95,14 @@ impl Model {
     pub fn hinted_dimensions(&self) -> BTreeSet<Symbol> {
         declared_symbols(self.hints())
     }
+}
+
+fn attributes_of(nodes: &[NodeProto]) -> impl Iterator<Item = &AttributeProto> {
+    nodes.iter().flat_map(|node| &node.attribute)
+}
+
+fn parts_of(sparse: &SparseTensorProto) -> impl Iterator<Item = &TensorProto> {
+    sparse.values.iter().chain(&sparse.indices)
 }
 
 pub(crate) fn weight_names(graph: &GraphProto) -> impl Iterator<Item = &str> {

@@ -2,11 +2,34 @@
 //!
 //! [`compile`] turns a model into an ES module and weight files that need no runtime:
 //!
-//! ```no_run
-//! let options = webnnc::Options::new().dim("batch_size", 1);
-//! let report = webnnc::compile("model.onnx", "dist/model", &options)?;
+//! ```
+//! # let folder = tempfile::tempdir()?;
+//! # let (model, output) = ("tests/cases/conv_asymmetric_pads/model.onnx", folder.path());
+//! let report = webnnc::compile(model, output, &webnnc::Options::new())?;
+//! assert!(output.join("model.js").exists() && output.join("model.d.ts").exists());
 //! println!("{} bytes of weights", report.weight_bytes);
-//! # Ok::<(), webnnc::Error>(())
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! # In a build script
+//!
+//! The default feature `hub` serves only the command line's `hf:` models, so a build script can do without:
+//!
+//! ```toml
+//! [build-dependencies]
+//! webnnc = { version = "0.1", default-features = false }
+//! ```
+//!
+//! ```no_run
+//! // build.rs
+//! use std::{env, path::Path};
+//!
+//! println!("cargo::rerun-if-changed=model.onnx");
+//! let output = Path::new(&env::var_os("OUT_DIR").unwrap()).join("model");
+//! match webnnc::compile("model.onnx", output, &webnnc::Options::new().dim("batch_size", 1)) {
+//!     Ok(report) => report.notes.iter().for_each(|note| println!("cargo::warning={note}")),
+//!     Err(error) => panic!("{error}"),
+//! }
 //! ```
 
 #![warn(missing_docs)]

@@ -31,6 +31,22 @@ pub struct Report {
 ///
 /// If the model cannot be read, if WebNN cannot express it, or if the output cannot be written.
 /// Earlier output in the folder is then left as it was.
+///
+/// # Examples
+///
+/// ```
+/// use webnnc::{Options, compile};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let (model, output) = ("tests/cases/conv_asymmetric_pads/model.onnx", folder.path());
+/// let report = compile(model, output, &Options::new())?;
+/// assert!(report.open_dims.is_empty());
+///
+/// let error = compile(model, output, &Options::new().dim("batch", 1)).unwrap_err();
+/// assert!(error.to_string().contains(r#"the model has no dimension "batch""#));
+/// assert_eq!(output.join("model.js").metadata()?.len(), report.script_bytes);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub fn compile(
     model: impl AsRef<Path>,
     output: impl AsRef<Path>,

@@ -10,8 +10,10 @@ mod shards;
 mod storage;
 pub mod syntax;
 
+use std::fmt::Debug;
 use std::fs;
 use std::path::Path;
+use std::sync::Arc;
 
 use itertools::Itertools;
 use webnnc_ir::{LegalGraph, Result};
@@ -34,6 +36,14 @@ pub struct ModuleOptions {
     pub state: Vec<(String, String)>,
     /// Makes the module a text generator, whose state is this cache.
     pub cache: Option<Cache>,
+    /// Counts the weights as they are written.
+    pub progress: Option<Arc<dyn Progress>>,
+}
+
+/// Follows work that may be long.
+pub trait Progress: Debug + Send + Sync {
+    fn set_total(&self, total: usize);
+    fn advance(&self, count: usize);
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -46,7 +56,7 @@ pub struct Cache {
 impl Default for ModuleOptions {
     fn default() -> Self {
         // Under the 25 MB that static hosts commonly allow, however they count a megabyte.
-        Self { shard_bytes: 24_000_000, state: Vec::new(), cache: None }
+        Self { shard_bytes: 24_000_000, state: Vec::new(), cache: None, progress: None }
     }
 }
 
@@ -62,7 +72,7 @@ pub fn write_module(graph: &LegalGraph, folder: &Path, options: &ModuleOptions) 
     definition::check_interface(graph)?;
     let previous = fs::read_to_string(folder.join(SCRIPT)).unwrap_or_default();
     let staging = Staging::new(folder)?;
-    let weights = shards::write(graph, &staging, options.shard_bytes)?;
+    let weights = shards::write(graph, &staging, options)?;
     let generated = definition::generate(graph, &weights, options)?;
     let script = format!("{BANNER}\n{}{generated}", runtime::needed_by(&generated));
     staging.write(SCRIPT, &script)?;

@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 use webnnc_ir::{Buffer, Constant, Context, Graph, Result, Type, error};
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
+use super::ModuleOptions;
 use super::storage::{Storage, Stored};
 use crate::staging::Staging;
 
@@ -35,7 +36,10 @@ pub(super) struct Weights {
 }
 
 /// Computes and hashes weights on this thread while another writes them.
-pub(super) fn write(graph: &Graph, staging: &Staging, shard_bytes: usize) -> Result<Weights> {
+pub(super) fn write(graph: &Graph, staging: &Staging, options: &ModuleOptions) -> Result<Weights> {
+    let (shard_bytes, progress) = (options.shard_bytes, options.progress.as_deref());
+    let constants = stored_constants(graph).collect_vec();
+    progress.inspect(|progress| progress.set_total(constants.len()));
     let (sender, receiver) = mpsc::sync_channel::<(Buffer, u128)>(QUEUE);
     thread::scope(|scope| {
         let writer = scope.spawn(move || {
@@ -45,7 +49,8 @@ pub(super) fn write(graph: &Graph, staging: &Staging, shard_bytes: usize) -> Res
         });
 
         let (mut weights, mut by_content) = (Weights::default(), FxHashMap::default());
-        for constant in stored_constants(graph) {
+        for constant in constants {
+            progress.inspect(|progress| progress.advance(1));
             let Stored { parts, decoder } = Storage::store(constant)?;
             let hashes = parts.iter().map(|part| xxh3_128(part)).collect_vec();
             let (entry, next) = ((constant.ty().clone(), decoder), weights.tensors.len());

@@ -2,25 +2,29 @@
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use clap::Args;
 use itertools::Itertools;
 
 use super::flags::CompileFlags;
-use super::output;
+use super::progress::Bar;
+use super::{model, output};
 use crate::Report;
 use crate::error::Result;
 
 /// Compile a model into an ES module and weights
 #[derive(Args)]
-#[command(after_help = "Example:\n  webnnc compile model.onnx -o public/model --override-dim batch_size=1")]
+#[command(after_help = "Examples:
+  webnnc compile hf:Xenova/all-MiniLM-L6-v2
+  webnnc compile model.onnx -o public/model --override-dim batch_size=1")]
 pub(super) struct Compile {
-    /// The model's file
+    /// The model's file, or hf:OWNER/REPO[/FILE][@REVISION] on the Hugging Face Hub
     model: PathBuf,
 
-    /// The folder for model.js, model.d.ts and the weights
+    /// The folder for model.js, model.d.ts and the weights [default: the model's name]
     #[arg(short, long, value_name = "DIR")]
-    output: PathBuf,
+    output: Option<PathBuf>,
 
     #[command(flatten)]
     flags: CompileFlags,
@@ -49,7 +53,9 @@ impl Compile {
         let mut options = self.flags.options()?;
         (options.module.state, options.kv_cache) = (self.state, self.kv_cache);
         options.module.shard_bytes = self.shard_size.map_or(options.module.shard_bytes, NonZeroUsize::get);
-        let report = crate::compile(&self.model, &self.output, &options)?;
+        options.module.progress = Some(Arc::new(Bar::of_steps("writing weights")));
+        let folder = self.output.map_or_else(|| model::name(&self.model), Ok)?;
+        let report = crate::compile(model::fetch(&self.model)?, &folder, &options)?;
         print_notes(&report);
         if !report.open_dims.is_empty() {
             let names = report.open_dims.iter().map(|name| format!("{name:?}")).join(", ");
@@ -58,7 +64,7 @@ impl Compile {
         let (script, weights) = (output::size(report.script_bytes), output::size(report.weight_bytes));
         output::line(format_args!(
             "wrote {} ({script}) and {weights} of weights",
-            self.output.join("model.js").display()
+            folder.join("model.js").display()
         ));
         Ok(())
     }

@@ -2,14 +2,17 @@
 
 mod browser;
 mod compile;
+mod completions;
 mod export;
 mod files;
 mod flags;
 mod graph;
 mod inspect;
 mod limits;
+mod model;
 mod ops;
 mod output;
+mod progress;
 mod run;
 mod verify;
 mod view;
@@ -23,6 +26,7 @@ use crate::error::Result;
 /// Compiles ONNX models to WebNN, the browser's neural-network API
 #[derive(Parser)]
 #[command(name = "webnnc", version, max_term_width = 100)]
+#[command(after_help = "Example:\n  webnnc compile hf:Xenova/all-MiniLM-L6-v2")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -44,6 +48,7 @@ enum Command {
     Ops(ops::Ops),
     #[command(flatten)]
     Graph(graph::Command),
+    Completions(completions::Completions),
 }
 
 impl Command {
@@ -58,6 +63,7 @@ impl Command {
             Self::ExportOnnx(command) => command.run(),
             Self::Ops(command) => command.run(),
             Self::Graph(command) => command.run(),
+            Self::Completions(command) => command.run(),
         }
     }
 }

@@ -22,7 +22,7 @@ use crate::{Options, source};
   webnnc run model.onnx --input pixels=cat.npy -o out
   webnnc run model.webnn --input inputs.npz -o out --format npz")]
 pub(super) struct Run {
-    /// The model's file
+    /// The model's file, or hf:OWNER/REPO[/FILE][@REVISION] on the Hugging Face Hub
     model: PathBuf,
 
     /// A .npy, .npz or .pb file. Without NAME, the file's own names count (repeatable)
@@ -48,7 +48,8 @@ enum Format {
 type Declared = IndexMap<String, Type>;
 
 impl Run {
-    pub fn run(self) -> Result<()> {
+    pub fn run(mut self) -> Result<()> {
+        self.model = super::model::fetch(&self.model)?;
         let declared = source::declared_inputs(&self.model)?;
         let (mut inputs, mut options) = (NamedTensors::new(), Options::default());
         for flag in &self.input {

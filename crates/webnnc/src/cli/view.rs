@@ -17,7 +17,7 @@ use crate::examine::{Stage, examine};
   webnnc view model.onnx
   webnnc view model.onnx --stage source -o model.html")]
 pub(super) struct View {
-    /// The model's file
+    /// The model's file, or hf:OWNER/REPO[/FILE][@REVISION] on the Hugging Face Hub
     model: PathBuf,
 
     /// Write the page here, and do not open it
@@ -33,7 +33,8 @@ pub(super) struct View {
 }
 
 impl View {
-    pub fn run(self) -> Result<()> {
+    pub fn run(mut self) -> Result<()> {
+        self.model = super::model::fetch(&self.model)?;
         let examined = examine(&self.model, &self.flags.options()?)?;
         let title = self.model.file_name().unwrap_or_default().to_string_lossy();
         let page = examined.picture(&title, self.stage).to_html();

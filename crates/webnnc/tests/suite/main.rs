@@ -9,11 +9,15 @@ mod cuts;
 mod debugging;
 mod differential;
 mod errors;
+mod examples;
 mod export;
 mod folding;
 mod functions;
 mod graph_commands;
 mod graph_modules;
+mod help;
+#[cfg(feature = "hub")]
+mod hub;
 mod idl;
 mod integers;
 mod legalization;

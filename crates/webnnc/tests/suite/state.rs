@@ -69,10 +69,10 @@ fn state_needs_one_type_at_both_ends() {
     );
 }
 
-const VOCABULARY: usize = 50;
+pub const VOCABULARY: usize = 50;
 
 /// One layer of attention with learned positions, in the Hugging Face convention.
-fn decoder() -> Onnx {
+pub fn decoder() -> Onnx {
     let vector = |values: &[i64]| Tensor::vector(values.to_vec());
     let scalar = |value: i64| Tensor::new([], vec![value]);
     let mut model = Onnx::new(17)
@@ -120,7 +120,7 @@ fn decoder() -> Onnx {
 }
 
 /// Greedy generation with no cache at all: the evaluator reads the whole text for each token.
-fn reference(prompt: &[i64], count: usize) -> Vec<i64> {
+pub fn reference(prompt: &[i64], count: usize) -> Vec<i64> {
     let mut options = webnnc_onnx::ImportOptions::default();
     options.dims.insert("past".into(), 0);
     let graph = webnnc_onnx::Model::open(&decoder().save().path().join("model.onnx"))

@@ -13,7 +13,7 @@ use super::bounded::bounded;
 use super::weights::add_weights;
 use crate::cli::files::Files;
 use crate::cli::flags::{DimFlags, parse_dims, read_dims};
-use crate::cli::output;
+use crate::cli::{model, output};
 use crate::error::{InFile, Result};
 use crate::{Options, pipeline, source};
 
@@ -23,7 +23,7 @@ use crate::{Options, pipeline, source};
     after_help = "Example:\n  webnnc convert-onnx --input model.onnx --override-dim sequence_length=128"
 )]
 pub(in crate::cli) struct ConvertOnnx {
-    /// The model's file
+    /// The model's file, or hf:OWNER/REPO[/FILE][@REVISION] on the Hugging Face Hub
     #[arg(long, value_name = "FILE")]
     input: PathBuf,
 
@@ -56,7 +56,12 @@ pub(in crate::cli) struct ConvertOnnx {
 }
 
 impl ConvertOnnx {
-    pub fn run(self) -> Result<()> {
+    pub fn run(mut self) -> Result<()> {
+        let name = model::name(&self.input)?;
+        let path = |given: &Option<PathBuf>, extension| {
+            given.clone().unwrap_or_else(|| name.with_added_extension(extension))
+        };
+        self.input = model::fetch(&self.input)?;
         let model = Model::open(&self.input).in_file(&self.input)?;
         let options = self.options(&model)?;
         let graph = source::open(&self.input, &options)?;
@@ -65,11 +70,10 @@ impl ConvertOnnx {
 
         let mut files = Files::default();
         if !self.inline_weights {
-            let (weights, manifest) =
-                (self.path(&self.weights, "weights"), self.path(&self.manifest, "manifest.json"));
+            let (weights, manifest) = (path(&self.weights, "weights"), path(&self.manifest, "manifest.json"));
             add_weights(&mut files, &tensors, &weights, &manifest)?;
         }
-        let path = self.path(&self.output, "webnn");
+        let path = path(&self.output, "webnn");
         let is_json = path.extension().is_some_and(|extension| extension == "json");
         files.add(&path, |out| if is_json { document.write_json(out) } else { write!(out, "{document}") })?;
         let written = files.paths().map(Path::display).join(", ");
@@ -98,12 +102,6 @@ impl ConvertOnnx {
         }
         let plain = legalize(graph, &options.target()?, Ports::Declared).and_then(describe);
         Ok(plain.ok().filter(is_portable).unwrap_or(optimised))
-    }
-
-    /// The given path, or one in the current folder that is named after the model.
-    fn path(&self, given: &Option<PathBuf>, extension: &str) -> PathBuf {
-        let name = Path::new(self.input.file_name().unwrap_or_default());
-        given.clone().unwrap_or_else(|| name.with_extension(extension))
     }
 
     /// Sizes come from the flags, or else from `STEM.dims.json`; then from the metadata; then a batch is 1.

@@ -11,6 +11,8 @@ use crate::error::Result;
 
 /// Print an offline page that shows a graph as it is written
 #[derive(Args)]
+#[command(after_help = "Example:
+  webnnc emit-html model.webnn > model.html")]
 pub(in crate::cli) struct EmitHtml {
     /// A .webnn or GraphJson file. Its weights are not read
     path: PathBuf,

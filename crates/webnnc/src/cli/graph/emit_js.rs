@@ -14,6 +14,8 @@ use crate::error::Result;
 
 /// Print a module with buildGraph(context, weights) and WeightsFile
 #[derive(Args)]
+#[command(after_help = "Example:
+  webnnc emit-js model.webnn > build-graph.js")]
 pub(in crate::cli) struct EmitJs {
     /// A .webnn or GraphJson file. Its weights are not read
     path: PathBuf,

@@ -13,6 +13,8 @@ use crate::error::Result;
 
 /// Lay out .webnn files in place, keeping their comments
 #[derive(Args)]
+#[command(after_help = "Example:
+  webnnc fmt encoder.webnn decoder.webnn")]
 pub(in crate::cli) struct Fmt {
     /// The files
     #[arg(required = true)]

@@ -10,6 +10,8 @@ use crate::error::Result;
 
 /// Print a .webnn graph as GraphJson
 #[derive(Args)]
+#[command(after_help = "Example:
+  webnnc parse model.webnn > model.json")]
 pub(in crate::cli) struct Parse {
     /// The graph's file
     path: PathBuf,
@@ -25,6 +27,8 @@ impl Parse {
 
 /// Print a GraphJson graph as .webnn text
 #[derive(Args)]
+#[command(after_help = "Example:
+  webnnc serialize model.json > model.webnn")]
 pub(in crate::cli) struct Serialize {
     /// The graph's file
     path: PathBuf,

@@ -11,6 +11,8 @@ use crate::error::Result;
 
 /// Check a graph's operators, options, types, shapes, names and weights
 #[derive(Args)]
+#[command(after_help = "Example:
+  webnnc validate model.webnn --weights-manifest model.manifest.json")]
 pub(in crate::cli) struct Validate {
     /// A .webnn or GraphJson file
     path: PathBuf,

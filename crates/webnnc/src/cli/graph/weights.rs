@@ -14,6 +14,8 @@ use crate::error::{InFile, Result};
 
 /// List a folder's NAME.bin and NAME.meta.json files in a manifest
 #[derive(Args)]
+#[command(after_help = "Example:
+  webnnc create-manifest --input-dir tensors --output model.manifest.json")]
 pub(in crate::cli) struct CreateManifest {
     /// The folder of tensors
     #[arg(long, value_name = "DIR")]
@@ -38,6 +40,8 @@ impl CreateManifest {
 
 /// Join a folder's NAME.bin files into one weights file
 #[derive(Args)]
+#[command(after_help = "Example:
+  webnnc pack-weights --manifest model.manifest.json --input-dir tensors --output model.weights")]
 pub(in crate::cli) struct PackWeights {
     /// The manifest that lists the tensors
     #[arg(long, value_name = "FILE")]
@@ -81,6 +85,8 @@ impl WeightsFlags {
 
 /// Write each tensor of a weights file as NAME.bin
 #[derive(Args)]
+#[command(after_help = "Example:
+  webnnc unpack-weights --weights model.safetensors --output-dir tensors")]
 pub(in crate::cli) struct UnpackWeights {
     #[command(flatten)]
     from: WeightsFlags,
@@ -101,6 +107,9 @@ impl UnpackWeights {
 
 /// Move a graph's @bytes constants to a weights file
 #[derive(Args)]
+#[command(after_help = "Example:
+  webnnc extract-weights --input inline.json --output-dir tensors \\
+    --weights model.weights --manifest model.manifest.json --output-graph model.json")]
 pub(in crate::cli) struct ExtractWeights {
     /// A .webnn or GraphJson file
     #[arg(long, value_name = "FILE")]
@@ -153,6 +162,8 @@ impl ExtractWeights {
 
 /// Copy a weights file's tensors into its graph, as @bytes
 #[derive(Args)]
+#[command(after_help = "Example:
+  webnnc inline-weights --input model.json --weights model.safetensors --output inline.json")]
 pub(in crate::cli) struct InlineWeights {
     /// A .webnn or GraphJson file
     #[arg(long, value_name = "FILE")]

@@ -20,7 +20,7 @@ use crate::examine::{Examined, examine};
 #[derive(Args)]
 #[command(after_help = "Example:\n  webnnc inspect model.onnx --json")]
 pub(super) struct Inspect {
-    /// The model's file
+    /// The model's file, or hf:OWNER/REPO[/FILE][@REVISION] on the Hugging Face Hub
     model: PathBuf,
 
     /// Print the report as JSON
@@ -33,10 +33,11 @@ pub(super) struct Inspect {
 
 impl Inspect {
     pub fn run(self) -> Result<()> {
+        let (file, name) = (super::model::fetch(&self.model)?, super::model::name(&self.model)?);
         let options = self.flags.options()?;
-        let examined = examine(&self.model, &options)?;
-        let mut report = Report::new(&self.model, &examined);
-        report.command = remedy(&examined, &report, &options).map(|flags| self.compile_command(flags));
+        let examined = examine(&file, &options)?;
+        let mut report = Report::new(&file, &examined);
+        report.command = remedy(&examined, &report, &options).map(|flags| compile_command(&name, flags));
         if self.json {
             output::json(&report);
         } else {
@@ -44,18 +45,18 @@ impl Inspect {
         }
         Ok(())
     }
+}
 
-    /// Our own arguments suit `compile` too, so they carry over as the user wrote them.
-    fn compile_command(&self, flags: Vec<String>) -> String {
-        let given = std::env::args_os().skip_while(|word| word != "inspect").skip(1);
-        let given = given.filter(|word| word != "--json").map(|word| quoted(&word.to_string_lossy()));
-        let folder = Path::new("dist").join(self.model.file_stem().unwrap_or_default());
-        let ours = ["-o".into(), quoted(&folder.to_string_lossy())].into_iter().chain(flags).collect_vec();
-        let mut words = given.collect_vec();
-        let end_of_flags = words.iter().position(|word| word == "--").unwrap_or(words.len());
-        words.splice(end_of_flags..end_of_flags, ours);
-        format!("webnnc compile {}", words.join(" "))
-    }
+/// Our own arguments suit `compile` too, so they carry over as the user wrote them.
+fn compile_command(name: &Path, flags: Vec<String>) -> String {
+    let given = std::env::args_os().skip_while(|word| word != "inspect").skip(1);
+    let given = given.filter(|word| word != "--json").map(|word| quoted(&word.to_string_lossy()));
+    let folder = Path::new("dist").join(name);
+    let ours = ["-o".into(), quoted(&folder.to_string_lossy())].into_iter().chain(flags).collect_vec();
+    let mut words = given.collect_vec();
+    let end_of_flags = words.iter().position(|word| word == "--").unwrap_or(words.len());
+    words.splice(end_of_flags..end_of_flags, ours);
+    format!("webnnc compile {}", words.join(" "))
 }
 
 fn quoted(word: &str) -> String {

@@ -29,7 +29,7 @@ use crate::{pipeline, source};
   webnnc verify model.onnx --data test_data_set_0
   webnnc verify model.onnx --dims batch_size=1,length=1 --dims batch_size=3,length=77")]
 pub(super) struct Verify {
-    /// The model's file
+    /// The model's file, or hf:OWNER/REPO[/FILE][@REVISION] on the Hugging Face Hub
     model: PathBuf,
 
     #[command(flatten)]
@@ -93,7 +93,8 @@ struct Trial {
 }
 
 impl Verify {
-    pub fn run(self) -> Result<()> {
+    pub fn run(mut self) -> Result<()> {
+        self.model = super::model::fetch(&self.model)?;
         self.save_case.as_deref().map(case::check_folder).transpose()?;
         let (options, folder) = (self.flags.options()?, scratch_folder()?);
         let graph = source::open(&self.model, &options)?;

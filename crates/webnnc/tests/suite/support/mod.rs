@@ -129,7 +129,13 @@ pub struct Finished {
 
 /// Runs the command line in `folder`.
 pub fn webnnc(folder: &Path, arguments: &[impl AsRef<OsStr>]) -> Finished {
+    webnnc_with(&[], folder, arguments)
+}
+
+/// Like [`webnnc`], with these environment variables.
+pub fn webnnc_with(variables: &[(&str, &str)], folder: &Path, arguments: &[impl AsRef<OsStr>]) -> Finished {
     let mut command = Command::new(env!("CARGO_BIN_EXE_webnnc"));
+    command.envs(variables.iter().copied());
     finish(command.current_dir(folder).env("WEBNNC_BROWSER", browser_path()).args(arguments))
 }
 
@@ -145,7 +151,7 @@ pub fn webnnc_under(limits: &str, folder: &Path, arguments: &[&str]) -> Finished
     )
 }
 
-fn finish(command: &mut Command) -> Finished {
+pub fn finish(command: &mut Command) -> Finished {
     let output = command.output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
     Finished { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }

@@ -1,0 +1,61 @@
+//! The model that a command names: a file, or `hf:OWNER/REPO[/FILE][@REVISION]` on the Hugging Face Hub.
+
+#[cfg(feature = "hub")]
+mod hub;
+
+use std::path::{Path, PathBuf};
+
+use webnnc_ir::error;
+
+use crate::error::{InFile, Result};
+
+/// The model's file on this machine, after any download.
+pub(super) fn fetch(model: &Path) -> Result<PathBuf> {
+    match Reference::parse(model)? {
+        None => Ok(model.into()),
+        #[cfg(feature = "hub")]
+        Some(reference) => hub::download(&reference).in_file(model),
+        #[cfg(not(feature = "hub"))]
+        Some(_) => Err(error!("this webnnc was built without the feature `hub`")
+            .with_help("download the model yourself, or install webnnc with its default features"))
+        .in_file(model),
+    }
+}
+
+/// What to call the things that are made from the model.
+pub(super) fn name(model: &Path) -> Result<PathBuf> {
+    let Some(Reference { repository, file, .. }) = Reference::parse(model)? else {
+        return Ok(model.file_stem().unwrap_or_default().into());
+    };
+    let name = repository.rsplit('/').next().unwrap_or_default();
+    // One repository may hold several models, such as an encoder and a decoder.
+    Ok(match file.and_then(|file| Path::new(file).file_stem()).filter(|&stem| stem != "model") {
+        Some(stem) => format!("{name}-{}", stem.display()).into(),
+        None => name.into(),
+    })
+}
+
+struct Reference<'a> {
+    /// `OWNER/REPO`.
+    repository: &'a str,
+    file: Option<&'a str>,
+    #[cfg_attr(not(feature = "hub"), expect(dead_code))]
+    revision: &'a str,
+}
+
+impl<'a> Reference<'a> {
+    fn parse(model: &'a Path) -> Result<Option<Self>> {
+        let Some(text) = model.to_str().and_then(|text| text.strip_prefix("hf:")) else { return Ok(None) };
+        let (path, revision) = text.split_once('@').unwrap_or((text, "main"));
+        let is_name = |part: &str| !["", ".", ".."].contains(&part) && !part.contains(['\\', '?', '#']);
+        if !path.contains('/') || !path.split('/').chain(revision.split('/')).all(is_name) {
+            let help = "write hf:OWNER/REPO[/FILE][@REVISION], such as hf:Xenova/all-MiniLM-L6-v2";
+            return Err(error!("this does not name a model on the hub").with_help(help)).in_file(model);
+        }
+        let (repository, file) = match path.match_indices('/').nth(1) {
+            Some((at, _)) => (&path[..at], Some(&path[at + 1..])),
+            None => (path, None),
+        };
+        Ok(Some(Self { repository, file, revision }))
+    }
+}
