@@ -14,6 +14,9 @@ pub fn lint(sh: &Shell) -> Result<()> {
     setup::all(sh)?;
     cmd!(sh, "cargo fmt --all --check").run()?;
     cmd!(sh, "cargo clippy --locked --workspace --all-targets -- -D warnings").run()?;
+    let fuzz = "--manifest-path=fuzz/Cargo.toml";
+    cmd!(sh, "cargo fmt {fuzz} --check").run()?;
+    cmd!(sh, "cargo clippy {fuzz} --no-default-features -- -D warnings").run()?;
     cmd!(sh, "node node_modules/eslint/bin/eslint.js --max-warnings 0").run()?;
     cmd!(sh, "node node_modules/typescript/bin/tsc").run()?;
     // The examples' pages need their models' declarations, so their tests check those.

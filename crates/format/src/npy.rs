@@ -59,6 +59,7 @@ pub fn read(file: &Buffer) -> Result<Tensor> {
     )
 }
 
+/// The `npyz` crate allocates whatever length a header claims, so a damaged file could exhaust memory.
 fn split(file: &Buffer) -> Result<(Header, Buffer)> {
     ensure!(file.starts_with(MAGIC), "it is not a .npy file");
     // The version decides whether the header's length takes two bytes or four.

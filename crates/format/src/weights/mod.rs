@@ -12,10 +12,10 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use webnnc_ir::{Buffer, Constant, DType, Result, Tensor, ensure, error};
 
+pub use self::safetensors::{is_safetensors, write_safetensors};
 pub use folder::{Folder, tensor_file};
 pub use manifest::{Entry, Manifest};
 pub use packed::write_packed;
-pub use safetensors::{is_safetensors, write_safetensors};
 
 use crate::source::suggest;
 
