@@ -122,7 +122,7 @@ fn image_classification_normalises_each_channel() {
 fn text_generation_continues_the_prompt_up_to_its_stop_token() {
     let word = |id: &i64| format!("w{id}");
     let expected = reference(&[3, 1, 4], 12);
-    let stop = expected.iter().unique().last().unwrap();
+    let stop = expected.iter().unique().collect_vec().pop().unwrap();
     let vocab: Map<_, _> = (0..VOCABULARY as i64).map(|id| (word(&id), id.into())).collect();
     let tokenizer = json!({
         "model": { "type": "WordPiece", "vocab": vocab, "unk_token": "w0", "continuing_subword_prefix": "##" },
