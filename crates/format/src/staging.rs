@@ -1,16 +1,21 @@
 //! Writing a set of files so that a failure, a full disk or a kill leaves earlier output usable.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
 
-use tempfile::TempDir;
+use tempfile::{NamedTempFile, TempDir};
 use webnnc_ir::{Context, Result};
 
 const PREFIX: &str = ".webnnc-staging-";
 
+/// A file in each staging folder, locked for as long as its run lives.
+const LOCK: &str = ".webnnc-lock";
+
 /// A hidden folder inside the destination, so that moving a file out of it is atomic.
 pub struct Staging {
     destination: PathBuf,
+    _lock: File,
     folder: TempDir,
     /// Declared after `folder`, so that it is dropped once that is gone.
     created: CreatedFolders,
@@ -33,13 +38,14 @@ impl Staging {
         let created = CreatedFolders(missing.map(Path::to_owned).collect());
         fs::create_dir_all(destination).context(subject)?;
         for entry in fs::read_dir(destination).context(subject)?.flatten() {
-            // A run that was killed leaves its folder behind.
-            if entry.file_name().to_string_lossy().starts_with(PREFIX) {
-                fs::remove_dir_all(entry.path()).context(subject)?;
+            if entry.file_name().to_string_lossy().starts_with(PREFIX) && is_abandoned(&entry.path()) {
+                // Another run may be clearing it too.
+                let _ = fs::remove_dir_all(entry.path());
             }
         }
         let folder = tempfile::Builder::new().prefix(PREFIX).tempdir_in(destination).context(subject)?;
-        Ok(Self { destination: destination.into(), folder, created })
+        let _lock = lock(folder.path()).context(subject)?;
+        Ok(Self { destination: destination.into(), _lock, folder, created })
     }
 
     /// Where to write a file until it is committed.
@@ -71,5 +77,38 @@ impl Staging {
         }
         self.created.0.clear();
         Ok(())
+    }
+}
+
+/// The file gets its name only once it is locked, so that a live run never looks abandoned.
+fn lock(folder: &Path) -> io::Result<File> {
+    let file = NamedTempFile::new_in(folder)?;
+    // Where the file system has no locks, nothing ever looks abandoned.
+    let _ = file.as_file().try_lock();
+    Ok(file.persist(folder.join(LOCK))?)
+}
+
+/// A run that was killed leaves its folder behind.
+fn is_abandoned(folder: &Path) -> bool {
+    File::open(folder.join(LOCK)).is_ok_and(|file| file.try_lock().is_ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn two_runs_may_write_to_one_folder_at_once() {
+        let folder = tempfile::tempdir().unwrap();
+        let runs = ["a", "b"].map(|name| {
+            let staging = Staging::new(folder.path()).unwrap();
+            staging.write(name, name).unwrap();
+            (name, staging)
+        });
+        for (name, staging) in runs {
+            staging.commit([name]).unwrap();
+            assert_eq!(fs::read_to_string(folder.path().join(name)).unwrap(), name);
+        }
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
     }
 }

@@ -7,6 +7,7 @@ use anyhow::Result;
 use webnnc_browser::Browser;
 use xshell::{Shell, cmd};
 
+use super::{header, release_build, row};
 use crate::{setup, workspace};
 
 const ROUNDS: usize = 5;
@@ -17,33 +18,21 @@ const PAGE: &str = "target/bench-viewer.html";
 pub struct BenchViewer {
     /// A model with a matrix product in it
     model: PathBuf,
-
-    /// The program to time [default: a release build]
-    #[arg(long)]
-    webnnc: Option<PathBuf>,
-
-    /// The browser [default: the one that the tests use]
-    #[arg(long, env = "WEBNNC_BROWSER")]
-    browser: Option<PathBuf>,
 }
 
 impl BenchViewer {
     pub fn run(self, sh: &Shell) -> Result<()> {
-        if self.webnnc.is_none() {
-            cmd!(sh, "cargo build --release --locked --package webnnc").run()?;
-        }
-        let webnnc =
-            self.webnnc.map_or(Ok(workspace().join("target/release/webnnc")), std::path::absolute)?;
-        let browser = self.browser.map_or_else(|| setup::browser(sh), Ok)?;
+        let (webnnc, browser) = (release_build(sh)?, setup::browser(sh)?);
         let model = std::path::absolute(self.model)?;
         let rounds = (0..ROUNDS).map(|_| round(sh, &webnnc, &model, &browser)).collect::<Result<Vec<_>>>()?;
 
-        println!("| Step | Median of {ROUNDS} |\n| --- | --- |");
+        let mut table = header(&["Step", &format!("Median of {ROUNDS}")]);
         for (index, step) in ["`webnnc view`", "Page drawn", "Search, to its node drawn"].iter().enumerate() {
             let mut times: Vec<f64> = rounds.iter().map(|round| round[index]).collect();
             times.sort_by(f64::total_cmp);
-            println!("| {step} | {:.0} ms |", times[ROUNDS / 2]);
+            table += &row(&[step.to_string(), format!("{:.0} ms", times[ROUNDS / 2])]);
         }
+        println!("{table}");
         Ok(())
     }
 }

@@ -1,13 +1,13 @@
 //! Random models against onnxruntime. This is the quick run; `cargo xtask differential` makes a long one.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use itertools::Itertools;
 use webnnc_ir::Target;
 
 use crate::support::cases::check_folder;
-use crate::support::{tool, workspace};
+use crate::support::python;
 
 fn setting(name: &str) -> Option<String> {
     std::env::var(format!("WEBNNC_DIFFERENTIAL_{name}")).ok()
@@ -19,16 +19,10 @@ fn generate() -> PathBuf {
     if folder.exists() {
         std::fs::remove_dir_all(&folder).unwrap();
     }
-    let mut generator =
-        Command::new(tool(if cfg!(windows) { "venv/Scripts/python.exe" } else { "venv/bin/python" }));
-    generator
-        .current_dir(workspace().join("crates/webnnc/tests/tools"))
-        .args(["-B", "-m", "differential"])
-        .arg(&folder);
-    for (name, default) in [("CASES", "300"), ("SEED", "0"), ("ONLY", "")] {
-        generator.arg(format!("--{}={}", name.to_lowercase(), setting(name).as_deref().unwrap_or(default)));
-    }
-    assert!(generator.status().unwrap().success());
+    let flags = [("CASES", "300"), ("SEED", "0"), ("ONLY", "")].map(|(name, default)| {
+        format!("--{}={}", name.to_lowercase(), setting(name).as_deref().unwrap_or(default))
+    });
+    python("-mdifferential", flags.iter().map(OsStr::new).chain([folder.as_os_str()]));
     folder
 }
 

@@ -27,12 +27,12 @@ pub fn tool(name: &str) -> PathBuf {
     path
 }
 
-/// Runs a script from `tests/tools`, with ONNX and onnxruntime at hand.
+/// Runs a script, or `-mPACKAGE`, from `tests/tools`, with ONNX and onnxruntime at hand.
 #[track_caller]
 pub fn python(script: &str, arguments: impl IntoIterator<Item: AsRef<OsStr>>) {
     let mut command =
         Command::new(tool(if cfg!(windows) { "venv/Scripts/python.exe" } else { "venv/bin/python" }));
-    let script = workspace().join("crates/webnnc/tests/tools").join(script);
+    command.current_dir(workspace().join("crates/webnnc/tests/tools"));
     let output = command.arg("-B").arg(script).args(arguments).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 }
