@@ -5,7 +5,7 @@ fn main() -> std::process::ExitCode {
 }
 
 /// Weights pass through memory one after another. By default glibc returns each buffer to the system and
-/// faults the next one in afresh, which takes a quarter of the time.
+/// faults the next one in afresh, which takes an eighth of the time.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[expect(unsafe_code)]
 fn reuse_large_allocations() {

@@ -5,7 +5,6 @@ use std::io::{self, BufWriter, Write};
 use std::sync::mpsc;
 use std::thread;
 
-use fs4::FileExt;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use webnnc_ir::{Buffer, Constant, Context, Graph, Result, Type, error};
@@ -112,10 +111,6 @@ impl Stream<'_> {
                 }
             };
             let end = bytes.len().min(start + self.shard_bytes - shard.length);
-            if end - start >= BUFFER {
-                // Reserving blocks in one go makes the write faster. If it fails, the write will say why.
-                let _ = shard.file.get_ref().allocate((shard.length + end - start) as u64);
-            }
             shard.file.write_all(&bytes[start..end])?;
             [hash, start as u128, end as u128].iter().for_each(|part| shard.hash.update(&part.to_le_bytes()));
             shard.length += end - start;
