@@ -206,6 +206,9 @@ impl<'r> Builder<'r> {
     pub fn finish(self, outputs: Vec<Port>) -> Graph {
         let State { inputs, guards, notes, names, .. } = self.state.into_inner();
         let live = self.graph.ancestors(inputs.iter().chain(&outputs).map(|port| port.value));
+        if live.len() == self.graph.node_count() {
+            return Graph { inputs, outputs, guards, notes, names, ..self.graph };
+        }
         let mut new_ids = vec![None; self.graph.node_count()];
         live.iter().enumerate().for_each(|(index, id)| new_ids[id.index()] = Some(NodeId::new(index)));
         let moved = |value: Value| Some(new_ids[value.node().index()]?.result(value.index()));
