@@ -3,23 +3,23 @@
 use itertools::izip;
 use rustc_hash::FxHashSet;
 use webnnc_ir::op::*;
-use webnnc_ir::{Builder, Dim, Graph, Result, Target, Value};
+use webnnc_ir::{Builder, Dim, Graph, Node, Result, Target, Value};
 
 pub(super) fn finish(graph: &Graph, target: &Target) -> Result<Graph> {
     let g = Builder::succeeding(graph, graph.dialect()).keeping_nodes();
-    let mut outputs = graph.replay(&g, |_, op| match op {
+    let mut outputs = graph.replay(&g, |node, op| match op {
         Op::Softmax(softmax) if follows_transpose(&g, softmax.input) => {
             Ok(vec![at_another_rank(&g, &softmax)?])
         }
         Op::Conv2d(mut op) => {
             let kernel = permuted(g.shape(op.filter), &layout_permutation(op.filter_layout.name(), "hw"));
-            let padded = padded_plane(&g, op.input, op.input_layout, op.padding);
-            shorten_steps(&g, padded, &kernel, &mut op.strides, &mut op.dilations)?;
+            let plane = input_plane(graph, node, op.input_layout);
+            fit_steps(plane, &kernel, &mut op.padding, &mut op.strides, &mut op.dilations);
             g.push_all(op)
         }
         Op::Pool2d(mut op) => {
-            let padded = padded_plane(&g, op.input, op.layout, op.padding);
-            shorten_steps(&g, padded, &op.window_dimensions, &mut op.strides, &mut op.dilations)?;
+            let plane = input_plane(graph, node, op.layout);
+            fit_steps(plane, &op.window_dimensions, &mut op.padding, &mut op.strides, &mut op.dilations);
             g.push_all(op)
         }
         Op::Binary(op) if g.dtype(op.a).is_integer() && g.dtype(op.a).bits() >= 32 => {
@@ -56,32 +56,35 @@ fn unaliased(g: &Builder, target: &Target, x: Value) -> Result<Value> {
     }
 }
 
-fn padded_plane(g: &Builder, x: Value, layout: Layout, [top, bottom, left, right]: [Dim; 4]) -> [Dim; 2] {
-    let [rows, columns] = layout.spatial_axes().map(|axis| g.shape(x)[axis]);
-    [top + rows + bottom, left + columns + right]
+/// From the old graph, or each padding that [`fit_steps`] adds would double the next one's expression.
+fn input_plane(graph: &Graph, node: &Node, layout: Layout) -> [Dim; 2] {
+    let shape = graph.shape(node.op.operands()[0]);
+    layout.spatial_axes().map(|axis| shape[axis])
 }
 
 /// Chromium rejects a stride or dilation longer than the padded input, though it would never be taken.
-fn shorten_steps(
-    g: &Builder,
-    padded: [Dim; 2],
+fn fit_steps(
+    plane: [Dim; 2],
     kernel: &[Dim],
+    padding: &mut [Dim; 4],
     strides: &mut [usize],
     dilations: &mut [usize],
-) -> Result<()> {
-    for (size, &taps, stride, dilation) in izip!(padded, kernel, strides, dilations) {
+) {
+    let sides = padding.as_chunks_mut().0;
+    for (size, &taps, [before, after], stride, dilation) in izip!(plane, kernel, sides, strides, dilations) {
         if taps == 1 {
             *dilation = 1;
         }
-        match size.at_least(*stride).truth() {
-            Some(false) => *stride = g.known_size(size, "a size below the stride")?,
+        let padded = *before + size + *after;
+        match padded.as_usize() {
+            Some(padded) => *stride = padded.min(*stride),
+            // A stride cannot follow an open size, but padding can, and the only window never reaches it.
             None if !taps.at_least(*stride).is_proven() => {
-                g.require(size.at_least(*stride), || format!("a stride of {stride} is longer than {size}"))?;
+                *after = *after + (Dim::from(*stride) - padded).max(0);
             }
-            _ => {}
+            None => {}
         }
     }
-    Ok(())
 }
 
 /// Chromium cancels transposes across a softmax without changing its axis, and that includes the

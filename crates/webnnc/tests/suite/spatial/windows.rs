@@ -110,3 +110,19 @@ fn a_bin_holds_its_maximum_or_zero_if_it_is_outside() {
     let inputs = tensors([("x", counting([1, 1, 5, 7])), ("rois", rois)]);
     check(&mut browser(), &model, &[], &inputs, floats([2, 1, 1, 2], &[23.0, 25.0, 34.0, 0.0]));
 }
+
+#[test]
+fn an_open_size_may_be_smaller_than_the_stride() {
+    let browser = &mut browser();
+    let model = || Onnx::new(22).input("x", "float32[1, 1, rows, columns]");
+    let window = || [ints("kernel_shape", &[1, 1]), ints("strides", &[3, 3])];
+    let unit = floats([1, 1, 1, 1], &[1.0]);
+    for model in [
+        model().weight("w", unit).node_with("Conv", &["x", "w"], &["y"], window()),
+        model().node_with("MaxPool", &["x"], &["y"], window()),
+        model().node_with("AveragePool", &["x"], &["y"], window()),
+    ] {
+        let x = tensors([("x", floats([1, 1, 2, 4], &[-1., -2., -3., -4., -5., -6., -7., -8.]))]);
+        check(browser, &model, &[("rows", 2), ("columns", 4)], &x, floats([1, 1, 1, 2], &[-1., -4.]));
+    }
+}
