@@ -8,7 +8,7 @@ import { advance, apartFrom } from './state.js';
 /** @typedef {import('./session.js').Session} Session */
 
 /** From about this many tokens, reading a prompt in chunks saves more time than building their graph takes. */
-const LONG_PROMPT = 96;
+const LONG_PROMPT = 160;
 
 export class Generator extends Model {
   /** @type {Promise<Session> | undefined} */

@@ -9,7 +9,7 @@ use serde_json::{Map, Value as Json, json};
 use tempfile::TempDir;
 use webnnc_ir::Tensor;
 
-use crate::state::{VOCABULARY, decoder, reference};
+use crate::generation::{VOCABULARY, decoder, reference};
 use crate::support::*;
 
 /// Opens the page without WebNN, and then with it. `act` is the visitor, who may use `page` and `submit`.
@@ -121,7 +121,7 @@ fn image_classification_normalises_each_channel() {
 #[test]
 fn text_generation_continues_the_prompt_up_to_its_stop_token() {
     let word = |id: &i64| format!("w{id}");
-    let expected = reference(&[3, 1, 4], 12);
+    let expected = reference(&decoder(), &[3, 1, 4], 12);
     let stop = expected.iter().unique().collect_vec().pop().unwrap();
     let vocab: Map<_, _> = (0..VOCABULARY as i64).map(|id| (word(&id), id.into())).collect();
     let tokenizer = json!({

@@ -13,6 +13,7 @@ mod examples;
 mod export;
 mod folding;
 mod functions;
+mod generation;
 mod graph_commands;
 mod graph_modules;
 mod help;

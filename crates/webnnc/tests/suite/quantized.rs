@@ -128,12 +128,11 @@ fn unpacking_undoes_packing() {
 #[test]
 fn four_bit_weights_are_imported_packed() {
     let attributes = [int("K", 512), int("N", 512), int("block_size", 32)];
-    let mut model = Onnx::new(21)
+    let model = Onnx::new(21)
         .input("x", "float32[rows, 512]")
         .weight("codes", integers(DType::U8, &[512, 16, 16], 0..256))
         .weight("scales", random(&[512, 16], 0))
-        .node_with("MatMulNBits", &["x", "codes", "scales"], &["y"], attributes);
-    model.graph.node[0].domain = "com.microsoft".into();
+        .node_with("com.microsoft.MatMulNBits", &["x", "codes", "scales"], &["y"], attributes);
     let graph = model.output("y").import().unwrap();
     assert_eq!(operators(&graph), ["dequantizeLinear", "transpose", "matmul"]);
     let constants = graph.nodes().filter_map(|(id, _)| graph.as_constant(id.into()));

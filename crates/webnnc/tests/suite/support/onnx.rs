@@ -56,7 +56,9 @@ impl Onnx {
     ) -> Self {
         let owned = |names: &[&str]| names.iter().map(|&name| name.to_owned()).collect();
         let (input, output, attribute) = (owned(inputs), owned(outputs), attributes.into());
+        let (domain, op_type) = op_type.rsplit_once('.').unwrap_or(("", op_type));
         self.graph.node.push(NodeProto {
+            domain: domain.into(),
             op_type: op_type.into(),
             input,
             output,
