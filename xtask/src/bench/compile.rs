@@ -11,11 +11,11 @@ use webnnc_onnx::proto::{GraphProto, Message, ModelProto, NodeProto, OpsetProto}
 use webnnc_onnx::value_info;
 use xshell::{Shell, cmd};
 
-use super::{Cases, geometric_mean, header, release_build, row};
+use super::{Cases, geometric_mean, header, in_turns, median, release_build, row};
 use crate::{setup, tools};
 
 const PEER: &str = "webnn-graph@0.4.0";
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 7;
 
 /// Time `webnnc compile` beside `webnn-graph convert-onnx --optimize`
 #[derive(clap::Args)]
@@ -38,20 +38,15 @@ impl BenchCompile {
     pub fn run(self, sh: &Shell) -> Result<()> {
         let ours = release_build(sh)?;
         let peer = self.webnn_graph.map_or_else(|| install_peer(sh), Ok)?;
-        let compile = |model: &Path, flags: &[String]| {
-            median_cost(Command::new(&ours).arg("compile").arg(model).args(["-o", "out"]).args(flags))
-        };
+        let compile =
+            |model: &Path, flags: &[String]| cmd!(sh, "{ours} compile {model} -o out {flags...}").into();
 
         let (mut table, mut speedups) =
             (header(&["Model", "webnnc", "webnn-graph", "Speed", "Memory"]), Vec::new());
         for case in self.cases.list(sh)? {
-            let we = compile(&case.model(), &case.pinning())?;
-            let they = median_cost(
-                Command::new(&peer)
-                    .args(["convert-onnx", "--optimize", "--input"])
-                    .arg(case.model())
-                    .args(case.pinning()),
-            )?;
+            let (model, flags) = (case.model(), &case.pinning());
+            let convert = cmd!(sh, "{peer} convert-onnx --optimize --input {model} {flags...}").into();
+            let [we, they] = median_costs([compile(&model, flags), convert])?;
             let cell = |cost: Cost| format!("{:.3} s, {:.0} MB", cost.seconds, cost.megabytes);
             let speedup = they.seconds / we.seconds;
             table += &row(&[
@@ -66,11 +61,12 @@ impl BenchCompile {
         table += &format!("| Geometric mean | | | **{:.1}×** | |\n\n", geometric_mean(speedups));
 
         let folder = tempfile::tempdir()?;
-        let time_chain = |nodes| {
-            sh.write_file(folder.path().join("chain.onnx"), chain(nodes).encode_to_vec())?;
-            anyhow::Ok(compile(&folder.path().join("chain.onnx"), &[])?.seconds)
+        let compile_chain = |nodes| {
+            let model = folder.path().join(format!("{nodes}.onnx"));
+            sh.write_file(&model, chain(nodes).encode_to_vec()).map(|()| compile(&model, &[]))
         };
-        let (short, long) = (time_chain(10_000)?, time_chain(100_000)?);
+        let [short, long] =
+            median_costs([compile_chain(10_000)?, compile_chain(100_000)?])?.map(|cost| cost.seconds);
         table += &format!(
             "A graph of 10,000 nodes takes {short:.2} s, and one of 100,000 takes {long:.2} s: {:.1} times as long.\n",
             long / short
@@ -125,24 +121,18 @@ fn install_peer(sh: &Shell) -> Result<PathBuf> {
     Ok(root.join("bin/webnn-graph"))
 }
 
-/// Wall time and maximum resident size, which counts mapped pages. Each round writes to a fresh folder.
-fn median_cost(command: &mut Command) -> Result<Cost> {
-    let mut costs = Vec::new();
-    for _ in 0..ROUNDS {
-        let folder = tempfile::tempdir()?;
-        let started = Instant::now();
-        let usage = command
-            .current_dir(folder.path())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn()?
-            .wait4()?;
-        ensure!(usage.status.success(), "{} failed", Path::new(command.get_program()).display());
-        costs.push(Cost {
-            seconds: started.elapsed().as_secs_f64(),
-            megabytes: usage.rusage.maxrss as f64 / 1e6,
-        });
-    }
-    costs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
-    Ok(costs[ROUNDS / 2])
+fn median_costs(commands: [Command; 2]) -> Result<[Cost; 2]> {
+    Ok(in_turns(ROUNDS, commands, cost)?.map(|costs| Cost {
+        seconds: median(costs.iter().map(|cost| cost.seconds)),
+        megabytes: median(costs.iter().map(|cost| cost.megabytes)),
+    }))
+}
+
+/// Wall time and maximum resident size, which counts mapped pages, of a run in a fresh folder.
+fn cost(command: &mut Command) -> Result<Cost> {
+    let (folder, started) = (tempfile::tempdir()?, Instant::now());
+    let usage =
+        command.current_dir(folder.path()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?.wait4()?;
+    ensure!(usage.status.success(), "{} failed", Path::new(command.get_program()).display());
+    Ok(Cost { seconds: started.elapsed().as_secs_f64(), megabytes: usage.rusage.maxrss as f64 / 1e6 })
 }

@@ -6,7 +6,9 @@ use serde_json::json;
 use xshell::Shell;
 
 use super::site::Site;
-use super::{Cases, header, release_build, row};
+use super::{Cases, header, in_turns, median, release_build, row};
+
+const ROUNDS: usize = 5;
 
 /// Time greedy text generation beside a loop on ONNX Runtime Web's WebAssembly
 #[derive(clap::Args)]
@@ -43,15 +45,20 @@ impl BenchGenerate {
                 let job = json!({ "engine": engine, "model": site.model, "prompt": self.prompt, "maxTokens": self.tokens });
                 site.call::<Generation>(sh, "generation", job)
             };
-            let (ours, theirs) = (generate("webnnc")?, generate("ort-wasm")?);
-            let same = ours.tokens.iter().zip(&theirs.tokens).take_while(|(a, b)| a == b).count();
+            let engines = in_turns(ROUNDS, ["webnnc", "ort-wasm"], |engine| generate(*engine))?;
+            let medians = |figure: fn(&Generation) -> f64| {
+                engines.each_ref().map(|rounds| median(rounds.iter().map(figure)))
+            };
+            let (rates, firsts) = (medians(|round| round.rate), medians(|round| round.first));
+            let [ours, theirs] = engines.each_ref().map(|rounds| &rounds[0].tokens);
+            let same = ours.iter().zip(theirs).take_while(|(a, b)| a == b).count();
             table += &row(&[
                 case.name,
-                format!("{:.1}", ours.rate),
-                format!("{:.1}", theirs.rate),
-                format!("**{:.2}×**", ours.rate / theirs.rate),
-                format!("{:.0}", ours.first),
-                format!("{:.0}", theirs.first),
+                format!("{:.1}", rates[0]),
+                format!("{:.1}", rates[1]),
+                format!("**{:.2}×**", rates[0] / rates[1]),
+                format!("{:.0}", firsts[0]),
+                format!("{:.0}", firsts[1]),
                 format!("{same} of {}", self.tokens),
             ]);
         }

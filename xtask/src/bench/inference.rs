@@ -6,7 +6,9 @@ use serde_json::json;
 use xshell::Shell;
 
 use super::site::Site;
-use super::{Cases, chart, geometric_mean, header, release_build, row};
+use super::{Cases, chart, geometric_mean, header, in_turns, median, release_build, row};
+
+const ROUNDS: usize = 5;
 
 /// Past this, an engine's speed means nothing. Quantized models come near it.
 const MAX_ERROR: f64 = 0.05;
@@ -48,22 +50,28 @@ impl Bench {
                 ensure!(timing.error <= MAX_ERROR, "its relative error is {}", timing.error);
                 Ok(timing)
             };
-            let ours = time("webnnc")?;
-            let peers = ["ort-webnn", "ort-wasm"].map(|engine| {
-                time(engine).inspect_err(|error| eprintln!("{} on {engine}: {error}", case.name)).ok()
-            });
+            let engines =
+                in_turns(ROUNDS, ["webnnc", "ort-webnn", "ort-wasm"], |engine| match time(*engine) {
+                    Err(error) if *engine != "webnnc" => {
+                        eprintln!("{} on {engine}: {error}", case.name);
+                        Ok(None)
+                    }
+                    timing => timing.map(Some),
+                })?
+                .map(|rounds| rounds.into_iter().collect::<Option<Vec<Timing>>>());
 
             let mut cells = vec![case.name.clone()];
-            let pair =
-                [|timing: &Timing| timing.first, |timing: &Timing| timing.run].map(|figure| {
-                    let ratio = peers.iter().flatten().map(figure).fold(f64::NAN, f64::min) / figure(&ours);
-                    let all = [Some(&ours)].into_iter().chain(peers.iter().map(Option::as_ref));
-                    cells.extend(all.map(|timing| {
-                        timing.map_or("fails".into(), |timing| format!("{:.0}", figure(timing)))
-                    }));
-                    cells.push(format!("**{ratio:.2}×**"));
-                    ratio
+            let pair = [|timing: &Timing| timing.first, |timing: &Timing| timing.run].map(|figure| {
+                let times = engines.each_ref().map(|rounds| {
+                    rounds.as_ref().map_or(f64::NAN, |rounds| median(rounds.iter().map(figure)))
                 });
+                let ratio = times[1].min(times[2]) / times[0];
+                cells.extend(
+                    times.map(|time| if time.is_nan() { "fails".into() } else { format!("{time:.0}") }),
+                );
+                cells.push(format!("**{ratio:.2}×**"));
+                ratio
+            });
             eprint!("{}", row(&cells));
             table += &row(&cells);
             ratios.push((case.name, pair));

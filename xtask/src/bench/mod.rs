@@ -96,3 +96,24 @@ fn geometric_mean(ratios: impl IntoIterator<Item = f64>) -> f64 {
     let logarithms: Vec<f64> = ratios.into_iter().map(f64::ln).collect();
     (logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp()
 }
+
+fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    let mut values: Vec<f64> = values.into_iter().collect();
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+/// Each contender's results. They take turns, so that a slow spell of the machine falls on all alike.
+fn in_turns<C, T, const N: usize>(
+    rounds: usize,
+    mut contenders: [C; N],
+    mut measure: impl FnMut(&mut C) -> Result<T>,
+) -> Result<[Vec<T>; N]> {
+    let mut results = [(); N].map(|()| Vec::new());
+    for _ in 0..rounds {
+        for (contender, results) in contenders.iter_mut().zip(&mut results) {
+            results.push(measure(contender)?);
+        }
+    }
+    Ok(results)
+}

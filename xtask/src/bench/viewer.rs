@@ -7,7 +7,7 @@ use anyhow::Result;
 use webnnc_browser::Browser;
 use xshell::{Shell, cmd};
 
-use super::{header, release_build, row};
+use super::{header, median, release_build, row};
 use crate::{setup, workspace};
 
 const ROUNDS: usize = 5;
@@ -28,9 +28,8 @@ impl BenchViewer {
 
         let mut table = header(&["Step", &format!("Median of {ROUNDS}")]);
         for (index, step) in ["`webnnc view`", "Page drawn", "Search, to its node drawn"].iter().enumerate() {
-            let mut times: Vec<f64> = rounds.iter().map(|round| round[index]).collect();
-            times.sort_by(f64::total_cmp);
-            table += &row(&[step.to_string(), format!("{:.0} ms", times[ROUNDS / 2])]);
+            let time = median(rounds.iter().map(|round| round[index]));
+            table += &row(&[step.to_string(), format!("{time:.0} ms")]);
         }
         println!("{table}");
         Ok(())

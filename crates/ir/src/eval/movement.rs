@@ -1,6 +1,7 @@
 //! Kernels that copy elements without looking at them, so that unaligned weights need no staging.
 
-use bytemuck::{Pod, cast_slice, zeroed_vec};
+use bytemuck::{Pod, cast_slice, cast_slice_mut, zeroed_vec};
+use fast_transpose::{FlipMode, FlopMode};
 use itertools::iproduct;
 
 use super::strided::{self, View};
@@ -42,46 +43,38 @@ fn copy(x: &Tensor, shape: &[usize], view: View) -> Tensor {
 
 fn copy_as<T: Pod + Send + Sync>(source: &[T], shape: &[usize], view: View) -> Vec<T> {
     let views = [view];
-    match strided::merged_axes(shape, &views)[..] {
-        [(rows, [1]), (columns, [step])] if step > 0 && rows * columns > 0 => {
-            transpose_matrix(&source[views[0].offset as usize..], rows, columns, step as usize)
-        }
-        _ => strided::fill(shape, views, |stretch, [start], [step]| match step {
-            1 => stretch.copy_from_slice(&source[start as usize..][..stretch.len()]),
-            2.. => {
-                let elements = source[start as usize..].chunks(step as usize);
-                stretch.iter_mut().zip(elements).for_each(|(slot, chunk)| *slot = chunk[0]);
-            }
-            _ => (0..).zip(stretch).for_each(|(index, slot)| *slot = source[(start + index * step) as usize]),
-        }),
+    if let [(rows, [1]), (columns, [step])] = strided::merged_axes(shape, &views)[..]
+        && step == rows as isize
+        && rows * columns > 0
+        && let Some(result) =
+            transpose_matrix(&source[views[0].offset as usize..][..rows * columns], rows, columns)
+    {
+        return result;
     }
+    strided::fill(shape, views, |stretch, [start], [step]| match step {
+        1 => stretch.copy_from_slice(&source[start as usize..][..stretch.len()]),
+        2.. => {
+            let elements = source[start as usize..].chunks(step as usize);
+            stretch.iter_mut().zip(elements).for_each(|(slot, chunk)| *slot = chunk[0]);
+        }
+        _ => (0..).zip(stretch).for_each(|(index, slot)| *slot = source[(start + index * step) as usize]),
+    })
 }
 
-/// Works in tiles that stay in the cache. Weight matrices come this way, so it sets the compile time.
-fn transpose_matrix<T: Pod + Send + Sync>(source: &[T], rows: usize, columns: usize, step: usize) -> Vec<T> {
-    const BAND: usize = 64;
-    const TILE: usize = 8;
-    let mut result = zeroed_vec(rows * columns);
-    strided::for_each_chunk(&mut result, BAND * columns, &|index, band| {
-        let (source, height) = (&source[index * BAND..], band.len() / columns);
-        let (tiled_rows, tiled_columns) = (height - height % TILE, columns - columns % TILE);
-        for (left, top) in iproduct!((0..tiled_columns).step_by(TILE), (0..tiled_rows).step_by(TILE)) {
-            let mut tile = [[T::zeroed(); TILE]; TILE];
-            for (column, line) in tile.iter_mut().enumerate() {
-                line.copy_from_slice(&source[(left + column) * step + top..][..TILE]);
-            }
-            for row in 0..TILE {
-                let target = &mut band[(top + row) * columns + left..][..TILE];
-                target.iter_mut().zip(&tile).for_each(|(slot, line)| *slot = line[row]);
-            }
-        }
-        for row in 0..height {
-            for column in if row < tiled_rows { tiled_columns } else { 0 }..columns {
-                band[row * columns + column] = source[column * step + row];
-            }
-        }
-    });
-    result
+/// Weight matrices come this way, so it sets the compile time. An element is a pixel of as many bytes.
+fn transpose_matrix<T: Pod>(source: &[T], rows: usize, columns: usize) -> Option<Vec<T>> {
+    let width = size_of::<T>();
+    let transpose = match width {
+        1 => fast_transpose::transpose_plane,
+        2 => fast_transpose::transpose_plane_with_alpha,
+        4 => fast_transpose::transpose_rgba,
+        _ => return None,
+    };
+    let mut result = zeroed_vec(source.len());
+    let (from, to) = (cast_slice(source), cast_slice_mut(&mut result));
+    transpose(from, rows * width, to, columns * width, rows, columns, FlipMode::NoFlip, FlopMode::Flop)
+        .ok()?;
+    Some(result)
 }
 
 pub(super) fn expand(x: &Tensor, shape: &[usize]) -> Tensor {
@@ -189,4 +182,27 @@ pub(super) fn triangular(op: &Triangular, x: &Tensor) -> Tensor {
     };
     let mask = Tensor::new(matrix, iproduct!(0..matrix[0], 0..matrix[1]).map(keeps).collect());
     select(&mask, x, &Tensor::scalar(x.dtype(), 0), x.shape())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check_transposition<const WIDTH: usize>(random: &mut fastrand::Rng) {
+        let (rows, columns) = (random.usize(1..70), random.usize(1..70));
+        let source: Vec<[u8; WIDTH]> =
+            (0..rows * columns).map(|_| [0; WIDTH].map(|_| random.u8(..))).collect();
+        let expected = iproduct!(0..rows, 0..columns).map(|(row, column)| source[column * rows + row]);
+        assert_eq!(transpose_matrix(&source, rows, columns), Some(expected.collect()), "{rows} by {columns}");
+    }
+
+    #[test]
+    fn matrices_of_any_size_transpose_bit_for_bit() {
+        let random = &mut fastrand::Rng::with_seed(0);
+        for _ in 0..300 {
+            check_transposition::<1>(random);
+            check_transposition::<2>(random);
+            check_transposition::<4>(random);
+        }
+    }
 }
