@@ -8,7 +8,7 @@ use xshell::Shell;
 use super::site::Site;
 use super::{Cases, header, in_turns, median, release_build, row};
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 3;
 
 /// Time greedy text generation beside a loop on ONNX Runtime Web's WebAssembly
 #[derive(clap::Args)]

@@ -8,7 +8,7 @@ use xshell::Shell;
 use super::site::Site;
 use super::{Cases, chart, geometric_mean, header, in_turns, median, release_build, row};
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 3;
 
 /// Past this, an engine's speed means nothing. Quantized models come near it.
 const MAX_ERROR: f64 = 0.05;
