@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use webnnc_format::document::GraphFile;
 use webnnc_format::source::Source;
-use webnnc_ir::{Graph, Result, Target};
-use webnnc_opt::{Ports, legalize, optimise};
+use webnnc_ir::{Graph, Result};
+use webnnc_opt::optimise;
+use webnnc_webnn::{Ports, Target, legalize};
 
 /// Hands `read` the path of a file with this name and contents, in a folder of its own.
 pub fn with_file<T>(name: &str, bytes: &[u8], read: impl FnOnce(&Path) -> T) -> T {
@@ -18,7 +19,8 @@ pub fn with_file<T>(name: &str, bytes: &[u8], read: impl FnOnce(&Path) -> T) -> 
 /// Takes a graph as far as a browser could run it.
 pub fn compile(graph: &Graph) {
     let target = Target::portable();
-    let legal = optimise(graph, &target).and_then(|graph| legalize(&graph, &target, Ports::Converted));
+    let legal = optimise(graph, target.preferred_layout())
+        .and_then(|graph| legalize(&graph, &target, Ports::Converted));
     check(legal.map(drop));
 }
 

@@ -1,8 +1,6 @@
 //! The files that webnnc reads and writes, ONNX aside.
 
 pub mod document;
-pub mod html;
-pub mod js;
 mod json;
 pub mod npy;
 pub mod source;

@@ -10,8 +10,27 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, Debug)]
 pub struct Error(Box<Details>);
 
+/// What went wrong, in the terms that a program would branch on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The model, or something given with it, is not valid.
+    Invalid,
+    /// The model is valid, but uses something that cannot be compiled.
+    Unsupported,
+    /// The graph's structure depends on a dimension that has no size yet.
+    OpenDimension,
+    /// The graph's structure depends on a value that is known only at run time.
+    RunTimeValue,
+    /// A file could not be read or written.
+    Io,
+    /// A fault in webnnc.
+    Internal,
+}
+
 #[derive(Clone, Debug)]
 struct Details {
+    kind: ErrorKind,
     message: String,
     help: Option<String>,
     origin: Option<Origin>,
@@ -21,11 +40,21 @@ struct Details {
 impl Error {
     pub fn new(message: impl Into<String>) -> Self {
         Self(Box::new(Details {
+            kind: ErrorKind::Invalid,
             message: message.into(),
             help: None,
             origin: None,
             run_time_inputs: Vec::new(),
         }))
+    }
+
+    pub fn of_kind(mut self, kind: ErrorKind) -> Self {
+        self.0.kind = kind;
+        self
+    }
+
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
     }
 
     /// A value that shapes the graph depends on these inputs, so it is known only at run time.
@@ -36,7 +65,7 @@ impl Error {
             "{what} is computed at run time from the {noun} {names}, but WebNN needs it to build the graph"
         ));
         error.0.run_time_inputs = inputs;
-        error.with_help("export the model with a constant there")
+        error.of_kind(ErrorKind::RunTimeValue).with_help("export the model with a constant there")
     }
 
     /// The inputs whose values were needed to build the graph, if that is the error.
@@ -114,6 +143,25 @@ impl<T, E: fmt::Display> Context<T> for Result<T, E> {
 #[macro_export]
 macro_rules! error {
     ($($format:tt)+) => { $crate::Error::new(format!($($format)+)) };
+}
+
+/// An [`Error`] that is the compiler's own fault, from a format string.
+#[macro_export]
+macro_rules! internal {
+    ($($format:tt)+) => {
+        $crate::error!($($format)+).about("internal error").of_kind($crate::ErrorKind::Internal)
+    };
+}
+
+/// Returns an internal [`Error`] unless the condition holds.
+#[macro_export]
+macro_rules! invariant {
+    ($condition:expr, $($format:tt)+) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err($crate::internal!($($format)+).into());
+        }
+    };
 }
 
 /// Returns an [`Error`] from a format string.

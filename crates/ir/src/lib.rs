@@ -10,11 +10,11 @@ mod error;
 pub mod eval;
 mod graph;
 mod infer;
+mod interface;
 pub mod op;
 mod origin;
 pub mod recurrent;
 mod replay;
-mod target;
 mod tensor;
 
 pub use buffer::Buffer;
@@ -22,12 +22,12 @@ pub use builder::{Builder, Operand, Rule, SMALL, shell_word};
 pub use constant::Constant;
 pub use dim::{Condition, Dim, Form, MAX_SIZE, Relation, Symbol, symbols, volume};
 pub use dtype::{DType, Type};
-pub use error::{Context, Error, Result};
+pub use error::{Context, Error, ErrorKind, Result};
 pub use graph::{Dialect, Graph, Guard, Node, NodeId, Note, Port, Stage, Value};
 pub use infer::window_count;
+pub use interface::Interface;
 pub use op::{Number, Op};
 pub use origin::Origin;
-pub use target::{Interface, LegalGraph, Limits, OVERFLOW_FLAGS, Target};
 pub use tensor::{Element, Tensor};
 
 /// Sizes for named dimensions.

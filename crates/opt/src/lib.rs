@@ -1,10 +1,9 @@
-//! Passes over the IR: those that make a graph faster, and those that make it fit a target.
+//! Passes over the IR: those that suit any back end.
 
 mod compress;
 mod decoder;
 mod fuse;
 mod layout;
-mod legalize;
 mod pattern;
 mod precision;
 mod quantized;
@@ -14,12 +13,13 @@ mod state;
 
 pub use compress::Compression;
 pub use decoder::{CachedDecoder, with_fixed_cache};
-pub use legalize::{Ports, legalize};
+pub use simplify::{drop_empty_parts, merge_reshapes, uniform};
 pub use state::with_state;
-use webnnc_ir::{Builder, Graph, Op, Result, Target, Type, Value};
+use webnnc_ir::op::Layout;
+use webnnc_ir::{Builder, Graph, Op, Result, Type, Value};
 
 /// Rewrites a graph into one that computes the same, with less work.
-pub fn optimise(graph: &Graph, target: &Target) -> Result<Graph> {
+pub fn optimise(graph: &Graph, preferred: Layout) -> Result<Graph> {
     use fuse::{attention, formulas, linear, projection, scales};
     use quantized::shape_for_kernels;
     use simplify::simplify;
@@ -31,7 +31,7 @@ pub fn optimise(graph: &Graph, target: &Target) -> Result<Graph> {
         &[&simplify, &shape_for_kernels, &linear::to_gemm, &attention::fuse, &scales::fold],
         None,
     )?;
-    let convert = |g: &Builder, op: &Op, _: &Type| layout::convert(g, target.preferred_layout(), op);
+    let convert = |g: &Builder, op: &Op, _: &Type| layout::convert(g, preferred, op);
     rewrite(&graph, &[&simplify, &shape_for_kernels, &projection::reorder, &convert], Some(layout::sink))
 }
 

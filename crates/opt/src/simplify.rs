@@ -58,7 +58,7 @@ fn passes_through(g: &Builder, op: &Op, ty: &Type) -> Option<Value> {
 }
 
 /// The one number that fills a small constant.
-pub(crate) fn uniform(g: &Builder, value: Value) -> Option<f64> {
+pub fn uniform(g: &Builder, value: Value) -> Option<f64> {
     let tensor = g.as_constant(value).filter(|constant| constant.len() <= SMALL)?.tensor().ok()?;
     itertools::Itertools::all_equal_value(&mut tensor.elements::<f64>().iter().copied()).ok()
 }
@@ -92,7 +92,7 @@ fn fold_small(g: &Builder, op: &Op, ty: &Type) -> Result<Option<Value>> {
     }
 }
 
-pub(crate) fn merge_reshapes(g: &Builder, op: &Reshape) -> Result<Option<Value>> {
+pub fn merge_reshapes(g: &Builder, op: &Reshape) -> Result<Option<Value>> {
     let Op::Reshape(inner) = g.op(op.input) else { return Ok(None) };
     g.reshape(inner.input, &op.new_shape).map(Some)
 }
@@ -130,7 +130,7 @@ fn gather_as_slice(g: &Builder, op: &Gather, ty: &Type) -> Result<Option<Value>>
     g.reshape(g.narrow(op.input, op.axis, position, 1)?, &ty.shape).map(Some)
 }
 
-pub(crate) fn drop_empty_parts(g: &Builder, op: &Concat) -> Result<Option<Value>> {
+pub fn drop_empty_parts(g: &Builder, op: &Concat) -> Result<Option<Value>> {
     let kept: Vec<Value> = op.inputs.iter().copied().filter(|&part| g.shape(part)[op.axis] != 0).collect();
     let is_simpler = kept.len() == 1 || (1..op.inputs.len()).contains(&kept.len());
     is_simpler.then(|| g.concat(&kept, op.axis)).transpose()

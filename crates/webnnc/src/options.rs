@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use webnnc_format::js::ModuleOptions;
-use webnnc_ir::{Bindings, Context, Target};
+use webnnc_ir::{Bindings, Context};
 use webnnc_opt::{Compression, Tuning};
+use webnnc_webnn::Target;
+use webnnc_webnn::emit::ModuleOptions;
 
 use crate::error::{InFile, Result};
 

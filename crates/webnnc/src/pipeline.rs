@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use webnnc_format::js;
-use webnnc_ir::{Graph, LegalGraph};
-use webnnc_opt::{CachedDecoder, Ports};
+use webnnc_ir::Graph;
+use webnnc_opt::CachedDecoder;
+use webnnc_webnn::emit as js;
+use webnnc_webnn::{LegalGraph, Ports};
 
 use crate::error::{InFile, Result};
 use crate::{Error, Options, source};
@@ -86,7 +87,7 @@ fn emit_generator(
 
 /// The graph as a device will compute it, lossy choices included.
 pub(crate) fn optimised(model: &Path, graph: &Graph, options: &Options) -> Result<Graph> {
-    let optimised = webnnc_opt::optimise(graph, &options.target()?).in_file(model)?;
+    let optimised = webnnc_opt::optimise(graph, options.target()?.preferred_layout()).in_file(model)?;
     webnnc_opt::approximate(optimised, options.tuning).in_file(model)
 }
 
@@ -96,7 +97,7 @@ pub(crate) fn prepare(model: &Path, graph: &Graph, options: &Options, ports: Por
     if ports == Ports::Converted {
         graph = webnnc_opt::expand_in_loader(&graph, options.tuning).in_file(model)?;
     }
-    webnnc_opt::legalize(&graph, &options.target()?, ports).in_file(model)
+    webnnc_webnn::legalize(&graph, &options.target()?, ports).in_file(model)
 }
 
 /// The part of [`compile`] that follows opening the model.

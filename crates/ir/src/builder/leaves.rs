@@ -2,7 +2,7 @@
 
 use super::Builder;
 use crate::op::Leaf;
-use crate::{Constant, DType, Dim, Number, Result, Tensor, Type, Value, bail};
+use crate::{Constant, DType, Dim, Number, Result, Tensor, Type, Value};
 
 /// A value, or a scalar that takes its type from the operand beside it: `g.mul(x, 0.5)`.
 #[derive(Clone, Copy)]
@@ -66,7 +66,7 @@ impl Builder<'_> {
 
     pub(super) fn operand_pair(&self, a: Operand, b: Operand) -> Result<(Value, Value)> {
         let ((Operand::Value(typed), _) | (_, Operand::Value(typed))) = (a, b) else {
-            bail!("internal error: neither operand has a type");
+            return Err(crate::internal!("neither operand has a type"));
         };
         Ok((self.scalar(self.dtype(typed), a)?, self.scalar(self.dtype(typed), b)?))
     }

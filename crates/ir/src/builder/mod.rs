@@ -129,7 +129,7 @@ impl<'r> Builder<'r> {
 
     fn apply_rule(&self, rule: &Rule, op: &Op, types: &[Type]) -> Result<Option<Vec<Value>>> {
         let depth = self.rule_depth.get();
-        ensure!(depth < MAX_RULE_DEPTH, "internal error: the rewriting of {} does not end", op.name());
+        crate::invariant!(depth < MAX_RULE_DEPTH, "the rewriting of {} does not end", op.name());
         self.rule_depth.set(depth + 1);
         let replacement = rule(self, op, types);
         self.rule_depth.set(depth);
@@ -138,7 +138,7 @@ impl<'r> Builder<'r> {
             let actual = self.ty(value);
             let may_match =
                 actual.dtype == expected.dtype && self.may_be_same(&actual.shape, &expected.shape);
-            ensure!(may_match, "internal error: a rewrite of {} turned {expected} into {actual}", op.name());
+            crate::invariant!(may_match, "a rewrite of {} turned {expected} into {actual}", op.name());
         }
         Ok(replacement)
     }

@@ -175,9 +175,7 @@ fn kernel(op: &Op, t: &dyn Fn(Value) -> Tensor, shape: &[usize], dtype: DType) -
         | Op::Gru(_)
         | Op::GruCell(_)
         | Op::Lstm(_)
-        | Op::LstmCell(_) => {
-            bail!("internal error: {} has no kernel", op.name())
-        }
+        | Op::LstmCell(_) => return Err(crate::internal!("{} has no kernel", op.name())),
     })
 }
 

@@ -218,7 +218,7 @@ impl Speller<'_> {
 
 fn onnx_name(op: &Op) -> Result<&'static str> {
     let usual = counterparts(op.name()).into_iter().next();
-    Ok(usual.ok_or_else(|| error!("internal error: ONNX has no operator for {}", op.name()))?.name)
+    Ok(usual.ok_or_else(|| webnnc_ir::internal!("ONNX has no operator for {}", op.name()))?.name)
 }
 
 fn network(hidden: Dim, direction: Direction, activations: &[Activation]) -> Result<Vec<AttributeProto>> {

@@ -1,63 +1,16 @@
-//! ONNX's operators: what each is called, when it exists, and how it lowers. A file holds one family.
+//! ONNX's operators: what each is called, when it exists, and how it lowers. A folder holds one family.
 //!
 //! Specifications: <https://onnx.ai/onnx/operators/>.
 
-mod activation;
-mod arithmetic;
-mod attention;
-mod bitcast;
-mod bitwise;
-mod block_weights;
-mod cast;
+mod contrib;
 mod control;
-mod conv;
-mod einsum;
-mod elementary;
-mod filter;
-mod fused;
-mod fused_norm;
-mod gather;
-mod generate;
-mod gguf;
-mod grid;
-mod group_query;
-mod heads;
-mod integer_product;
-mod kernel;
-mod linalg;
-mod linear_attention;
-mod logic;
-mod loops;
-mod loss;
-mod matrix;
-mod modulo;
-mod multi_head;
-mod norm;
-mod overlap;
-mod packing;
-mod pad;
-mod pool;
-mod prefix;
-mod qlinear;
-mod quantize;
-mod rearrange;
-mod recurrent;
-mod reduce;
+mod math;
+mod ml;
+mod nn;
+mod quantized;
 mod refused;
-mod resize;
-mod rms_norm;
-mod rotary;
-mod sample;
-mod scatter;
-mod sequence;
 mod shape;
-mod shuffle;
 mod signal;
-mod slice;
-mod statistics;
-mod tf_idf;
-mod top_k;
-mod window;
 
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
@@ -70,59 +23,15 @@ use crate::binding::Binding;
 use crate::node::Node;
 use crate::proto::NodeProto;
 
-const FAMILIES: &[&[Operator]] = &[
-    activation::OPERATORS,
-    arithmetic::OPERATORS,
-    attention::OPERATORS,
-    bitcast::OPERATORS,
-    bitwise::OPERATORS,
-    block_weights::OPERATORS,
-    cast::OPERATORS,
-    control::OPERATORS,
-    conv::OPERATORS,
-    einsum::OPERATORS,
-    elementary::OPERATORS,
-    filter::OPERATORS,
-    fused::OPERATORS,
-    fused_norm::OPERATORS,
-    gather::OPERATORS,
-    generate::OPERATORS,
-    group_query::OPERATORS,
-    gguf::OPERATORS,
-    integer_product::OPERATORS,
-    linalg::OPERATORS,
-    linear_attention::OPERATORS,
-    logic::OPERATORS,
-    loops::OPERATORS,
-    loss::OPERATORS,
-    matrix::OPERATORS,
-    modulo::OPERATORS,
-    multi_head::OPERATORS,
-    norm::OPERATORS,
-    overlap::OPERATORS,
-    packing::OPERATORS,
-    pad::OPERATORS,
-    pool::OPERATORS,
-    prefix::OPERATORS,
-    qlinear::OPERATORS,
-    quantize::OPERATORS,
-    rearrange::OPERATORS,
-    recurrent::OPERATORS,
-    reduce::OPERATORS,
-    refused::OPERATORS,
-    resize::OPERATORS,
-    rms_norm::OPERATORS,
-    rotary::OPERATORS,
-    sample::OPERATORS,
-    scatter::OPERATORS,
-    sequence::OPERATORS,
-    shape::OPERATORS,
-    shuffle::OPERATORS,
-    signal::OPERATORS,
-    slice::OPERATORS,
-    statistics::OPERATORS,
-    tf_idf::OPERATORS,
-    top_k::OPERATORS,
+const FAMILIES: &[&[&[Operator]]] = &[
+    math::TABLES,
+    nn::TABLES,
+    shape::TABLES,
+    quantized::TABLES,
+    control::TABLES,
+    contrib::TABLES,
+    ml::TABLES,
+    &[signal::OPERATORS, refused::OPERATORS],
 ];
 
 /// The last `ai.onnx` opset whose changes we know.
@@ -224,7 +133,7 @@ impl Operator {
 
     pub(crate) fn apply(&self, g: &Builder, n: &Node) -> Result<Vec<Binding>> {
         match self.lowering {
-            Lowering::None => Err(error!("internal error: {} has no lowering", self.name)),
+            Lowering::None => Err(webnnc_ir::internal!("{} has no lowering", self.name)),
             Lowering::One(lower) => Ok(vec![Binding::Tensor(lower(g, n)?)]),
             Lowering::Many(lower) => Ok(lower(g, n)?.into_iter().map(Binding::Tensor).collect()),
             Lowering::General(lower) => lower(g, n),
@@ -243,7 +152,7 @@ pub(crate) fn canonical_domain(domain: &str) -> &str {
 
 /// Every operator that we know, family by family.
 pub fn operators() -> impl Iterator<Item = &'static Operator> {
-    FAMILIES.iter().copied().flatten()
+    FAMILIES.iter().copied().flatten().copied().flatten()
 }
 
 /// The operators that map directly to a WebNN operator, the usual one first.

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use clap::Args;
-use webnnc_ir::Target;
+use webnnc_webnn::Target;
 
 use super::browser::BrowserFlags;
 use super::files::{print, write_file};

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
-use webnnc_format::js::Progress;
+use webnnc_webnn::emit::Progress;
 
 const PATIENCE: Duration = Duration::from_millis(300);
 

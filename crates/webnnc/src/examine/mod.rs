@@ -5,10 +5,10 @@ mod picture;
 use std::path::Path;
 
 use webnnc_format::document::GraphFile;
-use webnnc_format::js::check_interface;
-use webnnc_ir::{Graph, LegalGraph};
+use webnnc_ir::Graph;
 use webnnc_onnx::{Blockers, Model, Survey};
-use webnnc_opt::Ports;
+use webnnc_webnn::emit::check_interface;
+use webnnc_webnn::{LegalGraph, Ports};
 
 pub(crate) use self::picture::Stage;
 use crate::error::{InFile, Result};

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use clap::ValueEnum;
 use itertools::Itertools;
-use webnnc_format::html::{Picture, Role, Step, TensorInfo, flops, scope_of};
 use webnnc_onnx::proto::{AttributeProto, AttributeType, NodeProto};
 use webnnc_onnx::{Fate, Survey, Surveyed};
+use webnnc_viewer::{Picture, Role, Step, TensorInfo, flops, scope_of};
 
 use super::Examined;
 

@@ -1,6 +1,7 @@
 //! Attention, and the fused operators of ONNX Runtime.
 
-use webnnc_ir::{Op, Target};
+use webnnc_ir::Op;
+use webnnc_webnn::Target;
 
 use crate::support::cases::check_folder;
 use crate::support::{Onnx, int, python};

@@ -1,7 +1,7 @@
 //! ONNX's own test data, and models for faults that other converters' users have reported.
 
 use itertools::Itertools;
-use webnnc_ir::Target;
+use webnnc_webnn::Target;
 
 use crate::support::cases::{Tally, check_folder};
 use crate::support::{browser, tool, workspace};

@@ -1,8 +1,9 @@
 //! Branches, loops, sequences and the searches that fold. Expected values are worked by hand.
 
-use webnnc_ir::{NamedTensors, Target, Tensor, eval};
+use webnnc_ir::{NamedTensors, Tensor, eval};
 use webnnc_onnx::proto::SparseTensorProto;
 use webnnc_onnx::tensor_proto;
+use webnnc_webnn::Target;
 
 use crate::errors::assert_refused;
 use crate::support::*;

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
-use webnnc_ir::Target;
+use webnnc_webnn::Target;
 
 use crate::support::cases::check_folder;
 use crate::support::python;

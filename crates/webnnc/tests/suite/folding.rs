@@ -1,6 +1,7 @@
 //! What disappears at compile time, and what must not.
 
-use webnnc_ir::{Target, Tensor, eval};
+use webnnc_ir::{Tensor, eval};
+use webnnc_webnn::Target;
 
 use crate::support::*;
 

@@ -4,8 +4,9 @@ use std::f64::consts::TAU;
 
 use itertools::{Itertools, iproduct};
 use webnnc_browser::Browser;
-use webnnc_ir::{DType, Dim, NamedTensors, Result, Target, Tensor};
+use webnnc_ir::{DType, Dim, NamedTensors, Result, Tensor};
 use webnnc_onnx::proto::AttributeProto;
+use webnnc_webnn::Target;
 
 use crate::support::*;
 

@@ -5,8 +5,9 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use webnnc_format::js::{ModuleOptions, write_module};
-use webnnc_ir::{Target, Tensor};
+use webnnc_ir::Tensor;
+use webnnc_webnn::Target;
+use webnnc_webnn::emit::{ModuleOptions, write_module};
 
 use crate::support::*;
 

@@ -3,7 +3,8 @@
 use fastrand::Rng;
 use itertools::iproduct;
 use webnnc_browser::Browser;
-use webnnc_ir::{DType, NamedTensors, Target, Tensor, eval};
+use webnnc_ir::{DType, NamedTensors, Tensor, eval};
+use webnnc_webnn::Target;
 
 use crate::support::*;
 

@@ -2,13 +2,13 @@
 
 use std::f64::consts::{FRAC_2_PI, SQRT_2};
 
-use webnnc_format::js::{ModuleOptions, write_module};
 use webnnc_ir::op::*;
 use webnnc_ir::{
-    Bindings, Builder, DType, Dialect, Graph, NamedTensors, Port, Result, Target, Tensor, Type, Value, dims,
-    eval,
+    Bindings, Builder, DType, Dialect, Graph, NamedTensors, Port, Result, Tensor, Type, Value, dims, eval,
 };
-use webnnc_opt::{Compression, Ports, Tuning, approximate, expand_in_loader, legalize, optimise};
+use webnnc_opt::{Compression, Tuning, approximate, expand_in_loader, optimise};
+use webnnc_webnn::emit::{ModuleOptions, write_module};
+use webnnc_webnn::{Ports, Target, legalize};
 
 use crate::support::*;
 
@@ -50,8 +50,10 @@ fn in_browser(optimised: &Graph, tuning: Tuning) -> (NamedTensors, String, u64) 
 /// Optimises, checks the numbers, and returns the result without its reshapes' names.
 #[track_caller]
 fn optimised(graph: &Graph) -> (Graph, String) {
-    let (result, expected) =
-        (optimise(graph, &Target::portable()).unwrap(), eval::run(graph, &inputs(graph)).unwrap());
+    let (result, expected) = (
+        optimise(graph, Target::portable().preferred_layout()).unwrap(),
+        eval::run(graph, &inputs(graph)).unwrap(),
+    );
     assert_close(&eval::run(&result, &inputs(graph)).unwrap(), &expected);
     assert_close(&in_browser(&result, Tuning::default()).0, &expected);
     let names =

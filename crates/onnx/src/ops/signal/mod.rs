@@ -8,9 +8,9 @@ use std::f64::consts::TAU;
 use webnnc_ir::{Builder, DType, Dim, MAX_SIZE, Result, Value, bail, dims, ensure, error};
 
 use self::fourier::{Complex, Fourier};
-use super::arithmetic::in_full_precision;
-use super::{Operator, op};
 use crate::node::{self, Node};
+use crate::ops::math::arithmetic::in_full_precision;
+use crate::ops::{Operator, op};
 
 pub(super) const OPERATORS: &[Operator] = &[
     op("BlackmanWindow", 17, 1..=1).lower(|g, n| cosine_window(g, n, &[0.42, -0.5, 0.08])),

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use webnnc_format::document::limits;
 use webnnc_ir::op::{Leaf, Slice};
-use webnnc_ir::{Builder, DType, Dim, Graph, LegalGraph, MAX_SIZE, Op, Result, Symbol, Value, symbols};
+use webnnc_ir::{Builder, DType, Dim, Graph, MAX_SIZE, Op, Result, Symbol, Value, symbols};
+use webnnc_webnn::LegalGraph;
 
 /// The bounds also spare most graphs the formulas that would need version 3.
 pub(super) fn bounded(legal: &LegalGraph) -> Result<Graph> {

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use itertools::Itertools;
 use webnnc_format::document::{Description, OWN_VERSION, Style};
-use webnnc_ir::{Graph, LegalGraph, error};
+use webnnc_ir::{Graph, error};
 use webnnc_onnx::Model;
-use webnnc_opt::{Ports, legalize};
+use webnnc_webnn::{LegalGraph, Ports, legalize};
 
 use super::bounded::bounded;
 use super::weights::add_weights;

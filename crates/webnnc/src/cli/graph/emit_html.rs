@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use webnnc_format::document::{GraphFile, Lowered};
-use webnnc_format::html::Picture;
+use webnnc_viewer::Picture;
 
 use crate::cli::files::print;
 use crate::error::Result;

@@ -4,9 +4,8 @@ use std::path::PathBuf;
 
 use clap::Args;
 use webnnc_format::document::{GraphFile, Lowered};
-use webnnc_format::js::build_graph_module;
-use webnnc_ir::Target;
-use webnnc_opt::{Ports, legalize};
+use webnnc_webnn::emit::build_graph_module;
+use webnnc_webnn::{Ports, Target, legalize};
 
 use crate::cli::files::print;
 use crate::cli::output;

@@ -11,9 +11,9 @@ use hf_hub::api::RepoInfo;
 use hf_hub::api::tokio::{ApiBuilder, ApiError, ApiRepo, Progress};
 use hf_hub::{Cache, CacheRepo, Repo, RepoType};
 use itertools::Itertools;
-use webnnc_format::js::Progress as _;
 use webnnc_ir::{Context, Error, Result, error};
 use webnnc_onnx::Model;
+use webnnc_webnn::emit::Progress as _;
 
 use super::Reference;
 use crate::cli::output;

@@ -5,8 +5,8 @@ mod required;
 
 use itertools::Itertools;
 use webnnc_ir::op::signatures;
-use webnnc_ir::{Bindings, Graph, LegalGraph, NamedTensors, Result, Target, Tensor, eval};
-use webnnc_opt::{Ports, legalize};
+use webnnc_ir::{Bindings, Graph, NamedTensors, Result, Tensor, eval};
+use webnnc_webnn::{LegalGraph, Ports, Target, legalize};
 
 use crate::support::{browser, compiled, difference, run_module};
 

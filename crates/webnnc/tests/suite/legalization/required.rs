@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 use webnnc_ir::op::signatures;
-use webnnc_ir::{Graph, Limits, Op, Target};
+use webnnc_ir::{Graph, Op};
+use webnnc_webnn::{Limits, Target};
 
 use super::for_random_calls;
 use crate::support::legalized;

@@ -5,7 +5,8 @@ mod scatter;
 mod windows;
 
 use webnnc_browser::Browser;
-use webnnc_ir::{Bindings, NamedTensors, Target, Tensor, eval};
+use webnnc_ir::{Bindings, NamedTensors, Tensor, eval};
+use webnnc_webnn::Target;
 
 use crate::support::*;
 

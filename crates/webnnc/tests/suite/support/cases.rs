@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use webnnc_browser::Browser;
-use webnnc_ir::{Bindings, NamedTensors, Target, eval};
+use webnnc_ir::{Bindings, NamedTensors, eval};
 use webnnc_onnx::{ImportOptions, Model, read_tensor};
+use webnnc_webnn::Target;
 
 use super::{browser, compiled, difference, run_module};
 

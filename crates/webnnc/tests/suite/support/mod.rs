@@ -10,9 +10,10 @@ use std::process::Command;
 pub use onnx::{Onnx, float, int, ints, text};
 use tempfile::TempDir;
 use webnnc_browser::{Browser, Request};
-use webnnc_format::js::{ModuleOptions, write_module};
-use webnnc_ir::{Bindings, Graph, LegalGraph, NamedTensors, Result, Target, Tensor};
-use webnnc_opt::{Ports, legalize, optimise};
+use webnnc_ir::{Bindings, Graph, NamedTensors, Result, Tensor};
+use webnnc_opt::optimise;
+use webnnc_webnn::emit::{ModuleOptions, write_module};
+use webnnc_webnn::{LegalGraph, Ports, Target, legalize};
 
 pub fn workspace() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().and_then(Path::parent).unwrap()
@@ -46,7 +47,7 @@ pub fn browser() -> Browser {
 }
 
 pub fn legalized(graph: &Graph, target: &Target) -> Result<LegalGraph> {
-    legalize(&optimise(graph, target)?, target, Ports::Converted)
+    legalize(&optimise(graph, target.preferred_layout())?, target, Ports::Converted)
 }
 
 /// The graph's module, in a temporary folder.

@@ -1,0 +1,209 @@
+//! `Loop` and `Scan`, which a static graph holds unrolled.
+
+use itertools::{Itertools, izip};
+use webnnc_ir::{Builder, DType, Dim, Error, Result, Stage, Value, bail, ensure, error};
+
+use super::branch::{as_condition, choose, decide};
+use crate::binding::Binding;
+use crate::node::{self, Node};
+use crate::ops::{MANY, Operator, op};
+use crate::proto::GraphProto;
+
+pub(super) const OPERATORS: &[Operator] =
+    &[op("Loop", 1, 0..=MANY).lower_bindings(MANY, repeat), op("Scan", 8, 1..=MANY).lower_many(MANY, scan)];
+
+/// The most trips that one loop is unrolled for.
+const MAX_TRIPS: usize = 8192;
+
+fn too_many_trips() -> Error {
+    error!("the loop is past the limit of {MAX_TRIPS} trips that are unrolled")
+        .with_help("export one step of the loop as a model, and loop in JavaScript")
+}
+
+/// The results that a body gives on every trip, which are stacked at the end.
+struct Stacks<'a> {
+    body: &'a GraphProto,
+    /// Where they begin among the body's outputs.
+    first: usize,
+    rows: Vec<Vec<Value>>,
+}
+
+impl<'a> Stacks<'a> {
+    fn new(body: &'a GraphProto, first: usize) -> Result<Self> {
+        let given = body.output.len();
+        ensure!(given >= first, "the body must have at least {first} outputs, but has {given}");
+        Ok(Self { body, first, rows: vec![Vec::new(); given - first] })
+    }
+
+    /// Takes them off the end of one trip's results.
+    fn take_from(&mut self, results: &mut Vec<Binding>) -> Result<()> {
+        for (rows, row) in self.rows.iter_mut().zip(results.drain(self.first..)) {
+            rows.push(row.tensor("a scan output")?);
+        }
+        Ok(())
+    }
+
+    fn stack(&self, g: &Builder, n: &Node, index: usize, axis: i64) -> Result<Value> {
+        let rows = &self.rows[index];
+        if let Some(&row) = rows.first() {
+            return g.stack(rows, node::axis(axis, g.rank(row) + 1)?);
+        }
+        let info = &self.body.output[self.first + index];
+        let Some(mut ty) = n.scope.importer.hinted_type(info) else {
+            bail!("the loop makes no trips, and its body does not declare the shape of {:?}", info.name);
+        };
+        ty.shape.insert(node::axis(axis, ty.rank() + 1)?, Dim::ZERO);
+        g.full(&ty, 0)
+    }
+}
+
+fn repeat(g: &Builder, n: &Node) -> Result<Vec<Binding>> {
+    let body: &GraphProto = n.required("body")?;
+    let limit = n.dim(0, "M")?.map(|limit| g.known(limit, "the trip count")).transpose()?;
+    let limit = limit.map_or(usize::MAX, |limit| limit.max(0).try_into().unwrap_or(usize::MAX));
+    let given = n.optional(1)?;
+    let always = g.scalar(DType::Bool, 1)?;
+    let mut going = as_condition(g, given.unwrap_or(always))?;
+    let mut state = n.bindings_from(2)?;
+    let mut stacks = Stacks::new(body, 1 + state.len())?;
+
+    for trip in 0..limit {
+        let is_certain = match decide(g, going) {
+            Ok(false) => break,
+            Ok(true) => true,
+            // Every trip up to the limit can run, and those past the real end change nothing.
+            Err(_) if g.stage(going) == Stage::Run && limit <= MAX_TRIPS && stacks.rows.is_empty() => false,
+            Err(error) => return Err(error),
+        };
+        if trip == MAX_TRIPS {
+            return Err(too_many_trips());
+        }
+        let counters = [g.scalar(DType::I64, trip)?, always].into_iter().enumerate();
+        let counters = counters.map(|(index, value)| as_declared(g, body, index, value).map(Binding::Tensor));
+        let mut results = n.scope.call(body, counters.chain(state.iter().cloned().map(Ok)).try_collect()?)?;
+        stacks.take_from(&mut results)?;
+        let goes_on = results.remove(0).tensor("the body's condition")?;
+        state = if is_certain { results } else { choose(g, going, &results, &state)? };
+        // Without a first condition, the body's is ignored.
+        if given.is_some() {
+            let goes_on = as_condition(g, goes_on)?;
+            going = if is_certain { goes_on } else { g.and(going, goes_on)? };
+        }
+    }
+    for index in 0..stacks.rows.len() {
+        state.push(Binding::Tensor(stacks.stack(g, n, index, 0)?));
+    }
+    Ok(state)
+}
+
+/// Some exporters declare the trip's number and the condition as vectors of one element.
+fn as_declared(g: &Builder, body: &GraphProto, index: usize, scalar: Value) -> Result<Value> {
+    let declared = body.input.get(index).and_then(|info| crate::types::declared_type(info).ok());
+    g.with_rank(scalar, declared.map_or(0, |ty| ty.rank().min(1)))
+}
+
+/// How a scanned input is read, or a scan output is written.
+#[derive(Clone, Copy)]
+struct Course {
+    axis: i64,
+    is_reversed: bool,
+}
+
+const FORWARD: Course = Course { axis: 0, is_reversed: false };
+
+fn courses(count: usize, axes: Option<Vec<i64>>, directions: Option<Vec<i64>>) -> Result<Vec<Course>> {
+    let [axes, directions] = [axes, directions].map(|list| list.unwrap_or_else(|| vec![0; count]));
+    ensure!([axes.len(), directions.len()] == [count; 2], "there must be {count} axes and directions");
+    ensure!(directions.iter().all(|direction| matches!(direction, 0 | 1)), "a direction must be 0 or 1");
+    Ok(izip!(axes, directions)
+        .map(|(axis, direction)| Course { axis, is_reversed: direction == 1 })
+        .collect())
+}
+
+struct Scan<'a> {
+    body: &'a GraphProto,
+    reading: Vec<Course>,
+    writing: Vec<Course>,
+}
+
+fn scan(g: &Builder, n: &Node) -> Result<Vec<Value>> {
+    let (body, scanned): (&GraphProto, usize) = (n.required("body")?, n.required("num_scan_inputs")?);
+    let inputs: Vec<Value> =
+        (usize::from(n.opset < 9)..n.input_count()).map(|index| n.input(index)).try_collect()?;
+    ensure!((1..=inputs.len()).contains(&scanned), "`num_scan_inputs` must be from 1 to {}", inputs.len());
+    let (state, sequences) = inputs.split_at(inputs.len() - scanned);
+    let written = body.output.len().saturating_sub(state.len());
+    if n.opset < 9 {
+        let reading = courses(scanned, None, n.attr("directions")?)?;
+        return Scan { body, reading, writing: vec![FORWARD; written] }.run_batch(g, n, state, sequences);
+    }
+    let reading = courses(scanned, n.attr("scan_input_axes")?, n.attr("scan_input_directions")?)?;
+    let writing = courses(written, n.attr("scan_output_axes")?, n.attr("scan_output_directions")?)?;
+    Scan { body, reading, writing }.run(g, n, state, sequences)
+}
+
+/// The size that some tensors share, each on an axis of its own, as a number of trips.
+fn shared_size(g: &Builder, tensors: &[Value], axes: &[usize], what: &str) -> Result<usize> {
+    let mut sizes = izip!(tensors, axes).map(|(&x, &axis)| g.shape(x)[axis]);
+    let first = sizes.next().unwrap_or(Dim::ZERO);
+    let size = sizes.try_fold(first, |a, b| g.unify(a, b, || format!("{what} is both {a} and {b}")))?;
+    Some(g.known_size(size, what)?).filter(|&trips| trips <= MAX_TRIPS).ok_or_else(too_many_trips)
+}
+
+impl Scan<'_> {
+    fn run(&self, g: &Builder, n: &Node, state: &[Value], sequences: &[Value]) -> Result<Vec<Value>> {
+        let axes: Vec<usize> = izip!(sequences, &self.reading)
+            .map(|(&x, course)| node::axis(course.axis, g.rank(x)))
+            .try_collect()?;
+        let length = shared_size(g, sequences, &axes, "the scanned length")?;
+        let mut stacks = Stacks::new(self.body, state.len())?;
+        let mut state = state.iter().copied().map(Binding::Tensor).collect_vec();
+        for trip in 0..length {
+            for (&x, &axis, course) in izip!(sequences, &axes, &self.reading) {
+                let position = if course.is_reversed { length - 1 - trip } else { trip };
+                state.push(Binding::Tensor(g.pick(x, axis, position)?));
+            }
+            state = n.scope.call(self.body, state)?;
+            stacks.take_from(&mut state)?;
+        }
+        let mut results: Vec<Value> = state.iter().map(|each| each.tensor("a state")).try_collect()?;
+        for (index, course) in self.writing.iter().enumerate() {
+            if course.is_reversed {
+                stacks.rows[index].reverse();
+            }
+            results.push(stacks.stack(g, n, index, course.axis)?);
+        }
+        Ok(results)
+    }
+
+    /// At opset 8 every tensor has a batch axis first, and each item may have a length of its own.
+    fn run_batch(&self, g: &Builder, n: &Node, state: &[Value], sequences: &[Value]) -> Result<Vec<Value>> {
+        let has_rank = |tensors: &[Value], rank| tensors.iter().all(|&x| g.rank(x) >= rank);
+        ensure!(has_rank(state, 1) && has_rank(sequences, 2), "an input lacks its batch or sequence axis");
+        let all = [state, sequences].concat();
+        let batch = shared_size(g, &all, &vec![0; all.len()], "the batch size")?;
+        let longest = shared_size(g, sequences, &vec![1; sequences.len()], "the scanned length")?;
+        let lengths = n.ints(0, "sequence_lens")?.unwrap_or_else(|| vec![longest as i64; batch]);
+        ensure!(
+            batch > 0 && lengths.len() == batch,
+            "{} lengths do not suit a batch of {batch}",
+            lengths.len()
+        );
+
+        let mut items = vec![Vec::new(); state.len() + self.writing.len()];
+        for (item, length) in lengths.into_iter().enumerate() {
+            let own_state: Vec<Value> = state.iter().map(|&x| g.pick(x, 0, item)).try_collect()?;
+            let own_sequences: Vec<Value> =
+                sequences.iter().map(|&x| g.narrow(g.pick(x, 0, item)?, 0, 0, length)).try_collect()?;
+            for (index, result) in self.run(g, n, &own_state, &own_sequences)?.into_iter().enumerate() {
+                let padding = [Dim::ZERO, Dim::from(longest) - length];
+                items[index].push(if index < state.len() {
+                    result
+                } else {
+                    g.pad_axis(result, 0, padding, 0)?
+                });
+            }
+        }
+        items.iter().map(|results| g.stack(results, 0)).collect()
+    }
+}

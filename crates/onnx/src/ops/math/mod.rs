@@ -1,0 +1,35 @@
+//! Arithmetic, logic, reductions and linear algebra.
+
+pub(super) mod activation;
+pub(super) mod arithmetic;
+mod bitcast;
+mod bitwise;
+mod cast;
+mod einsum;
+pub(super) mod elementary;
+pub(super) mod linalg;
+mod logic;
+mod matrix;
+mod modulo;
+mod prefix;
+mod reduce;
+pub(super) mod top_k;
+
+use super::Operator;
+
+pub(super) const TABLES: &[&[Operator]] = &[
+    activation::OPERATORS,
+    arithmetic::OPERATORS,
+    bitcast::OPERATORS,
+    bitwise::OPERATORS,
+    cast::OPERATORS,
+    einsum::OPERATORS,
+    elementary::OPERATORS,
+    linalg::OPERATORS,
+    logic::OPERATORS,
+    matrix::OPERATORS,
+    modulo::OPERATORS,
+    prefix::OPERATORS,
+    reduce::OPERATORS,
+    top_k::OPERATORS,
+];

@@ -1,0 +1,230 @@
+//! Layers that carry a state of fixed size from token to token.
+//!
+//! Linear attention is a recurrence, but within a chunk of tokens it has a closed form of matrix products.
+//! Only the state between chunks is unrolled. Tensors are `[batch · key heads, group, chunk, token, width]`,
+//! where an operand that a group of heads shares has size 1 for `group`.
+
+use webnnc_ir::op::{Conv2d, CumulativeSum, ReduceKind};
+use webnnc_ir::{Builder, DType, Dim, Result, Type, Value, dims, ensure, error};
+
+use super::heads::{inverse_root, merge_heads, sizes, split_heads};
+use crate::node::Node;
+use crate::ops::{Operator, op};
+
+pub(super) const OPERATORS: &[Operator] = &[
+    op("CausalConvWithState", 27, 2..=4).lower_many(2, causal_conv),
+    op("LinearAttention", 27, 3..=6).lower_many(3, linear_attention),
+];
+
+/// The most tokens in a chunk, whose cost grows with the square of this.
+const CHUNK: usize = 64;
+const MAX_CHUNKS: usize = 1024;
+/// The number of chunks when the length is open.
+const OPEN_CHUNKS: usize = 16;
+/// A logarithm that is as good as minus infinity, and safe to pass to `exp`.
+const FORGOTTEN: f64 = -1e4;
+
+fn causal_conv(g: &Builder, n: &Node) -> Result<Vec<Value>> {
+    let ([x, filter], bias) = (n.inputs()?, n.optional(2)?);
+    let ([batch, channels, length], [_, _, taps]) = (sizes(g, x, "input")?, sizes(g, filter, "weight")?);
+    let dilation: usize = n.attr_since(29, "dilation", 1)?;
+    ensure!(dilation > 0, "`dilation` must be positive");
+    let has_silu = n.choice("activation", &[("none", false), ("silu", true), ("swish", true)])?;
+    let history = (taps - 1) * dilation;
+    let padded = match n.optional(3)? {
+        Some(past) => {
+            g.require_shape("`past_state`", g.shape(past), &[batch, channels, history])?;
+            g.concat(&[past, x], 2)?
+        }
+        None => g.pad_axis(x, 2, [history, Dim::ZERO], 0)?,
+    };
+    let present = g.narrow(padded, 2, length, history)?;
+    if length == 0 {
+        return Ok(vec![x, present]);
+    }
+    let groups = g.known_size(g.shape(filter)[0], "the number of channels")?;
+    let plain = Conv2d::new(g.unsqueeze(padded, &[2])?, g.unsqueeze(filter, &[2])?);
+    let y = g.squeeze(g.push(Conv2d { dilations: [1, dilation], groups, bias, ..plain })?, &[2])?;
+    Ok(vec![if has_silu { g.mul(y, g.sigmoid(y)?)? } else { y }, present])
+}
+
+fn linear_attention(g: &Builder, n: &Node) -> Result<Vec<Value>> {
+    let ([query, key, value], past) = (n.inputs()?, n.optional(3)?);
+    let (decay, beta) = gates(n)?;
+    let [query_heads, key_heads, state_heads] = head_counts(n)?;
+    n.attr::<i64>("chunk_size")?;
+    let [batch, length, _] = sizes(g, query, "query")?;
+    let (count, tokens) = chunks(g, length, n.has_output(2))?;
+
+    // Padding neither decays nor writes to the state.
+    let chunked = |x, heads: usize, what: &str| {
+        let x = split_heads(g, g.cast(x, DType::F32)?, heads, what)?;
+        let width = g.shape(x)[3];
+        g.require_shape(&format!("`{what}`"), g.shape(x), &dims![batch, heads, length, width])?;
+        let padded = g.pad_axis(x, 2, [Dim::ZERO, tokens * count - length], 0)?;
+        g.reshape(padded, &dims![batch * key_heads, heads / key_heads, count, tokens, width])
+    };
+    let rate = |beta| chunked(g.expand(beta, &dims![batch, length, state_heads])?, state_heads, "beta");
+    let (keys, queries) = (chunked(key, key_heads, "key")?, chunked(query, query_heads, "query")?);
+    let recurrence = Recurrence {
+        g,
+        queries: match n.attr_or("scale", 0.0)? {
+            0.0 => g.mul(queries, inverse_root(g, g.shape(keys)[4], DType::F32)?)?,
+            scale => g.mul(queries, scale)?,
+        },
+        keys,
+        values: chunked(value, state_heads, "value")?,
+        decay: decay.map(|decay| g.max(chunked(decay, state_heads, "decay")?, FORGOTTEN)).transpose()?,
+        beta: beta.map(rate).transpose()?,
+    };
+
+    let matrix = [g.shape(keys)[4], g.shape(recurrence.values)[4]];
+    let state_shape = dims![batch, state_heads, matrix[0], matrix[1]];
+    let initial = past.map_or_else(|| g.full(&Type::new(g.dtype(query), &state_shape), 0), Ok)?;
+    g.require_shape("`past_state`", g.shape(initial), &state_shape)?;
+    let grouped = dims![batch * key_heads, state_heads / key_heads, 1, matrix[0], matrix[1]];
+    let (outputs, states) = recurrence.run(count, g.reshape(g.cast(initial, DType::F32)?, &grouped)?)?;
+
+    let heads = query_heads.max(state_heads);
+    let output = g.reshape(g.concat(&outputs, 2)?, &dims![batch, heads, tokens * count, matrix[1]])?;
+    let output = g.cast(merge_heads(g, g.narrow(output, 2, 0, length)?)?, g.dtype(query))?;
+    let state = |&state: &Value| g.cast(g.reshape(state, &state_shape)?, g.dtype(initial));
+    let mut results = vec![output, state(&states[count - 1])?];
+    if n.opset >= 29 && n.has_output(2) {
+        let each = states.iter().map(state).collect::<Result<Vec<_>>>()?;
+        results.push(g.narrow(g.stack(&each, 1)?, 1, 0, length)?);
+    }
+    Ok(results)
+}
+
+/// The inputs `decay` and `beta`, which the update rule must agree with.
+fn gates(n: &Node) -> Result<(Option<Value>, Option<Value>)> {
+    let rules = [
+        ("gated_delta", (true, true)),
+        ("linear", (false, false)),
+        ("gated", (true, false)),
+        ("delta", (false, true)),
+    ];
+    let (decay, beta) = (n.optional(4)?, n.optional(5)?);
+    ensure!(
+        n.choice("update_rule", &rules)? == (decay.is_some(), beta.is_some()),
+        "the gated rules, and no others, take `decay`, and likewise the delta rules `beta`"
+    );
+    Ok((decay, beta))
+}
+
+/// How many heads the queries, the keys and the state have.
+fn head_counts(n: &Node) -> Result<[usize; 3]> {
+    let (queries, keys): (usize, usize) = (n.required("q_num_heads")?, n.required("kv_num_heads")?);
+    let values: usize = n.attr_since(29, "v_num_heads", 0)?;
+    ensure!(
+        queries > 0 && queries.is_multiple_of(keys) && values.is_multiple_of(keys),
+        "`q_num_heads` and `v_num_heads` must be multiples of `kv_num_heads`"
+    );
+    ensure!(values == 0 || queries == keys, "with `v_num_heads`, the other two head counts must be equal");
+    Ok([queries, keys, values.max(keys)])
+}
+
+/// The number of chunks and the length of each. To show the state after every token, each is a chunk.
+fn chunks(g: &Builder, length: Dim, shows_states: bool) -> Result<(usize, Dim)> {
+    let longest = if shows_states { 1 } else { CHUNK };
+    let count = if length.as_int().is_none() && !shows_states {
+        g.require(Dim::from(OPEN_CHUNKS * CHUNK).at_least(length), || "the sequence is too long".into())?;
+        OPEN_CHUNKS
+    } else {
+        g.known_size(length, "the length of the sequence")?.div_ceil(longest).max(1)
+    };
+    if count > MAX_CHUNKS {
+        return Err(error!("it has {length} tokens, and the limit is {}", MAX_CHUNKS * longest)
+            .with_help("feed the sequence in parts, passing the state on"));
+    }
+    Ok((count, length.div_ceil(count).max(1)))
+}
+
+struct Recurrence<'a> {
+    g: &'a Builder<'a>,
+    queries: Value,
+    keys: Value,
+    values: Value,
+    /// Logarithms, with one column or one for each of the key's features.
+    decay: Option<Value>,
+    beta: Option<Value>,
+}
+
+impl Recurrence<'_> {
+    /// Each chunk's outputs, and the state after it.
+    fn run(&self, count: usize, mut state: Value) -> Result<(Vec<Value>, Vec<Value>)> {
+        let g = self.g;
+        let (row, column) = self.token_pairs()?;
+        let decayed = |x, exclusive, reversed| {
+            let total = |input| g.exp(g.push(CumulativeSum { input, axis: 3, exclusive, reversed })?);
+            g.affine(x, self.decay.map(total).transpose()?, None)
+        };
+        let readers = decayed(self.queries, false, false)?;
+        let writers = g.transpose_matrices(decayed(self.keys, true, true)?)?;
+        let mixing = g.select(g.greater_or_equal(row, column)?, self.overlap(self.queries)?, 0)?;
+        let kept =
+            self.decay.map(|decay| g.transpose_matrices(g.exp(g.sum_over(decay, &[3])?)?)).transpose()?;
+
+        // Under the delta rule a token writes its value less what the state and earlier tokens hold.
+        let (mut fresh, mut recall) = (self.values, None);
+        if let Some(beta) = self.beta {
+            let solver = self.invert(g.mul(self.overlap(self.keys)?, beta)?)?;
+            fresh = g.matmul(solver, g.mul(self.values, beta)?)?;
+            recall = Some(g.matmul(solver, g.mul(decayed(self.keys, false, false)?, beta)?)?);
+        }
+
+        let (mut outputs, mut states) = (Vec::new(), Vec::new());
+        for chunk in 0..count {
+            let own = |all| g.narrow(all, 2, chunk, 1);
+            let written = match recall {
+                Some(recall) => g.sub(own(fresh)?, g.matmul(own(recall)?, state)?)?,
+                None => own(fresh)?,
+            };
+            outputs.push(g.add(g.matmul(own(readers)?, state)?, g.matmul(own(mixing)?, written)?)?);
+            state = g.affine(state, kept.map(own).transpose()?, Some(g.matmul(own(writers)?, written)?))?;
+            states.push(state);
+        }
+        Ok((outputs, states))
+    }
+
+    /// The coordinates of a matrix with a row and a column for each token of a chunk.
+    fn token_pairs(&self) -> Result<(Value, Value)> {
+        let square = [self.g.shape(self.keys)[3]; 2];
+        Ok((self.g.coordinates(DType::I32, &square, 0)?, self.g.coordinates(DType::I32, &square, 1)?))
+    }
+
+    /// The product of each token's `x` with each earlier key, decayed over the tokens between them.
+    fn overlap(&self, x: Value) -> Result<Value> {
+        let g = self.g;
+        let plain = || g.matmul(x, g.transpose_matrices(self.keys)?);
+        let Some(decay) = self.decay else { return plain() };
+        // Summing each span apart avoids the difference of two large running totals.
+        let (row, column) = self.token_pairs()?;
+        let spans = |is_later, decay| g.exp(g.push(CumulativeSum::new(g.select(is_later, decay, 0)?, 3))?);
+        let is_later = g.greater(row, column)?;
+        if g.shape(decay)[4] == 1 {
+            return g.mul(plain()?, spans(is_later, decay)?);
+        }
+        let factors = spans(g.unsqueeze(is_later, &[2])?, g.unsqueeze(decay, &[4])?)?;
+        let terms = g.mul(g.mul(factors, g.unsqueeze(self.keys, &[3])?)?, g.unsqueeze(x, &[4])?)?;
+        g.reduce(ReduceKind::Sum, terms, &[5], false)
+    }
+
+    /// Inverts the identity plus the strict lower triangle of `lower`, doubling the size of the blocks
+    /// on the diagonal. A power series would take as few steps, but cancels badly when keys are alike.
+    fn invert(&self, lower: Value) -> Result<Value> {
+        let g = self.g;
+        let (row, column) = self.token_pairs()?;
+        let tokens = g.shape(self.keys)[3].as_usize().unwrap_or(CHUNK);
+        let mut inverse = g.cast(g.equal(row, column)?, DType::F32)?;
+        for size in (0..).map(|level| 1usize << level).take_while(|&size| size < tokens) {
+            let blocks = |size: usize| Ok::<_, webnnc_ir::Error>((g.div(row, size)?, g.div(column, size)?));
+            let (inner, outer) = (blocks(size)?, blocks(size * 2)?);
+            let is_corner = g.and(g.greater(inner.0, inner.1)?, g.equal(outer.0, outer.1)?)?;
+            let corners = g.select(is_corner, lower, 0)?;
+            inverse = g.sub(inverse, g.matmul(g.matmul(inverse, corners)?, inverse)?)?;
+        }
+        Ok(inverse)
+    }
+}

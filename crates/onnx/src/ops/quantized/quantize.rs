@@ -1,0 +1,73 @@
+//! Converting between real numbers and the integers that stand for them.
+
+use webnnc_ir::{Builder, DType, Result, Value, ensure};
+
+use super::grid::Grid;
+use crate::node::{self, Node};
+use crate::ops::{Operator, microsoft, op};
+
+pub(super) const OPERATORS: &[Operator] = &[
+    op("DequantizeLinear", 10, 2..=3).direct(&["dequantizeLinear"]).lower(dequantize),
+    op("DynamicQuantizeLinear", 11, 1..=1).lower_many(3, dynamic_quantize),
+    op("QuantizeLinear", 10, 2..=3).direct(&["quantizeLinear"]).lower(quantize),
+    microsoft("DequantizeLinear", 2..=3).direct(&["dequantizeLinear"]).lower(dequantize),
+    microsoft("QuantizeLinear", 2..=3).direct(&["quantizeLinear"]).lower(quantize),
+];
+
+/// An attribute that names a type, where 0 names none.
+fn chosen_type(n: &Node, since: i64, name: &str) -> Result<Option<DType>> {
+    if n.attr_since(since, name, 0_i64)? == 0 { Ok(None) } else { n.dtype_attr(name) }
+}
+
+/// Converts `x` per tensor, per axis or in blocks, as the node asks.
+fn with_granularity(
+    g: &Builder,
+    n: &Node,
+    grid: Grid,
+    convert: impl Fn(Grid, Value) -> Result<Value>,
+) -> Result<Value> {
+    let x = n.input(0)?;
+    let axis = n.attr_since(13, "axis", 1)?;
+    match n.attr_since(21, "block_size", 0_usize)? {
+        size @ 1.. if g.ty(grid.scale).volume() != 1 => {
+            grid.in_blocks(g, x, (node::axis(axis, g.rank(x))?, size), convert)
+        }
+        _ => convert(grid.along(g, x, axis)?, x),
+    }
+}
+
+fn quantize(g: &Builder, n: &Node) -> Result<Value> {
+    let grid = Grid::read(n, 1)?;
+    // It concerns only 8-bit floats, which are refused as results.
+    n.attr_since(19, "saturate", true)?;
+    let (asked, implied) = (chosen_type(n, 21, "output_dtype")?, grid.zero_point.map(|point| g.dtype(point)));
+    if let Some((asked, implied)) = asked.zip(implied) {
+        ensure!(asked == implied, "`output_dtype` is {asked}, but the zero point is {implied}");
+    }
+    let precision = chosen_type(n, 23, "precision")?.unwrap_or(g.dtype(grid.scale));
+    let grid = grid.with_precision(g, if precision.is_float() { precision } else { DType::F32 })?;
+    with_granularity(g, n, grid, |grid, x| grid.quantize(g, x, asked.unwrap_or(DType::U8)))
+}
+
+fn dequantize(g: &Builder, n: &Node) -> Result<Value> {
+    let grid = Grid::read(n, 1)?;
+    let dtype = chosen_type(n, 23, "output_dtype")?.unwrap_or(g.dtype(grid.scale));
+    with_granularity(g, n, grid.with_precision(g, dtype)?, |grid, x| grid.dequantize(g, x))
+}
+
+fn dynamic_quantize(g: &Builder, n: &Node) -> Result<Vec<Value>> {
+    let x = n.input(0)?;
+    let (y, grid) = quantize_to_fit(g, x)?;
+    Ok([y, grid.scale].into_iter().chain(grid.zero_point).collect())
+}
+
+/// Quantizes to uint8, on the grid that just spans `x` and zero.
+pub(crate) fn quantize_to_fit(g: &Builder, x: Value) -> Result<(Value, Grid)> {
+    let all: Vec<usize> = (0..g.rank(x)).collect();
+    let low = g.min(g.reshape(g.min_over(x, &all)?, &[])?, 0)?;
+    let high = g.max(g.reshape(g.max_over(x, &all)?, &[])?, 0)?;
+    let scale = g.select(g.equal(high, low)?, 1, g.div(g.sub(high, low)?, 255)?)?;
+    let zero_point = g.cast(g.round_even(g.div(g.neg(low)?, scale)?)?, DType::U8)?;
+    let grid = Grid { scale, zero_point: Some(zero_point) };
+    Ok((grid.quantize(g, x, DType::U8)?, grid))
+}

@@ -1,0 +1,25 @@
+//! Operators that make tensors or move their elements.
+
+mod filter;
+pub(super) mod gather;
+mod generate;
+mod pad;
+mod rearrange;
+mod reshape;
+mod scatter;
+mod shuffle;
+mod slice;
+
+use super::Operator;
+
+pub(super) const TABLES: &[&[Operator]] = &[
+    filter::OPERATORS,
+    gather::OPERATORS,
+    generate::OPERATORS,
+    pad::OPERATORS,
+    rearrange::OPERATORS,
+    reshape::OPERATORS,
+    scatter::OPERATORS,
+    shuffle::OPERATORS,
+    slice::OPERATORS,
+];

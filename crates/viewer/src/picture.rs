@@ -1,0 +1,192 @@
+//! What the viewer shows, whichever kind of graph it came from. `viewer/types.d.ts` mirrors it.
+
+use itertools::Itertools;
+use serde::Serialize;
+use webnnc_ir::{Constant, Error, Graph, Number, Origin, Symbol, Tensor, Type};
+
+use crate::cost::assumed_size;
+
+/// How many of a weight's first elements are shown.
+const SHOWN_ELEMENTS: usize = 12;
+/// Weights up to this many elements are read whole, for their range.
+const READ_ELEMENTS: usize = 4096;
+
+#[derive(Default, Serialize)]
+pub struct Picture {
+    pub title: String,
+    /// Names and values for the side panel.
+    pub facts: Vec<(String, String)>,
+    pub steps: Vec<Step>,
+    pub tensors: Vec<TensorInfo>,
+    pub(super) problems: Vec<Problem>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    Input,
+    Output,
+    #[default]
+    Operator,
+    /// An operator that follows a blocked one.
+    Unchecked,
+}
+
+/// One box.
+#[derive(Default, Serialize)]
+pub struct Step {
+    pub role: Role,
+    pub op: String,
+    /// The name of the source's node, or of the input or output.
+    pub name: String,
+    /// The groups around it, outermost first.
+    pub scope: Vec<String>,
+    /// The operator of the source's node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origin: Option<String>,
+    /// Each parameter's name and its place in [`Picture::tensors`].
+    pub inputs: Vec<(String, usize)>,
+    pub outputs: Vec<usize>,
+    pub options: Vec<(String, String)>,
+    pub flops: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub problem: Option<usize>,
+}
+
+#[derive(Serialize)]
+pub struct TensorInfo {
+    name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dtype: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    shape: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    weight: Option<Weight>,
+}
+
+#[derive(Serialize)]
+struct Weight {
+    bytes: usize,
+    values: Vec<String>,
+    more: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    range: Option<String>,
+    /// The last step of a weight that is computed as it is written.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    recipe: Option<&'static str>,
+}
+
+#[derive(PartialEq, Serialize)]
+pub(super) struct Problem {
+    subject: String,
+    message: String,
+    help: Option<String>,
+}
+
+impl Picture {
+    /// An empty picture that states the sizes at which the graph's costs are estimated.
+    pub fn new(title: &str, graph: &Graph) -> Self {
+        let assumed = |name: Symbol| (name.to_owned(), format!("open, costed at {}", assumed_size(name)));
+        Self {
+            title: title.into(),
+            facts: graph.symbols().into_iter().map(assumed).collect(),
+            ..Self::default()
+        }
+    }
+
+    /// Draws some of the graph's inputs as weights whose values are unknown.
+    pub fn show_as_weights(&mut self, graph: &Graph, is_weight: impl Fn(&str) -> bool) {
+        let types = graph.interface().inputs;
+        for step in self.steps.extract_if(.., |step| step.role == Role::Input && is_weight(&step.name)) {
+            let bytes = types[&step.name].byte_len().unwrap_or_default();
+            self.tensors[step.outputs[0]].weight =
+                Some(Weight { bytes, values: Vec::new(), more: true, range: None, recipe: None });
+        }
+    }
+
+    /// Lists a blocker, and marks the steps that came from its node.
+    pub fn block(&mut self, error: &Error) {
+        let subject = error.origin().map_or("The model", Origin::operator).to_owned();
+        let problem =
+            Problem { subject, message: error.message().into(), help: error.help().map(Into::into) };
+        let known = self.problems.iter().position(|other| *other == problem);
+        let index = known.unwrap_or_else(|| {
+            self.problems.push(problem);
+            self.problems.len() - 1
+        });
+        let Some(origin) = error.origin() else { return };
+        for step in self.steps.iter_mut().filter(|step| step.name == origin.name()) {
+            if step.origin.as_ref().unwrap_or(&step.op) == origin.operator() {
+                step.problem = Some(index);
+            }
+        }
+    }
+}
+
+impl Step {
+    pub fn input(name: &str, tensor: usize) -> Self {
+        Self {
+            role: Role::Input,
+            op: "input".into(),
+            name: name.into(),
+            outputs: vec![tensor],
+            ..Self::default()
+        }
+    }
+
+    pub fn output(name: &str, tensor: usize) -> Self {
+        let inputs = vec![("value".into(), tensor)];
+        Self { role: Role::Output, op: "output".into(), name: name.into(), inputs, ..Self::default() }
+    }
+}
+
+/// Exporters name a node by its path through the model's modules: `/encoder/layer.0/MatMul`.
+pub fn scope_of(name: &str) -> Vec<String> {
+    let path = name.rsplit_once('/').map_or("", |(path, _)| path);
+    path.split('/').filter(|part| !part.is_empty()).take(32).map(Into::into).collect()
+}
+
+impl TensorInfo {
+    pub fn new(name: &str, ty: Option<&Type>, weight: Option<&Constant>) -> Self {
+        Self {
+            name: name.into(),
+            dtype: ty.map(|ty| ty.dtype.name()),
+            shape: ty.map(|ty| ty.shape.iter().map(ToString::to_string).collect()),
+            weight: weight.map(Weight::new),
+        }
+    }
+}
+
+impl Weight {
+    fn new(constant: &Constant) -> Self {
+        let is_whole = constant.len() <= READ_ELEMENTS;
+        let recipe = constant.recipe().map(|(op, _)| op.name());
+        let readable = (is_whole || recipe.is_none()).then(|| constant.tensor().ok()).flatten();
+        let part = readable.and_then(|tensor| if is_whole { Some(tensor) } else { start_of(&tensor) });
+        let numbers = part.map(|tensor| tensor.numbers()).unwrap_or_default();
+        let more = constant.len() > SHOWN_ELEMENTS;
+        let extremes = numbers.iter().minmax_by(|a, b| a.as_f64().total_cmp(&b.as_f64())).into_option();
+        Self {
+            bytes: constant.byte_len(),
+            values: numbers.iter().take(SHOWN_ELEMENTS).map(brief).collect(),
+            more,
+            range: extremes
+                .filter(|_| more && is_whole)
+                .map(|(low, high)| format!("{} to {}", brief(low), brief(high))),
+            recipe,
+        }
+    }
+}
+
+fn start_of(tensor: &Tensor) -> Option<Tensor> {
+    let bytes = tensor.bytes().slice(0..tensor.dtype().bytes_for(SHOWN_ELEMENTS))?;
+    Tensor::from_bytes(tensor.dtype(), [SHOWN_ELEMENTS], bytes).ok()
+}
+
+/// Floats to four significant digits.
+fn brief(number: &Number) -> String {
+    match *number {
+        Number::Float(value) => format!("{:?}", format!("{value:.3e}").parse().unwrap_or(value)),
+        Number::Int(value) => value.to_string(),
+    }
+}

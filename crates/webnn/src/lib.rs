@@ -1,0 +1,8 @@
+//! The WebNN back end: what a device can run, the passes that make a graph fit it, and the builder calls.
+
+pub mod emit;
+mod legalize;
+mod target;
+
+pub use legalize::{Ports, legalize};
+pub use target::{LegalGraph, Limits, OVERFLOW_FLAGS, Target};
