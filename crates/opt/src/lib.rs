@@ -4,6 +4,7 @@ mod compress;
 mod decoder;
 mod fuse;
 mod layout;
+mod pass;
 mod pattern;
 mod precision;
 mod quantized;
@@ -13,26 +14,43 @@ mod state;
 
 pub use compress::Compression;
 pub use decoder::{CachedDecoder, with_fixed_cache};
+pub use pass::{Observer, Pass, run_passes};
 pub use simplify::{drop_empty_parts, merge_reshapes, uniform};
 pub use state::with_state;
 use webnnc_ir::op::Layout;
 use webnnc_ir::{Builder, Graph, Op, Result, Type, Value};
 
-/// Rewrites a graph into one that computes the same, with less work.
-pub fn optimise(graph: &Graph, preferred: Layout) -> Result<Graph> {
-    use fuse::{attention, formulas, linear, projection, scales};
-    use quantized::shape_for_kernels;
-    use simplify::simplify;
+use crate::fuse::{attention, formulas, linear, projection, scales};
+use crate::quantized::shape_for_kernels;
+use crate::simplify::simplify;
 
-    // Whole formulas are found before later steps move their constants elsewhere.
-    let graph = rows::prune(&rewrite(graph, &[&simplify, &formulas::fuse], None)?)?;
-    let graph = rewrite(
-        &graph,
-        &[&simplify, &shape_for_kernels, &linear::to_gemm, &attention::fuse, &scales::fold],
-        None,
-    )?;
-    let convert = |g: &Builder, op: &Op, _: &Type| layout::convert(g, preferred, op);
-    rewrite(&graph, &[&simplify, &shape_for_kernels, &projection::reorder, &convert], Some(layout::sink))
+/// The passes that every back end starts from, in order. The last two are lossy, and run only on request.
+pub const PASSES: &[Pass<Settings>] = &[
+    // Whole formulas are found before later passes move their constants elsewhere.
+    Pass { name: "simplify", run: |graph, _| rewrite(graph, &[&simplify, &formulas::fuse], None).map(Some) },
+    Pass { name: "prune-rows", run: |graph, _| rows::prune(graph) },
+    Pass { name: "fuse", run: |graph, _| fuse_products(graph).map(Some) },
+    Pass { name: "layout", run: |graph, settings| choose_layouts(graph, settings.layout).map(Some) },
+    Pass {
+        name: "float16",
+        run: |graph, settings| {
+            settings.tuning.computes_in_float16.then(|| precision::lower_to_float16(graph)).transpose()
+        },
+    },
+    Pass {
+        name: "compress",
+        run: |graph, settings| {
+            settings.tuning.compression.map(|compression| compress::compress(graph, compression)).transpose()
+        },
+    },
+];
+
+/// What [`PASSES`] are told.
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    /// The layout that images are brought into.
+    pub layout: Layout,
+    pub tuning: Tuning,
 }
 
 /// The choices that trade accuracy, download size, memory and speed against each other.
@@ -44,13 +62,18 @@ pub struct Tuning {
     pub keeps_weights_quantized: bool,
 }
 
-/// Applies the lossy choices. The evaluator runs the result as a device would.
-pub fn approximate(graph: Graph, tuning: Tuning) -> Result<Graph> {
-    let graph = if tuning.computes_in_float16 { precision::lower_to_float16(&graph)? } else { graph };
-    match tuning.compression {
-        Some(compression) => compress::compress(&graph, compression),
-        None => Ok(graph),
-    }
+/// Runs [`PASSES`] with no lossy choice: the result computes the same, with less work.
+pub fn optimise(graph: &Graph, layout: Layout) -> Result<Graph> {
+    run_passes(PASSES, graph, &Settings { layout, tuning: Tuning::default() }, &mut |_, _| {})
+}
+
+fn fuse_products(graph: &Graph) -> Result<Graph> {
+    rewrite(graph, &[&simplify, &shape_for_kernels, &linear::to_gemm, &attention::fuse, &scales::fold], None)
+}
+
+fn choose_layouts(graph: &Graph, preferred: Layout) -> Result<Graph> {
+    let convert = |g: &Builder, op: &Op, _: &Type| layout::convert(g, preferred, op);
+    rewrite(graph, &[&simplify, &shape_for_kernels, &projection::reorder, &convert], Some(layout::sink))
 }
 
 /// Hands quantized weights to a module's loader, which expands them once.

@@ -17,10 +17,10 @@ struct Part {
 
 /// Works back from the outputs to find the values of which every reader needs the same part, and then
 /// computes just that part of each.
-pub(crate) fn prune(graph: &Graph) -> Result<Graph> {
+pub(crate) fn prune(graph: &Graph) -> Result<Option<Graph>> {
     let parts = needed_parts(graph);
     if parts.is_empty() {
-        return Ok(graph.clone());
+        return Ok(None);
     }
     let (g, mut ids) = (Builder::succeeding(graph, graph.dialect()), graph.nodes().map(|(id, _)| id));
     let outputs = graph.replay(&g, |node, op| {
@@ -47,7 +47,7 @@ pub(crate) fn prune(graph: &Graph) -> Result<Graph> {
         }
         g.push_all(op)
     })?;
-    Ok(g.finish(outputs))
+    Ok(Some(g.finish(outputs)))
 }
 
 /// The nodes that can compute only a part, and need to.

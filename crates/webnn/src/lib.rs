@@ -4,5 +4,5 @@ pub mod emit;
 mod legalize;
 mod target;
 
-pub use legalize::{Ports, legalize};
+pub use legalize::{Legalizer, PASSES, Ports, legalize};
 pub use target::{LegalGraph, Limits, OVERFLOW_FLAGS, Target};

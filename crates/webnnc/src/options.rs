@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use webnnc_ir::{Bindings, Context};
+use webnnc_ir::{Bindings, Context, Graph};
 use webnnc_opt::{Compression, Tuning};
 use webnnc_webnn::Target;
 use webnnc_webnn::emit::ModuleOptions;
@@ -22,6 +22,14 @@ pub struct Options {
     pub(crate) tuning: Tuning,
     pub(crate) kv_cache: Option<usize>,
     pub(crate) module: ModuleOptions,
+    pub(crate) print_after: Option<PrintAfter>,
+}
+
+/// The passes whose results are wanted, and what to do with each.
+#[derive(Clone, Debug)]
+pub(crate) struct PrintAfter {
+    pub passes: Vec<&'static str>,
+    pub print: fn(&str, &Graph),
 }
 
 impl Options {
@@ -89,6 +97,12 @@ impl Options {
     pub fn shard_size(mut self, bytes: std::num::NonZeroUsize) -> Self {
         self.module.shard_bytes = bytes.get();
         self
+    }
+
+    pub(crate) fn after_pass(&self, pass: &str, graph: &Graph) {
+        if let Some(wanted) = self.print_after.as_ref().filter(|wanted| wanted.passes.contains(&pass)) {
+            (wanted.print)(pass, graph);
+        }
     }
 
     pub(crate) fn target(&self) -> Result<Target> {

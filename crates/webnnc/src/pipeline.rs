@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use webnnc_ir::Graph;
-use webnnc_opt::CachedDecoder;
+use webnnc_opt::{CachedDecoder, Settings};
 use webnnc_webnn::emit as js;
-use webnnc_webnn::{LegalGraph, Ports};
+use webnnc_webnn::{LegalGraph, Legalizer, Ports};
 
 use crate::error::{InFile, Result};
 use crate::{Error, Options, source};
@@ -87,17 +87,26 @@ fn emit_generator(
 
 /// The graph as a device will compute it, lossy choices included.
 pub(crate) fn optimised(model: &Path, graph: &Graph, options: &Options) -> Result<Graph> {
-    let optimised = webnnc_opt::optimise(graph, options.target()?.preferred_layout()).in_file(model)?;
-    webnnc_opt::approximate(optimised, options.tuning).in_file(model)
+    let settings = Settings { layout: options.target()?.preferred_layout(), tuning: options.tuning };
+    let observe = &mut |pass, graph: &Graph| options.after_pass(pass, graph);
+    observe(IMPORT, graph);
+    webnnc_opt::run_passes(webnnc_opt::PASSES, graph, &settings, observe).in_file(model)
 }
 
 /// Optimises and legalizes a graph that came from the file `model`.
 pub(crate) fn prepare(model: &Path, graph: &Graph, options: &Options, ports: Ports) -> Result<LegalGraph> {
-    let mut graph = optimised(model, graph, options)?;
-    if ports == Ports::Converted {
-        graph = webnnc_opt::expand_in_loader(&graph, options.tuning).in_file(model)?;
-    }
-    webnnc_webnn::legalize(&graph, &options.target()?, ports).in_file(model)
+    let graph = optimised(model, graph, options)?;
+    let legalizer = Legalizer::new(options.target()?, ports, options.tuning);
+    legalizer.run(&graph, &mut |pass, graph| options.after_pass(pass, graph)).in_file(model)
+}
+
+/// What stands for the front end among the passes' names.
+const IMPORT: &str = "import";
+
+/// Every step after which the graph can be printed, in order.
+pub(crate) fn pass_names() -> impl Iterator<Item = &'static str> {
+    let shared = webnnc_opt::PASSES.iter().map(|pass| pass.name);
+    [IMPORT].into_iter().chain(shared).chain(webnnc_webnn::PASSES.iter().map(|pass| pass.name))
 }
 
 /// The part of [`compile`] that follows opening the model.

@@ -19,7 +19,7 @@ impl Declaration {
 
 impl Const {
     /// The constant's bytes, if it has any and they are at hand.
-    pub(super) fn stored(&self, weights: Option<&Weights>) -> Result<Option<Tensor>> {
+    pub(crate) fn stored(&self, weights: Option<&Weights>) -> Result<Option<Tensor>> {
         let (dtype, shape) = (self.declaration.dtype, self.declaration.fixed_shape()?);
         let tensor = match (&self.init.value, weights) {
             (Init::Bytes(bytes), _) => weights::decode(dtype, &shape, bytes.0.clone()).map(Some),

@@ -2,6 +2,7 @@
 
 mod format;
 mod lexer;
+mod listing;
 mod parse;
 mod print;
 mod reader;
@@ -9,6 +10,7 @@ mod reader;
 use webnnc_ir::DType;
 
 pub use format::format;
+pub use listing::listing;
 pub(crate) use parse::parse;
 pub(crate) use reader::Reader;
 

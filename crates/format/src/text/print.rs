@@ -3,13 +3,24 @@
 use std::fmt::{self, Display, Formatter};
 
 use itertools::Itertools;
+use rustc_hash::FxHashMap;
 
 use super::lexer::is_word;
 use super::short_name;
 use crate::document::*;
 
+/// Remarks for the ends of lines, by the name that each line defines.
+type Comments<'a> = FxHashMap<&'a str, String>;
+
 impl Display for Document {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        self.print(f, &Comments::default())
+    }
+}
+
+impl Document {
+    pub(super) fn print(&self, f: &mut Formatter, comments: &Comments) -> fmt::Result {
+        let on = |name: &Name| comments.get(name.as_str());
         // JSON holds any name in any version, but text does not.
         let mut names = self.defined_names().chain(self.outputs.iter().map(|output| &output.name));
         let is_plain =
@@ -20,10 +31,10 @@ impl Display for Document {
             f.write_str(if is_set { annotation } else { "" })?;
         }
         writeln!(f, " {{")?;
-        block(f, "inputs", self.inputs.iter())?;
-        block(f, "guards", self.guards.iter().map(|guard| quoted(guard)))?;
-        block(f, "consts", self.consts.iter())?;
-        block(f, "nodes", self.nodes.iter())?;
+        block(f, "inputs", self.inputs.iter().map(|input| (input, None)))?;
+        block(f, "guards", self.guards.iter().map(|guard| (quoted(guard), None)))?;
+        block(f, "consts", self.consts.iter().map(|constant| (constant, on(&constant.declaration.name))))?;
+        block(f, "nodes", self.nodes.iter().map(|node| (node, on(&node.id))))?;
         write!(f, "  outputs {{")?;
         for Output { name, value } in &self.outputs {
             let alias = if name == value { String::new() } else { format!(" = {}", defined(value)) };
@@ -33,12 +44,19 @@ impl Display for Document {
     }
 }
 
-fn block(f: &mut Formatter, kind: &str, mut items: impl ExactSizeIterator<Item: Display>) -> fmt::Result {
+fn block<'a, T: Display>(
+    f: &mut Formatter,
+    kind: &str,
+    mut items: impl ExactSizeIterator<Item = (T, Option<&'a String>)>,
+) -> fmt::Result {
     if items.len() == 0 {
         return Ok(());
     }
     writeln!(f, "  {kind} {{")?;
-    items.try_for_each(|item| writeln!(f, "    {item};"))?;
+    items.try_for_each(|(item, comment)| match comment {
+        Some(comment) => writeln!(f, "    {item}; # {comment}"),
+        None => writeln!(f, "    {item};"),
+    })?;
     writeln!(f, "  }}\n")
 }
 

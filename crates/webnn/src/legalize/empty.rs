@@ -7,7 +7,10 @@ use webnnc_ir::{Builder, DType, Graph, Result, Tensor, Type, Value, bail, eval};
 
 use webnnc_opt::drop_empty_parts;
 
-pub(super) fn remove(graph: &Graph) -> Result<Graph> {
+pub(super) fn remove(graph: &Graph) -> Result<Option<Graph>> {
+    if !graph.nodes().any(|(_, node)| node.types.iter().any(Type::is_empty)) {
+        return Ok(None);
+    }
     let rule = |g: &Builder, op: &Op, types: &[Type]| match op {
         Op::Split(split) if types.iter().any(Type::is_empty) => g.split_by_slices(split).map(Some),
         _ if types[0].is_empty() || !op.operands().iter().any(|&operand| g.ty(operand).is_empty()) => {
@@ -18,7 +21,7 @@ pub(super) fn remove(graph: &Graph) -> Result<Graph> {
     let g = Builder::succeeding(graph, graph.dialect()).with_rule(&rule);
     let mut outputs = graph.replay(&g, |_, op| g.push_all(op))?;
     outputs.retain(|output| !g.ty(output.value).is_empty());
-    Ok(g.finish(outputs))
+    Ok(Some(g.finish(outputs)))
 }
 
 fn without_empty_operands(g: &Builder, op: &Op, ty: &Type) -> Result<Value> {

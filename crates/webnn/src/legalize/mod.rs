@@ -13,9 +13,28 @@ mod spatial;
 mod types;
 mod unsigned;
 
-use crate::{LegalGraph, Target};
+use std::cell::RefCell;
+
 use webnnc_ir::op::ArgMinMax;
-use webnnc_ir::{Builder, Graph, Op, Result, Type, Value, recurrent};
+use webnnc_ir::{Builder, Graph, Op, Origin, Result, Type, Value, recurrent};
+use webnnc_opt::{Observer, Pass, Tuning, run_passes};
+
+use crate::{LegalGraph, Target};
+
+/// The passes from an optimised graph to one that WebNN can build, in order.
+pub const PASSES: &[Pass<Legalizer>] = &[
+    Pass { name: "load-weights", run: load_weights },
+    Pass { name: "remove-empty", run: |graph, _| empty::remove(graph) },
+    Pass {
+        name: "decompose",
+        run: |graph, to| graph.rewrite(&|g, op, types| decompose(g, &to.target, op, types)).map(Some),
+    },
+    Pass { name: "fit-ranks", run: fit_ranks },
+    Pass { name: "convert-types", run: convert_types },
+    // Wrapping to a narrow type adds comparisons, which may take fewer ranks than the operator did.
+    Pass { name: "refit-ranks", run: fit_ranks },
+    Pass { name: "finish", run: |graph, to| finish::finish(graph, &to.target).map(Some) },
+];
 
 /// Who adapts inputs and outputs whose declared type or rank the target lacks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,19 +45,50 @@ pub enum Ports {
     Declared,
 }
 
-pub fn legalize(graph: &Graph, target: &Target, ports: Ports) -> Result<LegalGraph> {
-    let declared = graph.interface();
-    let graph = empty::remove(graph)?;
-    let graph = graph.rewrite(&|g, op, types| decompose(g, target, op, types))?;
-    let graph = ranks::fit(&graph, target, ports)?;
-    let (graph, checked) = types::convert(&graph, target, ports)?;
-    // Wrapping to a narrow type adds comparisons, which may take fewer ranks than the operator did.
-    let graph = ranks::fit(&graph, target, ports)?;
-    let graph = finish::finish(&graph, target)?;
-    match ports {
-        Ports::Converted => Ok(target.certify(graph, declared)?.with_overflow_checks(checked)),
-        Ports::Declared => target.with_any_ports().certify(graph, declared),
+/// What [`PASSES`] are told, and what they report beside the graph.
+pub struct Legalizer {
+    target: Target,
+    ports: Ports,
+    tuning: Tuning,
+    overflow_checks: RefCell<Vec<Origin>>,
+}
+
+impl Legalizer {
+    pub fn new(target: Target, ports: Ports, tuning: Tuning) -> Self {
+        Self { target, ports, tuning, overflow_checks: RefCell::default() }
     }
+
+    /// Runs [`PASSES`], and checks their result against the target.
+    pub fn run(&self, graph: &Graph, observe: &mut Observer) -> Result<LegalGraph> {
+        let (declared, legal) = (graph.interface(), run_passes(PASSES, graph, self, observe)?);
+        Ok(match self.ports {
+            Ports::Converted => {
+                self.target.certify(legal, declared)?.with_overflow_checks(self.overflow_checks.take())
+            }
+            Ports::Declared => self.target.with_any_ports().certify(legal, declared)?,
+        })
+    }
+}
+
+/// [`Legalizer::run`] with the default tuning, unobserved.
+pub fn legalize(graph: &Graph, target: &Target, ports: Ports) -> Result<LegalGraph> {
+    Legalizer::new(target.clone(), ports, Tuning::default()).run(graph, &mut |_, _| {})
+}
+
+fn load_weights(graph: &Graph, to: &Legalizer) -> Result<Option<Graph>> {
+    let has_loader = to.ports == Ports::Converted;
+    let is_quantized = || graph.nodes().any(|(_, node)| matches!(node.op, Op::DequantizeLinear(_)));
+    (has_loader && is_quantized()).then(|| webnnc_opt::expand_in_loader(graph, to.tuning)).transpose()
+}
+
+fn fit_ranks(graph: &Graph, to: &Legalizer) -> Result<Option<Graph>> {
+    ranks::fit(graph, &to.target, to.ports).map(Some)
+}
+
+fn convert_types(graph: &Graph, to: &Legalizer) -> Result<Option<Graph>> {
+    let (graph, checked) = types::convert(graph, &to.target, to.ports)?;
+    to.overflow_checks.replace(checked);
+    Ok(Some(graph))
 }
 
 /// Replaces the forms that the target lacks, or that some browser rejects or gets wrong. Each

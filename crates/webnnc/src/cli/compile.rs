@@ -5,13 +5,18 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::Args;
+use clap::builder::PossibleValuesParser;
 use itertools::Itertools;
+use webnnc_format::text::listing;
+use webnnc_ir::Graph;
 
 use super::flags::CompileFlags;
 use super::progress::Bar;
 use super::{model, output};
 use crate::Report;
 use crate::error::Result;
+use crate::options::PrintAfter;
+use crate::pipeline::pass_names;
 
 /// Compile a model into an ES module and weights
 #[derive(Args)]
@@ -40,6 +45,16 @@ pub(super) struct Compile {
     /// The most that one weight file holds [default: 24000000]
     #[arg(long, value_name = "BYTES")]
     shard_size: Option<NonZeroUsize>,
+
+    /// Print the graph after this pass, or after `all` (repeatable)
+    #[arg(long, value_name = "PASS", hide_possible_values = true)]
+    #[arg(value_parser = PossibleValuesParser::new(pass_names().chain(["all"])))]
+    print_after: Vec<String>,
+}
+
+fn print_graph(pass: &str, graph: &Graph) {
+    let text = listing(graph).unwrap_or_else(|error| format!("# {}\n", error.message()));
+    output::line(format_args!("# after {pass}\n{text}"));
 }
 
 fn parse_state(text: &str) -> Result<(String, String), &'static str> {
@@ -54,6 +69,9 @@ impl Compile {
         (options.module.state, options.kv_cache) = (self.state, self.kv_cache);
         options.module.shard_bytes = self.shard_size.map_or(options.module.shard_bytes, NonZeroUsize::get);
         options.module.progress = Some(Arc::new(Bar::of_steps("writing weights")));
+        let is_wanted = |pass: &&str| self.print_after.iter().any(|name| name == pass || name == "all");
+        options.print_after =
+            Some(PrintAfter { passes: pass_names().filter(is_wanted).collect(), print: print_graph });
         let folder = self.output.map_or_else(|| model::name(&self.model), Ok)?;
         let report = crate::compile(model::fetch(&self.model)?, &folder, &options)?;
         print_notes(&report);

@@ -6,9 +6,9 @@ use webnnc_ir::op::*;
 use webnnc_ir::{
     Bindings, Builder, DType, Dialect, Graph, NamedTensors, Port, Result, Tensor, Type, Value, dims, eval,
 };
-use webnnc_opt::{Compression, Tuning, approximate, expand_in_loader, optimise};
+use webnnc_opt::{Compression, PASSES, Settings, Tuning, optimise, run_passes};
 use webnnc_webnn::emit::{ModuleOptions, write_module};
-use webnnc_webnn::{Ports, Target, legalize};
+use webnnc_webnn::{Legalizer, Ports, Target};
 
 use crate::support::*;
 
@@ -39,8 +39,7 @@ fn inputs(graph: &Graph) -> NamedTensors {
 /// The outputs in the browser, the module's script, and the bytes of its weights.
 fn in_browser(optimised: &Graph, tuning: Tuning) -> (NamedTensors, String, u64) {
     let legal =
-        legalize(&expand_in_loader(optimised, tuning).unwrap(), &Target::portable(), Ports::Converted)
-            .unwrap();
+        Legalizer::new(Target::portable(), Ports::Converted, tuning).run(optimised, &mut |_, _| {}).unwrap();
     let folder = tempfile::tempdir().unwrap();
     let size = write_module(&legal, folder.path(), &ModuleOptions::default()).unwrap();
     let outputs = run_module(&mut browser(), folder.path(), &Bindings::new(), &inputs(optimised)).unwrap();
@@ -250,6 +249,10 @@ fn a_quantized_convolution_takes_the_shape_of_an_int8_kernel() {
     assert!(in_browser(&result, Tuning::default()).1.contains("dequantizeBias(b, "));
 }
 
+fn approximate(graph: &Graph, tuning: Tuning) -> Graph {
+    run_passes(PASSES, graph, &Settings { layout: Layout::Nhwc, tuning }, &mut |_, _| {}).unwrap()
+}
+
 fn relative_error(actual: &NamedTensors, expected: &NamedTensors) -> f32 {
     let (a, b) = (actual["y"].elements::<f32>(), expected["y"].elements::<f32>());
     (a.iter().zip(&*b).map(|(a, b)| (a - b).powi(2)).sum::<f32>() / b.iter().map(|b| b * b).sum::<f32>())
@@ -262,7 +265,7 @@ fn compression_shrinks_the_weights_at_a_small_cost() {
     let (exact, expected) = (optimised(&layer).0, eval::run(&layer, &inputs(&layer)).unwrap());
     for (compression, share, limit) in [(Compression::Float16, 0.51, 1e-3), (Compression::Int8, 0.28, 1e-2)] {
         let tuning = Tuning { compression: Some(compression), ..Tuning::default() };
-        let (outputs, _, bytes) = in_browser(&approximate(exact.clone(), tuning).unwrap(), tuning);
+        let (outputs, _, bytes) = in_browser(&approximate(&exact, tuning), tuning);
         assert!(bytes as f32 <= share * 256.0 * 256.0 * 4.0, "{compression:?} takes {bytes}");
         assert!((1e-5..limit).contains(&relative_error(&outputs, &expected)), "{compression:?}");
     }
@@ -276,8 +279,7 @@ fn float16_precision_keeps_what_would_overflow_in_float32() {
         g.softmax(g.add(g.tanh(dense(g, normal, 2)?)?, g.constant(Tensor::vector(vec![f32::MIN; 2]))?)?, 2)
             .and_then(|even| g.concat(&[normal, even], 2))
     });
-    let half =
-        approximate(optimised(&masked).0, Tuning { computes_in_float16: true, ..Tuning::default() }).unwrap();
+    let half = approximate(&optimised(&masked).0, Tuning { computes_in_float16: true, ..Tuning::default() });
     let mut products = half.nodes().filter(|(_, node)| matches!(node.op, Op::Gemm(_) | Op::Matmul(_)));
     assert!(products.all(|(_, node)| node.types[0].dtype == DType::F16));
     let error = relative_error(

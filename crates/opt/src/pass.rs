@@ -1,0 +1,33 @@
+//! Named passes, and the one loop that runs a table of them.
+
+use std::borrow::Cow;
+
+use webnnc_ir::{Graph, Result};
+
+/// A step from one graph to the next. `C` holds the settings of the table that it stands in.
+pub struct Pass<C> {
+    /// What `--print-after` calls it. No two passes share a name, even in different tables.
+    pub name: &'static str,
+    /// Gives `None` if it finds nothing to do, which saves a copy of the graph.
+    pub run: fn(&Graph, &C) -> Result<Option<Graph>>,
+}
+
+/// Shown each pass's name and the graph after it, changed or not.
+pub type Observer<'a> = dyn FnMut(&'static str, &Graph) + 'a;
+
+/// Runs the passes in order.
+pub fn run_passes<C>(
+    passes: &[Pass<C>],
+    graph: &Graph,
+    settings: &C,
+    observe: &mut Observer,
+) -> Result<Graph> {
+    let mut graph = Cow::Borrowed(graph);
+    for pass in passes {
+        if let Some(next) = (pass.run)(&graph, settings)? {
+            graph = Cow::Owned(next);
+        }
+        observe(pass.name, &graph);
+    }
+    Ok(graph.into_owned())
+}
