@@ -2,7 +2,7 @@
 
 use super::Builder;
 use super::sizes::needs_pinning;
-use crate::op::{Gemm, Leaf, Matmul, Op};
+use crate::op::{Gemm, IntegerMatmul, Leaf, Matmul, Op};
 use crate::{Constant, Dim, Error, NamedTensors, Result, Stage, Tensor, Type, Value, ensure, eval, volume};
 
 /// Tensors of up to this many elements cost nothing to compute or to download.
@@ -66,9 +66,10 @@ impl Builder<'_> {
         let results = element_count(&types[0]) as f64;
         let work = match op {
             // For m×k times k×n, the three counts multiply to (mkn)².
-            Op::Matmul(Matmul { a, b }) | Op::Gemm(Gemm { a, b, .. }) => {
-                (count(*a) * count(*b) * results).sqrt()
-            }
+            Op::Matmul(Matmul { a, b })
+            | Op::Gemm(Gemm { a, b, .. })
+            | Op::IntegerMatmul(IntegerMatmul { a, b, .. }) => (count(*a) * count(*b) * results).sqrt(),
+            Op::Attention(op) => (count(op.query) + results) * self.shape(op.key)[2].range().1 as f64,
             Op::Conv2d(conv) => results * count(conv.filter),
             Op::ConvTranspose2d(conv) => count(conv.input) * count(conv.filter),
             // A tap costs far more than a step of a tuned product.

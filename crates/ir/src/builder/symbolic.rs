@@ -44,14 +44,14 @@ impl Builder<'_> {
         }
     }
 
-    /// Runs the evaluator on tickets in place of the elements, and then redeems them.
+    /// Runs the evaluator on indices into a pool of the elements, and then looks its results up there.
     fn moved(&self, op: &Op, types: &[Type]) -> Option<Vec<Vec<Dim>>> {
         let mut pool = Vec::new();
         let mut tensors = Vec::new();
         let mut operands = Vec::new();
         op.for_each_operand(|name, value| operands.push((name, value)));
         for (name, value) in operands {
-            tensors.push(if name == "indices" {
+            tensors.push(if op.role(name) == Role::Indices {
                 self.as_constant(value)?.tensor().ok()?
             } else {
                 let first = pool.len() as i64;
@@ -64,9 +64,9 @@ impl Builder<'_> {
             op.map_operands(|_| crate::NodeId::new(places.borrow_mut().next().unwrap_or_default()).into());
         let types: Vec<Type> = types.iter().map(|ty| ty.with_dtype(DType::I64)).collect();
         let results = eval::apply(&op, &|value| tensors[value.node().index()].clone(), &types).ok()?;
-        let redeem =
-            |tensor: &Tensor| tensor.elements::<i64>().iter().map(|&ticket| pool[ticket as usize]).collect();
-        Some(results.iter().map(redeem).collect())
+        let look_up =
+            |tensor: &Tensor| tensor.elements::<i64>().iter().map(|&index| pool[index as usize]).collect();
+        Some(results.iter().map(look_up).collect())
     }
 
     fn reduced(&self, reduce: &Reduce) -> Option<Dim> {
@@ -112,6 +112,11 @@ fn element(op: &Op, operands: &[Dim]) -> Option<Dim> {
             BinaryKind::Max => a.max(b),
             BinaryKind::Pow => std::iter::repeat_n(a, b.as_usize().filter(|&power| power <= 8)?).product(),
         },
+        (Op::Remainder(remainder), &[a, b]) => match remainder.kind {
+            RemainderKind::Floored => a.modulo(b),
+            RemainderKind::Truncated => a - a.div_trunc(b) * b,
+        },
+        (Op::Bitwise(op), &[a, b]) => bitwise(op.kind, a, b)?,
         (Op::Compare(compare), &[a, b]) => match compare.kind {
             CompareKind::Equal => a.is_equal(b),
             CompareKind::NotEqual => not(a.is_equal(b)),
@@ -141,5 +146,24 @@ fn element(op: &Op, operands: &[Dim]) -> Option<Dim> {
         (Op::Cast(_), &[a]) => a,
         (Op::Where(_), &[condition, then, otherwise]) => condition.min(1).select(then, otherwise),
         _ => return None,
+    })
+}
+
+/// The bit operations that are arithmetic: shifts by a known amount, and masks of the low or the high bits.
+fn bitwise(kind: BitwiseKind, a: Dim, b: Dim) -> Option<Dim> {
+    let factor = || b.as_usize().filter(|&amount| amount < 32).map(|amount| 1_i64 << amount);
+    let masked = |x: Dim, mask: Dim| {
+        let mask = mask.as_int()?;
+        let modulus = if mask < 0 { mask.checked_neg()? } else { mask.checked_add(1)? };
+        let low_bits = (modulus.count_ones() == 1).then(|| x.modulo(modulus))?;
+        Some(if mask < 0 { x - low_bits } else { low_bits })
+    };
+    let both = || masked(a, b).or_else(|| masked(b, a));
+    Some(match kind {
+        BitwiseKind::And => both()?,
+        BitwiseKind::Or => a + b - both()?,
+        BitwiseKind::Xor => a + b - both()? * 2,
+        BitwiseKind::ShiftLeft => a * factor()?,
+        BitwiseKind::ShiftRight => a.div_floor(factor()?),
     })
 }

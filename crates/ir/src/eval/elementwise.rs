@@ -12,7 +12,7 @@ fn map_as<T: Element, U: Element>(x: &Tensor, f: impl Fn(T) -> U + Sync) -> Tens
     Tensor::new(x.shape(), strided::map(x.shape(), [View::contiguous(x.shape())], |[at]| f(elements[at])))
 }
 
-fn zip<T: Element, U: Element>(a: &Tensor, b: &Tensor, f: impl Fn(T, T) -> U + Sync) -> Tensor {
+pub(super) fn zip<T: Element, U: Element>(a: &Tensor, b: &Tensor, f: impl Fn(T, T) -> U + Sync) -> Tensor {
     let shape = strided::broadcast_shape(a.shape(), b.shape());
     let views = [a, b].map(|operand| View::broadcast(operand.shape(), shape.len()));
     let (a, b) = (a.elements::<T>(), b.elements::<T>());
@@ -79,6 +79,22 @@ pub(super) fn binary(kind: BinaryKind, a: &Tensor, b: &Tensor) -> Tensor {
         BinaryKind::Min => zip(a, b, <T as Scalar>::lesser),
         BinaryKind::Pow => zip(a, b, <T as Scalar>::pow),
     })
+}
+
+pub(super) fn remainder(kind: RemainderKind, a: &Tensor, b: &Tensor) -> Tensor {
+    let is_floored = kind == RemainderKind::Floored;
+    match a.dtype() {
+        DType::U64 => zip(a, b, |a: u64, b: u64| a.checked_rem(b).unwrap_or(0)),
+        dtype if dtype.is_float() => zip(a, b, |a: f64, b: f64| match a % b {
+            0.0 if is_floored => 0.0_f64.copysign(b),
+            rest if is_floored && (rest < 0.0) != (b < 0.0) => rest + b,
+            rest => rest,
+        }),
+        _ => zip(a, b, |a: i64, b: i64| match a.checked_rem(b).unwrap_or(0) {
+            rest if is_floored && rest != 0 && (rest < 0) != (b < 0) => rest + b,
+            rest => rest,
+        }),
+    }
 }
 
 pub(super) fn compare(kind: CompareKind, a: &Tensor, b: &Tensor) -> Tensor {

@@ -1,7 +1,9 @@
 //! Gathering and scattering. Each works out which blocks of the input its indices address.
 
+use super::scalar::{Scalar, with_scalar};
 use super::strided::{self, View};
 use crate::Tensor;
+use crate::op::{BinaryKind, Reduction};
 
 /// Blocks of `size` consecutive elements, by number.
 struct Blocks {
@@ -79,4 +81,23 @@ pub(super) fn scatter_elements(x: &Tensor, indices: &Tensor, updates: &Tensor, a
 
 pub(super) fn scatter_nd(x: &Tensor, indices: &Tensor, updates: &Tensor) -> Tensor {
     Blocks::of_tuples(x, indices).write(x, updates)
+}
+
+pub(super) fn scatter_rows(x: &Tensor, rows: &Tensor, updates: &Tensor, reduction: Reduction) -> Tensor {
+    let rows = Blocks::of_tuples(x, &rows.reshaped([rows.len(), 1]));
+    let Some(kind) = reduction.operator(x.dtype()) else { return rows.write(x, updates) };
+    with_scalar!(x.dtype(), T => {
+        let join: fn(T, T) -> T = match kind {
+            BinaryKind::Add => Scalar::add,
+            BinaryKind::Mul => Scalar::mul,
+            BinaryKind::Min => Scalar::lesser,
+            _ => Scalar::greater,
+        };
+        let mut result = x.elements::<T>().into_owned();
+        for (number, update) in rows.numbers.iter().zip(updates.elements::<T>().chunks_exact(rows.size)) {
+            let row = &mut result[number * rows.size..][..rows.size];
+            row.iter_mut().zip(update).for_each(|(old, &new)| *old = join(*old, new));
+        }
+        Tensor::new(x.shape(), result)
+    })
 }

@@ -5,8 +5,8 @@ use rayon::prelude::*;
 use super::elementwise::{binary, map};
 use super::scalar::{Scalar, with_float, with_scalar};
 use super::strided::{self, View};
-use crate::Tensor;
 use crate::op::{BinaryKind, Gemm};
+use crate::{DType, Tensor};
 
 /// Products of fewer multiplications than this are not worth a second thread.
 const PARALLEL_WORK: usize = 1 << 20;
@@ -105,6 +105,11 @@ pub(super) fn matmul(a: &Tensor, b: &Tensor, shape: &[usize]) -> Tensor {
         });
         Tensor::new(shape, result)
     })
+}
+
+/// For operands within ±255, whose sums float64 holds exactly. Its product is the tuned one.
+pub(super) fn integer_matmul(a: &Tensor, b: &Tensor, shape: &[usize]) -> Tensor {
+    matmul(&a.cast(DType::F64), &b.cast(DType::F64), shape).cast(DType::I64)
 }
 
 pub(super) fn gemm(op: &Gemm, a: &Tensor, b: &Tensor, c: Option<Tensor>, shape: &[usize]) -> Tensor {

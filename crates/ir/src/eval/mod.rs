@@ -3,6 +3,8 @@
 //! Data moves as raw bytes. Arithmetic runs in `f32`, `f64`, `i64` or `u64`, and each result is then
 //! rounded or wrapped to its own type, so that a float16 overflow shows.
 
+mod attention;
+mod bits;
 mod cast;
 mod elementwise;
 mod indexing;
@@ -90,6 +92,8 @@ pub fn apply(op: &Op, operand: &dyn Fn(Value) -> Tensor, types: &[Type]) -> Resu
         Op::Leaf(leaf) => vec![leaf_value(leaf)?],
         Op::Reshape(op) => vec![operand(op.input)],
         Op::Split(op) => movement::split(op, &unpacked(op.input)),
+        Op::TopK(_) if types[0].is_empty() => vec![Tensor::new::<u8>(&*shape, Vec::new()); 2],
+        Op::TopK(op) => reduce::top_k(op, &unpacked(op.input)),
         Op::Gru(_) | Op::GruCell(_) | Op::Lstm(_) | Op::LstmCell(_) => expanded(op, operand)?,
         _ if types[0].is_empty() => vec![Tensor::new::<u8>(&*shape, Vec::new())],
         _ => vec![kernel(op, &unpacked, &shape, types[0].dtype)?],
@@ -169,7 +173,24 @@ fn kernel(op: &Op, t: &dyn Fn(Value) -> Tensor, shape: &[usize], dtype: DType) -
         }
         Op::ScatterND(op) => indexing::scatter_nd(&t(op.input), &t(op.indices), &t(op.updates)),
 
+        Op::Remainder(op) => elementwise::remainder(op.kind, &t(op.a), &t(op.b)),
+        Op::Bitwise(op) => bits::bitwise(op.kind, &t(op.a), &t(op.b), dtype),
+        Op::BitCast(op) => bits::bit_cast(&t(op.input), dtype),
+        Op::ScatterRows(op) => {
+            indexing::scatter_rows(&t(op.input), &t(op.rows), &t(op.updates), op.reduction)
+        }
+        Op::IntegerMatmul(op) => {
+            let centred = |x, zero_point| elementwise::binary(BinaryKind::Sub, &t(x), &t(zero_point));
+            matmul::integer_matmul(&centred(op.a, op.a_zero_point), &centred(op.b, op.b_zero_point), shape)
+        }
+        Op::RmsNormalization(op) => {
+            let normal = reduce::divide_by_rms(&t(op.input), &op.axes, op.epsilon);
+            reduce::affine(normal, &op.axes, optional(op.scale), None)
+        }
+        Op::Attention(op) => attention::attention(&t(op.query), &t(op.key), &t(op.value), optional(op.mask)),
+
         Op::Leaf(_)
+        | Op::TopK(_)
         | Op::Reshape(_)
         | Op::Split(_)
         | Op::Gru(_)

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use super::elementwise::{binary, map};
+use super::indexing::gather_elements;
 use super::movement::transpose;
 use super::scalar::{Scalar, with_float, with_scalar};
 use super::strided::for_each_chunk;
@@ -93,12 +94,36 @@ pub(super) fn cumulative_sum(op: &CumulativeSum, x: &Tensor) -> Tensor {
     }))
 }
 
+/// The values, and their indices.
+pub(super) fn top_k(op: &TopK, x: &Tensor) -> Vec<Tensor> {
+    let (rows, k) = (Rows::along(x, &[op.axis]), super::int(op.k) as usize);
+    let indices: Vec<i64> = with_scalar!(x.dtype(), T => {
+        let ascending = |a: T, b: T| {
+            a.partial_cmp(&b).unwrap_or_else(|| a.to_f64().is_nan().cmp(&b.to_f64().is_nan()))
+        };
+        let order = |a, b| if op.largest { ascending(b, a) } else { ascending(a, b) };
+        // The sort is stable, so ties keep the lower index first.
+        let first = |row: &[T]| (0..row.len()).sorted_by(|&i, &j| order(row[i], row[j])).take(k);
+        rows.tensor.elements::<T>().chunks_exact(rows.length).flat_map(first).map(|at| at as i64).collect()
+    });
+    let shape = [&rows.tensor.shape()[..rows.order.len() - 1], &[k]].concat();
+    let indices = transpose(&Tensor::new(shape, indices), &inverse_permutation(&rows.order));
+    vec![gather_elements(x, &indices, op.axis), indices]
+}
+
 pub(super) fn softmax(x: &Tensor, axis: usize) -> Tensor {
     with_float!(x.dtype(), T => Rows::along(x, &[axis]).transform(|row: &mut [T]| {
         let peak = row.iter().copied().fold(T::LOWEST, T::max);
         row.iter_mut().for_each(|x| *x = (*x - peak).exp());
         let total = T::from_f64(sum(row, |x| x));
         row.iter_mut().for_each(|x| *x /= total);
+    }))
+}
+
+pub(super) fn divide_by_rms(x: &Tensor, axes: &[usize], epsilon: f64) -> Tensor {
+    with_float!(x.dtype(), T => Rows::along(x, axes).transform(|row: &mut [T]| {
+        let rms = (sum(row, |x| x * x) / row.len() as f64 + epsilon).sqrt();
+        row.iter_mut().for_each(|x| *x = T::from_f64(x.to_f64() / rms));
     }))
 }
 

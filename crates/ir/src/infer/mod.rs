@@ -1,5 +1,6 @@
 //! Validation and type inference for every operator, after the WebNN specification.
 
+mod composite;
 mod elementwise;
 mod indexing;
 mod movement;
@@ -20,7 +21,9 @@ const MAX_RANK: usize = 32;
 /// Checks `op`, puts its options in canonical form, and returns the types of its results.
 pub(crate) fn result_types(g: &Builder, op: &mut Op) -> Result<Vec<Type>> {
     let check = Check { g };
+    ensure!(!(op.is_composite() && check.is_strict()), "WebNN has no such operator");
     let types = match op {
+        Op::TopK(op) => check.top_k(op)?,
         Op::Split(op) => check.split(op)?,
         Op::Gru(op) => check.gru(op)?,
         Op::Lstm(op) => check.lstm(op)?,
@@ -37,6 +40,9 @@ enum Class {
     Any,
     Number,
     Float,
+    Integer,
+    /// int8 and uint8.
+    Byte,
     Signed,
     /// Floats, and integers of at least 32 bits.
     Wide,
@@ -98,7 +104,16 @@ impl<'a> Check<'a> {
             }
             Op::ScatterND(op) => self.scatter(op.input, op.updates, self.gather_nd(op.input, op.indices)?),
             Op::GruCell(op) => self.gru_cell(op),
-            Op::Split(_) | Op::Gru(_) | Op::Lstm(_) | Op::LstmCell(_) => bail!("it has several results"),
+            Op::Remainder(op) => self.broadcast(op.a, op.b, Class::Number),
+            Op::Bitwise(op) => self.broadcast(op.a, op.b, Class::Integer),
+            Op::BitCast(op) => self.bit_cast(op),
+            Op::ScatterRows(op) => self.scatter_rows(op),
+            Op::IntegerMatmul(op) => self.integer_matmul(op),
+            Op::RmsNormalization(op) => self.rms_normalization(op),
+            Op::Attention(op) => self.attention(op),
+            Op::Split(_) | Op::Gru(_) | Op::Lstm(_) | Op::LstmCell(_) | Op::TopK(_) => {
+                bail!("it has several results")
+            }
         }
     }
 
@@ -121,7 +136,8 @@ impl<'a> Check<'a> {
             Class::Number | Class::Signed | Class::Wide => dtype != Bool,
             Class::Index if self.is_strict() => matches!(dtype, I32 | U32 | I64),
             Class::Quantized if self.is_strict() => dtype.is_integer() && dtype.bits() <= 32,
-            Class::Index | Class::Quantized => dtype.is_integer(),
+            Class::Index | Class::Quantized | Class::Integer => dtype.is_integer(),
+            Class::Byte => matches!(dtype, I8 | U8),
         }
     }
 

@@ -20,6 +20,11 @@ impl Check<'_> {
             self.at_least_rank("a", op.a, 2, if self.is_strict() { Class::Float } else { Class::Number })?;
         let b = self.at_least_rank("b", op.b, 2, Class::Any)?;
         self.same_dtype("b", op.b, a.dtype)?;
+        self.product(a, b)
+    }
+
+    /// The type of a product of two stacks of matrices, with the elements of `a`.
+    pub(super) fn product(&self, a: &Type, b: &Type) -> Result<Type> {
         let ((a_batch, a_matrix), (b_batch, b_matrix)) =
             (a.shape.split_at(a.rank() - 2), b.shape.split_at(b.rank() - 2));
         self.g.unify(a_matrix[1], b_matrix[0], || format!("cannot multiply {a} by {b}"))?;

@@ -59,21 +59,30 @@ macro_rules! camel_case {
 
 macro_rules! parameter {
     ($field:ident: $ty:ty, $place:ident) => {
-        Parameter { name: camel_case!($field), place: Place::$place, is_operand: <$ty>::IS_OPERAND }
+        parameter!($field: $ty as Data, $place)
+    };
+    ($field:ident: $ty:ty as $role:ident, $place:ident) => {
+        Parameter {
+            name: camel_case!($field),
+            place: Place::$place,
+            is_operand: <$ty>::IS_OPERAND,
+            role: Role::$role,
+        }
     };
 }
 
-/// Each entry reads `Name = "webnnName" (positional) [implied options] {options = default}`. A family of
-/// operators with one signature has `Name<Kind>` instead, and takes its names from `Kind`.
+/// Each entry reads `Name = "webnnName": Traits (positional) [implied options] {options = default}`. A family
+/// of operators with one signature has `Name<Kind>` instead, and takes its names from `Kind`. An operand
+/// that is not plain data says so with `as Role`.
 macro_rules! operators {
     ($(
         $(#[$doc:meta])*
-        $op:ident $(<$kind:ident>)? $(= $webnn:literal)?
-        ($($positional:ident: $positional_ty:ty),*)
+        $op:ident $(<$kind:ident>)? $(= $webnn:literal)? $(: $($trait:ident),+)?
+        ($($positional:ident: $positional_ty:ty $(as $role:ident)?),*)
         $([$($implied:ident: $implied_ty:ty),*])?
         {$($option:ident: $option_ty:ty = $default:expr),* $(,)?}
     )*) => {
-        /// What a node computes: a leaf, or one of WebNN's operators.
+        /// What a node computes: a leaf, one of WebNN's operators, or a composite.
         #[derive(Clone, Debug, PartialEq)]
         pub enum Op {
             Leaf(Leaf),
@@ -91,8 +100,9 @@ macro_rules! operators {
             }
 
             impl $op {
+                const TRAITS: &[Trait] = &[$($(Trait::$trait),+)?];
                 const PARAMETERS: &[Parameter] = &[
-                    $(parameter!($positional: $positional_ty, Positional),)*
+                    $(parameter!($positional: $positional_ty $(as $role)?, Positional),)*
                     $($(parameter!($implied: $implied_ty, ImpliedOption),)*)?
                     $(parameter!($option: $option_ty, Option),)*
                 ];
@@ -115,20 +125,34 @@ macro_rules! operators {
         /// Every WebNN operator's name and parameters.
         pub fn signatures() -> Vec<Signature> {
             let mut all = Vec::new();
-            $(
+            $(if !$op::TRAITS.contains(&Trait::Composite) {
                 let signature = |name| Signature { name, parameters: $op::PARAMETERS };
                 $(all.extend($kind::ALL.iter().map(|kind| signature(kind.name())));)?
                 $(all.push(signature($webnn));)?
-            )*
+            })*
             all
         }
 
         impl Op {
-            /// The name of the `MLGraphBuilder` method.
+            /// The name of the `MLGraphBuilder` method, or of the composite.
             pub fn name(&self) -> &'static str {
                 match self {
                     Self::Leaf(leaf) => leaf.name(),
                     $(Self::$op(_op) => $($kind::name(_op.kind))? $($webnn)?,)*
+                }
+            }
+
+            pub(super) fn has(&self, wanted: Trait) -> bool {
+                match self {
+                    Self::Leaf(_) => false,
+                    $(Self::$op(_) => $op::TRAITS.contains(&wanted),)*
+                }
+            }
+
+            pub(super) fn parameters(&self) -> &'static [Parameter] {
+                match self {
+                    Self::Leaf(_) => &[],
+                    $(Self::$op(_) => $op::PARAMETERS,)*
                 }
             }
 

@@ -67,11 +67,34 @@ pub enum Place {
     Option,
 }
 
+/// What an operand is to its operator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Numbers to compute with or to move, in the operator's main type.
+    Data,
+    /// Positions in another operand.
+    Indices,
+    /// Truth values that choose between other operands.
+    Condition,
+    /// A quantization parameter that has the result's type, and not the input's.
+    ResultTyped,
+}
+
+/// What passes may assume of an operator without knowing which it is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Trait {
+    Elementwise,
+    MovesData,
+    ReturnsList,
+    Composite,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Parameter {
     pub name: &'static str,
     pub place: Place,
     pub is_operand: bool,
+    pub role: Role,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -101,51 +124,51 @@ impl Op {
         Ok(self.map_operands(|value| mapped.next().unwrap_or(value)))
     }
 
+    /// The role of the operand that [`Op::for_each_operand`] calls by this name.
+    pub fn role(&self, operand: &str) -> Role {
+        let parameter = self.parameters().iter().find(|parameter| parameter.name == operand);
+        parameter.map_or(Role::Data, |parameter| parameter.role)
+    }
+
     /// Whether each result element depends only on the operands' elements there, after broadcasting.
     pub fn is_elementwise(&self) -> bool {
-        matches!(
-            self,
-            Self::Unary(_)
-                | Self::Binary(_)
-                | Self::Compare(_)
-                | Self::Logical(_)
-                | Self::Predicate(_)
-                | Self::Where(_)
-                | Self::Cast(_)
-                | Self::Clamp(_)
-                | Self::Elu(_)
-                | Self::HardSigmoid(_)
-                | Self::LeakyRelu(_)
-                | Self::Linear(_)
-                | Self::Prelu(_)
-        )
+        self.has(Trait::Elementwise)
     }
 
     /// Whether the results hold only copies of the operands' elements (indices aside).
     pub fn only_moves_data(&self) -> bool {
-        matches!(
-            self,
-            Self::Unary(Unary { kind: UnaryKind::Identity, .. })
-                | Self::Reshape(_)
-                | Self::Expand(_)
-                | Self::Transpose(_)
-                | Self::Reverse(_)
-                | Self::Slice(_)
-                | Self::Split(_)
-                | Self::Concat(_)
-                | Self::Tile(_)
-                | Self::Pad(Pad { mode: PadMode::Edge | PadMode::Reflection, .. })
-                | Self::Gather(_)
-                | Self::GatherElements(_)
-                | Self::GatherND(_)
-                | Self::ScatterElements(_)
-                | Self::ScatterND(_)
-        )
+        match self {
+            Self::Unary(op) => op.kind == UnaryKind::Identity,
+            Self::Pad(op) => op.mode != PadMode::Constant,
+            Self::ScatterRows(op) => op.reduction == Reduction::None,
+            _ => self.has(Trait::MovesData),
+        }
     }
 
-    /// Whether the `MLGraphBuilder` method returns a list of operands.
+    /// Whether the operator has a list of results, as its `MLGraphBuilder` method then has.
     pub fn returns_list(&self) -> bool {
-        matches!(self, Self::Split(_) | Self::Gru(_) | Self::Lstm(_) | Self::LstmCell(_))
+        self.has(Trait::ReturnsList)
+    }
+
+    /// Whether the operator is not one of WebNN's. It stays whole until a back end expands or computes it.
+    pub fn is_composite(&self) -> bool {
+        self.has(Trait::Composite)
+    }
+}
+
+impl Reduction {
+    /// The operator that joins an element of this type and an update, unless the update replaces it.
+    pub fn operator(self, dtype: DType) -> Option<BinaryKind> {
+        Some(match self {
+            Self::None => return None,
+            // The sum of truth values is their maximum, and the product their minimum.
+            Self::Add if dtype == DType::Bool => BinaryKind::Max,
+            Self::Mul if dtype == DType::Bool => BinaryKind::Min,
+            Self::Add => BinaryKind::Add,
+            Self::Mul => BinaryKind::Mul,
+            Self::Min => BinaryKind::Min,
+            Self::Max => BinaryKind::Max,
+        })
     }
 }
 

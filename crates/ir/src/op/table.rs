@@ -1,9 +1,9 @@
-//! WebNN's operators, each described once. Field names are the IDL's, in snake case.
+//! Every operator, described once: WebNN's, with the IDL's field names in snake case, then the composites.
 
 use std::hash::{Hash, Hasher};
 
 use super::describe::{camel_case, operators, parameter, words};
-use super::{Arg, Field, Leaf, Number, Parameter, Place, Signature, read, unless_default};
+use super::{Arg, Field, Leaf, Number, Parameter, Place, Role, Signature, Trait, read, unless_default};
 use crate::{DType, Dim, Result, Value, bail};
 
 words! {
@@ -27,6 +27,11 @@ words! {
     }
     ArgKind { Min = "argMin", Max = "argMax" }
     PoolKind { Average = "averagePool2d", L2 = "l2Pool2d", Max = "maxPool2d" }
+    RemainderKind { Floored = "flooredRemainder", Truncated = "truncatedRemainder" }
+    BitwiseKind {
+        And = "bitwiseAnd", Or = "bitwiseOr", Xor = "bitwiseXor", ShiftLeft = "shiftLeft",
+        ShiftRight = "shiftRight",
+    }
 
     Layout { Nchw = "nchw", Nhwc = "nhwc" }
     FilterLayout { Oihw = "oihw", Hwio = "hwio", Ohwi = "ohwi", Ihwo = "ihwo" }
@@ -38,28 +43,32 @@ words! {
     Direction { Forward = "forward", Backward = "backward", Both = "both" }
     GruLayout { Zrn = "zrn", Rzn = "rzn" }
     LstmLayout { Iofg = "iofg", Ifgo = "ifgo" }
+    Reduction { None = "none", Add = "add", Mul = "mul", Min = "min", Max = "max" }
 }
 
 const GRU_ACTIVATIONS: [Activation; 2] = [Activation::Sigmoid, Activation::Tanh];
 const LSTM_ACTIVATIONS: [Activation; 3] = [Activation::Sigmoid, Activation::Tanh, Activation::Tanh];
 
 operators! {
-    Unary<UnaryKind> (input: Value) {}
-    Binary<BinaryKind> (a: Value, b: Value) {}
-    Compare<CompareKind> (a: Value, b: Value) {}
-    Logical<LogicalKind> (a: Value, b: Value) {}
-    Predicate<PredicateKind> (a: Value) {}
-    Where = "where" (condition: Value, true_value: Value, false_value: Value) {}
-    Cast = "cast" (input: Value, data_type: DType) {}
-    Clamp = "clamp" (input: Value) { min_value: Option<Number> = None, max_value: Option<Number> = None }
-    Elu = "elu" (input: Value) { alpha: f64 = 1.0 }
-    HardSigmoid = "hardSigmoid" (input: Value) { alpha: f64 = 0.2, beta: f64 = 0.5 }
-    LeakyRelu = "leakyRelu" (input: Value) { alpha: f64 = 0.01 }
-    Linear = "linear" (input: Value) { alpha: f64 = 1.0, beta: f64 = 0.0 }
-    Prelu = "prelu" (input: Value, slope: Value) {}
+    Unary<UnaryKind>: Elementwise (input: Value) {}
+    Binary<BinaryKind>: Elementwise (a: Value, b: Value) {}
+    Compare<CompareKind>: Elementwise (a: Value, b: Value) {}
+    Logical<LogicalKind>: Elementwise (a: Value, b: Value) {}
+    Predicate<PredicateKind>: Elementwise (a: Value) {}
+    Where = "where": Elementwise (condition: Value as Condition, true_value: Value, false_value: Value) {}
+    Cast = "cast": Elementwise (input: Value, data_type: DType) {}
+    Clamp = "clamp": Elementwise (input: Value) {
+        min_value: Option<Number> = None,
+        max_value: Option<Number> = None,
+    }
+    Elu = "elu": Elementwise (input: Value) { alpha: f64 = 1.0 }
+    HardSigmoid = "hardSigmoid": Elementwise (input: Value) { alpha: f64 = 0.2, beta: f64 = 0.5 }
+    LeakyRelu = "leakyRelu": Elementwise (input: Value) { alpha: f64 = 0.01 }
+    Linear = "linear": Elementwise (input: Value) { alpha: f64 = 1.0, beta: f64 = 0.0 }
+    Prelu = "prelu": Elementwise (input: Value, slope: Value) {}
     /// `scale` and `zero_point` have the input's rank, and each of their sizes divides the input's.
-    QuantizeLinear = "quantizeLinear" (input: Value, scale: Value, zero_point: Value) {}
-    DequantizeLinear = "dequantizeLinear" (input: Value, scale: Value, zero_point: Value) {}
+    QuantizeLinear = "quantizeLinear" (input: Value, scale: Value, zero_point: Value as ResultTyped) {}
+    DequantizeLinear = "dequantizeLinear" (input: Value, scale: Value as ResultTyped, zero_point: Value) {}
 
     Reduce<ReduceKind> (input: Value) [axes: Vec<usize>] { keep_dimensions: bool = false }
     /// Ties go to the first index.
@@ -139,15 +148,17 @@ operators! {
         axes: [usize; 2] = [2, 3],
     }
 
-    Reshape = "reshape" (input: Value, new_shape: Vec<Dim>) {}
-    Expand = "expand" (input: Value, new_shape: Vec<Dim>) {}
-    Transpose = "transpose" (input: Value) [permutation: Vec<usize>] {}
-    Reverse = "reverse" (input: Value) [axes: Vec<usize>] {}
+    Reshape = "reshape": MovesData (input: Value, new_shape: Vec<Dim>) {}
+    Expand = "expand": MovesData (input: Value, new_shape: Vec<Dim>) {}
+    Transpose = "transpose": MovesData (input: Value) [permutation: Vec<usize>] {}
+    Reverse = "reverse": MovesData (input: Value) [axes: Vec<usize>] {}
     /// `sizes` are spans of the input, before striding. Empty `strides` mean all ones.
-    Slice = "slice" (input: Value, starts: Vec<Dim>, sizes: Vec<Dim>) { strides: Vec<usize> = Vec::new() }
-    Split = "split" (input: Value, splits: Vec<Dim>) { axis: usize = 0 }
-    Concat = "concat" (inputs: Vec<Value>, axis: usize) {}
-    Tile = "tile" (input: Value, repetitions: Vec<Dim>) {}
+    Slice = "slice": MovesData (input: Value, starts: Vec<Dim>, sizes: Vec<Dim>) {
+        strides: Vec<usize> = Vec::new(),
+    }
+    Split = "split": MovesData, ReturnsList (input: Value, splits: Vec<Dim>) { axis: usize = 0 }
+    Concat = "concat": MovesData (inputs: Vec<Value>, axis: usize) {}
+    Tile = "tile": MovesData (input: Value, repetitions: Vec<Dim>) {}
     Pad = "pad" (input: Value, beginning_padding: Vec<Dim>, ending_padding: Vec<Dim>) {
         mode: PadMode = PadMode::Constant,
         value: Number = Number::Float(0.0),
@@ -155,13 +166,17 @@ operators! {
     Triangular = "triangular" (input: Value) { upper: bool = true, diagonal: Dim = Dim::ZERO }
 
     /// Negative indices count from the end, and those out of range are clamped, here and below.
-    Gather = "gather" (input: Value, indices: Value) { axis: usize = 0 }
-    GatherElements = "gatherElements" (input: Value, indices: Value) { axis: usize = 0 }
-    GatherND = "gatherND" (input: Value, indices: Value) {}
-    ScatterElements = "scatterElements" (input: Value, indices: Value, updates: Value) { axis: usize = 0 }
-    ScatterND = "scatterND" (input: Value, indices: Value, updates: Value) {}
+    Gather = "gather": MovesData (input: Value, indices: Value as Indices) { axis: usize = 0 }
+    GatherElements = "gatherElements": MovesData (input: Value, indices: Value as Indices) { axis: usize = 0 }
+    GatherND = "gatherND": MovesData (input: Value, indices: Value as Indices) {}
+    ScatterElements = "scatterElements": MovesData (
+        input: Value, indices: Value as Indices, updates: Value
+    ) { axis: usize = 0 }
+    ScatterND = "scatterND": MovesData (input: Value, indices: Value as Indices, updates: Value) {}
 
-    Gru = "gru" (input: Value, weight: Value, recurrent_weight: Value, steps: Dim, hidden_size: Dim) {
+    Gru = "gru": ReturnsList (
+        input: Value, weight: Value, recurrent_weight: Value, steps: Dim, hidden_size: Dim
+    ) {
         bias: Option<Value> = None,
         recurrent_bias: Option<Value> = None,
         initial_hidden_state: Option<Value> = None,
@@ -180,7 +195,9 @@ operators! {
         layout: GruLayout = GruLayout::Zrn,
         activations: [Activation; 2] = GRU_ACTIVATIONS,
     }
-    Lstm = "lstm" (input: Value, weight: Value, recurrent_weight: Value, steps: Dim, hidden_size: Dim) {
+    Lstm = "lstm": ReturnsList (
+        input: Value, weight: Value, recurrent_weight: Value, steps: Dim, hidden_size: Dim
+    ) {
         bias: Option<Value> = None,
         recurrent_bias: Option<Value> = None,
         peephole_weight: Option<Value> = None,
@@ -191,7 +208,7 @@ operators! {
         layout: LstmLayout = LstmLayout::Iofg,
         activations: [Activation; 3] = LSTM_ACTIVATIONS,
     }
-    LstmCell = "lstmCell" (
+    LstmCell = "lstmCell": ReturnsList (
         input: Value, weight: Value, recurrent_weight: Value, hidden_state: Value, cell_state: Value,
         hidden_size: Dim
     ) {
@@ -201,4 +218,36 @@ operators! {
         layout: LstmLayout = LstmLayout::Iofg,
         activations: [Activation; 3] = LSTM_ACTIVATIONS,
     }
+
+    // Composites. No graph file and no graph in WebNN's dialect holds one.
+
+    /// What is left of `a` after dividing by `b`, exactly. A floored remainder has the sign of `b`, and a
+    /// truncated one that of `a`. An integer divided by 0 leaves 0.
+    Remainder<RemainderKind>: Composite, Elementwise (a: Value, b: Value) {}
+    /// On two's complement. A right shift of a signed type copies the sign. An amount that is negative, or
+    /// not less than the type's width, shifts every bit out.
+    Bitwise<BitwiseKind>: Composite, Elementwise (a: Value, b: Value) {}
+    /// The same bits as another type of the same width.
+    BitCast = "bitCast": Composite, Elementwise (input: Value, data_type: DType) {}
+    /// The `k` largest or smallest elements along an axis, in order, and their int64 indices. Ties go to the
+    /// lower index, and NaN is the greatest.
+    TopK = "topK": Composite, ReturnsList (input: Value, k: Dim, axis: usize) { largest: bool = true }
+    /// Applies `updates`, `[N, C]`, one after another to the rows of `input`, `[R, C]`, that `rows`, `[N]`,
+    /// numbers from 0. Without a reduction, the last update to a row stays.
+    ScatterRows = "scatterRows": Composite (input: Value, rows: Value as Indices, updates: Value) {
+        reduction: Reduction = Reduction::None,
+    }
+    /// `(a - a_zero_point) · (b - b_zero_point)` in int32, for 8-bit operands. A zero point has its operand's
+    /// type and rank, and broadcasts to it with size 1 on the axis that is summed.
+    IntegerMatmul = "integerMatmul": Composite (
+        a: Value, b: Value, a_zero_point: Value, b_zero_point: Value
+    ) {}
+    /// `input / √(mean(input²) + epsilon) · scale`, in at least float32. `scale` has the sizes of `axes`.
+    RmsNormalization = "rmsNormalization": Composite (input: Value) [axes: Vec<usize>] {
+        scale: Option<Value> = None,
+        epsilon: f64 = 1e-5,
+    }
+    /// `softmax(query · keyᵀ + mask) · value`, on operands of `[batch, heads, length, width]`. Consecutive
+    /// query heads share a key and value head. The mask has rank 4, and broadcasts to the scores.
+    Attention = "attention": Composite (query: Value, key: Value, value: Value) { mask: Option<Value> = None }
 }
