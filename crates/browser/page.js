@@ -1,6 +1,15 @@
 // The browser's half: takes jobs from the server, one at a time, and posts the answers.
 
-/** @typedef {{ dims: [string, number][], inputs: [string, DataType][], device: string, repeats: number }} Order */
+/**
+ * @typedef {object} Order
+ * @property {[string, number][]} dims
+ * @property {[string, DataType, number[]][]} inputs
+ * @property {'webnn' | 'wasm' | null} backend
+ * @property {string} device
+ * @property {number} repeats
+ * @property {boolean} withShapes
+ * @property {boolean} plainSimd
+ */
 
 const AsyncFunction = /** @type {FunctionConstructor} */ ((async () => {}).constructor);
 
@@ -19,20 +28,35 @@ function contextOn(device) {
   return navigator.ml?.createContext({ deviceType: device, accelerated: device !== 'cpu' });
 }
 
+/** @param {Order} order */
+async function downloadFeeds({ inputs, withShapes }) {
+  const feeds = inputs.map(async ([name, dataType, shape], index) => {
+    const data = new (arrayOf(dataType))(await (await fetch(`input/${index}`)).arrayBuffer());
+    return [name, withShapes ? { data, shape } : data];
+  });
+  return Object.fromEntries(await Promise.all(feeds));
+}
+
 /**
  * @param {string} base
  * @param {Order} order
  */
-async function runModule(base, { dims, inputs, device, repeats }) {
-  const download = async (/** @type {number} */ index) => (await fetch(`input/${index}`)).arrayBuffer();
-  const arrays = inputs.map(async ([name, dataType], index) => [name, new (arrayOf(dataType))(await download(index))]);
-  const feeds = Object.fromEntries(await Promise.all(arrays));
-
-  const started = performance.now();
-  const { load } = await import(`${base}model.js`);
-  const context = await contextOn(device);
+async function runModule(base, order) {
+  const { dims, backend, device, repeats, withShapes, plainSimd } = order;
+  const feeds = await downloadFeeds(order);
+  const { validate } = WebAssembly;
+  let context, model;
   try {
-    const model = await load({ context, dims: Object.fromEntries(dims) });
+    // A module's test for relaxed SIMD is whether a sample of it validates.
+    if (plainSimd) WebAssembly.validate = () => false;
+    const started = performance.now();
+    const { load } = await import(`${base}model.js`);
+    if (backend !== 'wasm') context = await contextOn(device);
+    model = await load({
+      ...(backend && { backend }),
+      ...(context && { context }),
+      ...(!withShapes && { dims: Object.fromEntries(dims) }),
+    });
     const results = await model.run(feeds);
     const firstResultMs = performance.now() - started;
     const times = [];
@@ -48,6 +72,8 @@ async function runModule(base, { dims, inputs, device, repeats }) {
     }
     return { outputs, firstResultMs, laterRunMs: times.sort((a, b) => a - b)[times.length >> 1] };
   } finally {
+    WebAssembly.validate = validate;
+    await model?.dispose();
     context?.destroy();
   }
 }
@@ -61,6 +87,9 @@ async function work(base, order) {
   if ('limitsOf' in order) return (await contextOn(order.limitsOf))?.opSupportLimits();
   return runModule(base, order);
 }
+
+// This download never ends, and the browser drops it when the tab dies, however busy the page is.
+(await fetch('keepalive')).arrayBuffer().catch(() => {});
 
 for (;;) {
   const { id, order } = await (await fetch('job')).json();

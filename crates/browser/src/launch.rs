@@ -1,6 +1,7 @@
 //! Finding and starting the user's browser.
 
 use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
@@ -28,7 +29,29 @@ const INSTALLED: &[&str] = &[
     "Chromium/Application/chrome.exe",
 ];
 
-const FLAGS: &[&str] = &[
+/// They have no WebNN, so they come after all others.
+const FIREFOX_PROGRAMS: &[&str] = &["firefox", "firefox-esr"];
+const FIREFOX_INSTALLED: &[&str] = &["Firefox.app/Contents/MacOS/firefox", "Mozilla Firefox/firefox.exe"];
+
+/// What Chromium's flags do: no first-run pages, no proxy, and no traffic of the browser's own.
+const FIREFOX_PREFERENCES: &[(&str, &str)] = &[
+    ("app.normandy.enabled", "false"),
+    ("browser.aboutwelcome.enabled", "false"),
+    ("browser.region.update.enabled", "false"),
+    ("browser.safebrowsing.malware.enabled", "false"),
+    ("browser.safebrowsing.phishing.enabled", "false"),
+    ("browser.shell.checkDefaultBrowser", "false"),
+    ("browser.startup.homepage_override.mstone", r#""ignore""#),
+    ("datareporting.policy.dataSubmissionEnabled", "false"),
+    ("dom.max_script_run_time", "0"),
+    ("network.captive-portal-service.enabled", "false"),
+    ("network.connectivity-service.enabled", "false"),
+    ("network.proxy.type", "0"),
+];
+
+pub(crate) const NAME_A_BROWSER: &str = "name a Chrome, Edge, Chromium or Firefox with --browser PATH";
+
+const CHROMIUM_FLAGS: &[&str] = &[
     "--headless",
     "--enable-features=WebMachineLearningNeuralNetwork",
     "--no-first-run",
@@ -44,8 +67,15 @@ const FLAGS: &[&str] = &[
     "--remote-debugging-port=0",
 ];
 
-/// The first Chrome, Edge or Chromium on the PATH or in the usual places.
+/// The first Chrome, Edge or Chromium on the PATH or in the usual places, or failing those, Firefox.
 pub fn find_browser() -> Result<PathBuf> {
+    find(PROGRAMS, INSTALLED).or_else(|| find(FIREFOX_PROGRAMS, FIREFOX_INSTALLED)).ok_or_else(|| {
+        error!("found no Chrome, Edge, Chromium or Firefox")
+            .with_help("install one, or name it with --browser PATH")
+    })
+}
+
+fn find(programs: &[&str], installed: &[&str]) -> Option<PathBuf> {
     let windows =
         ["ProgramFiles", "ProgramFiles(x86)", "LocalAppData"].into_iter().filter_map(std::env::var_os);
     let roots = windows
@@ -53,12 +83,31 @@ pub fn find_browser() -> Result<PathBuf> {
         .chain(["/Applications".into()])
         .chain(std::env::home_dir().map(|home| home.join("Applications")));
     let installed = roots
-        .flat_map(|root| INSTALLED.iter().map(move |path| root.join(path)))
+        .flat_map(|root| installed.iter().map(move |path| root.join(path)))
         .filter(|path| path.is_file());
-    let found = PROGRAMS.iter().filter_map(|name| which::which(name).ok()).chain(installed).next();
-    found.ok_or_else(|| {
-        error!("found no Chrome, Edge or Chromium").with_help("install one, or name it with --browser PATH")
-    })
+    programs.iter().filter_map(|name| which::which(name).ok()).chain(installed).next()
+}
+
+fn firefox(executable: &Path, profile: &Path) -> io::Result<Command> {
+    let lines = FIREFOX_PREFERENCES.iter().map(|(name, value)| format!("user_pref({name:?}, {value});\n"));
+    fs::write(profile.join("user.js"), lines.collect::<String>())?;
+    let mut command = Command::new(executable);
+    command.args(["--headless", "--no-remote", "--profile"]).arg(profile);
+    Ok(command)
+}
+
+fn chromium(executable: &Path, profile: &Path) -> Command {
+    let mut command = Command::new(executable);
+    command.args(CHROMIUM_FLAGS).arg(format!("--user-data-dir={}", profile.display()));
+    if is_root(profile) {
+        // Chromium refuses to start its sandbox as root.
+        command.arg("--no-sandbox");
+    }
+    command
+}
+
+fn is_firefox(executable: &Path) -> bool {
+    executable.file_name().is_some_and(|name| name.to_string_lossy().to_lowercase().contains("firefox"))
 }
 
 pub(crate) struct Process {
@@ -72,20 +121,14 @@ impl Process {
     pub fn spawn(executable: &Path, url: &str) -> Result<Self> {
         let subject = || format!("cannot start {}", executable.display());
         let profile = tempfile::Builder::new().prefix("webnnc-browser-").tempdir().context(subject)?;
-        let mut command = Command::new(executable);
-        command.args(FLAGS).arg(format!("--user-data-dir={}", profile.path().display()));
-        if is_root(profile.path()) {
-            // Chromium refuses to start its sandbox as root.
-            command.arg("--no-sandbox");
-        }
+        let mut command = match is_firefox(executable) {
+            true => firefox(executable, profile.path()).context(subject)?,
+            false => chromium(executable, profile.path()),
+        };
         let log = File::create(profile.path().join(Self::LOG)).context(subject)?;
         let child =
             command.arg(url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(log).spawn().context(subject);
-        Ok(Self {
-            child: child
-                .map_err(|error| error.with_help("name a Chrome, Edge or Chromium with --browser PATH"))?,
-            profile,
-        })
+        Ok(Self { child: child.map_err(|error| error.with_help(NAME_A_BROWSER))?, profile })
     }
 
     pub fn check_alive(&mut self) -> Result<()> {

@@ -3,21 +3,23 @@
 mod launch;
 mod server;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 use webnnc_ir::{Bindings, Context, NamedTensors, Result, Tensor, error};
 
-use launch::Process;
 pub use launch::find_browser;
+use launch::{NAME_A_BROWSER, Process};
 use server::{Job, Server};
 
 /// A browser with one page open, which does the jobs that it is given one at a time.
 pub struct Browser {
     server: Server,
     process: Process,
+    executable: PathBuf,
+    has_shown_webnn: bool,
     /// How long one job may take before it counts as hung.
     pub deadline: Duration,
 }
@@ -38,32 +40,56 @@ pub struct Request<'a> {
     pub folder: &'a Path,
     pub dims: &'a Bindings,
     pub inputs: &'a NamedTensors,
+    /// `webnn` or `wasm`. Without one, the module is given a WebNN context and chooses.
+    pub backend: Option<&'a str>,
     /// `cpu`, `gpu` or `npu`.
     pub device: &'a str,
     /// How many more runs to time.
     pub repeats: usize,
+    /// Gives each input's shape to `run`, and no `dims` to `load`.
+    pub with_shapes: bool,
+    /// Hides relaxed SIMD from the module.
+    pub plain_simd: bool,
 }
 
 impl<'a> Request<'a> {
     pub fn new(folder: &'a Path, dims: &'a Bindings, inputs: &'a NamedTensors) -> Self {
-        Self { folder, dims, inputs, device: "cpu", repeats: 0 }
+        Self {
+            folder,
+            dims,
+            inputs,
+            backend: None,
+            device: "cpu",
+            repeats: 0,
+            with_shapes: false,
+            plain_simd: false,
+        }
     }
 }
 
 impl Browser {
-    /// Starts the browser, and checks that its WebNN has a back end.
+    /// Starts the browser, and waits for its page. It need not have WebNN.
     pub fn launch(executable: &Path) -> Result<Self> {
-        let server = Server::start()?;
-        let process = Process::spawn(executable, &server.url())?;
-        let mut browser = Self { server, process, deadline: Duration::from_secs(60) };
-        let probe = "await navigator.ml.createContext();";
-        browser.script(Path::new(""), probe, Json::Null).map_err(|cause| match browser.server.was_visited() {
-            true => error!("{} has no WebNN back end ({})", executable.display(), cause.message())
-                .with_help("use a current Chrome or Edge; the Chromium of some Linux distributions is built without one"),
-            false => cause.about(executable.display()).with_help("name a Chrome, Edge or Chromium with --browser PATH"),
-        })?;
-        browser.deadline = Duration::from_secs(600);
-        Ok(browser)
+        let mut server = Server::start()?;
+        let mut process = Process::spawn(executable, &server.url())?;
+        let nothing = Job::new(Path::new(""), json!({ "script": "" }), Vec::new());
+        server
+            .serve(nothing, Duration::from_secs(120), &mut || process.check_alive())
+            .map_err(|cause| cause.about(executable.display()).with_help(NAME_A_BROWSER))?;
+        let deadline = Duration::from_secs(600);
+        Ok(Self { server, process, executable: executable.into(), has_shown_webnn: false, deadline })
+    }
+
+    /// Checks that the browser has WebNN, with a back end.
+    pub fn require_webnn(&mut self) -> Result<()> {
+        if !self.has_shown_webnn {
+            self.script(Path::new(""), "await navigator.ml.createContext();", Json::Null).map_err(|cause| {
+                let help = "use a current Chrome or Edge; the Chromium of some Linux distributions is built without one";
+                error!("{} has no WebNN back end ({})", self.executable.display(), cause.message()).with_help(help)
+            })?;
+            self.has_shown_webnn = true;
+        }
+        Ok(())
     }
 
     /// Runs the body of an async function in the page, and returns its result. It sees `argument`, and
@@ -75,6 +101,7 @@ impl Browser {
 
     /// The `opSupportLimits()` of a context on a `cpu`, `gpu` or `npu`.
     pub fn limits(&mut self, device: &str) -> Result<Json> {
+        self.require_webnn()?;
         Ok(self.work(Job::new(Path::new(""), json!({ "limitsOf": device }), Vec::new()))?.0)
     }
 
@@ -88,9 +115,20 @@ impl Browser {
             later_run_ms: Option<f64>,
         }
 
-        let Request { folder, dims, inputs, device, repeats } = request;
-        let described: Vec<_> = inputs.iter().map(|(name, tensor)| (name, tensor.dtype().name())).collect();
-        let order = json!({ "dims": dims.iter().collect::<Vec<_>>(), "inputs": described, "device": device, "repeats": repeats });
+        let Request { folder, dims, inputs, backend, device, repeats, with_shapes, plain_simd } = request;
+        if backend != Some("wasm") {
+            self.require_webnn()?;
+        }
+        let described = inputs.iter().map(|(name, tensor)| (name, tensor.dtype().name(), tensor.shape()));
+        let order = json!({
+            "dims": dims.iter().collect::<Vec<_>>(),
+            "inputs": described.collect::<Vec<_>>(),
+            "backend": backend,
+            "device": device,
+            "repeats": repeats,
+            "withShapes": with_shapes,
+            "plainSimd": plain_simd,
+        });
         let (answer, uploads) = self.work(Job::new(
             folder,
             order,
@@ -111,6 +149,10 @@ impl Browser {
     }
 
     fn work(&mut self, job: Job) -> Result<(Json, Vec<Vec<u8>>)> {
+        if self.server.has_lost_page() {
+            // The job that crashed the tab has failed. This one gets a new browser.
+            *self = Self { deadline: self.deadline, ..Self::launch(&self.executable)? };
+        }
         self.server.serve(job, self.deadline, &mut || self.process.check_alive())
     }
 }

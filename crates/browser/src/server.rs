@@ -1,8 +1,10 @@
 //! The loopback server that hands jobs, files and tensors to the page, and takes its answers.
 
 use std::fs::File;
+use std::io::{self, Write};
 use std::net::TcpStream;
 use std::path::{Component, Path, PathBuf};
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use serde_json::Value as Json;
@@ -29,21 +31,22 @@ pub(crate) struct Server {
     /// A random first path segment, so that other local programs and pages cannot read the model.
     root: String,
     jobs: usize,
-    visited: bool,
+    /// Ends when the page is gone.
+    keepalive: Option<JoinHandle<io::Result<()>>>,
 }
 
 impl Server {
     pub fn start() -> Result<Self> {
         let http = tiny_http::Server::http("127.0.0.1:0").context(|| "cannot listen on loopback")?;
-        Ok(Self { http, root: format!("/{:032x}/", fastrand::u128(..)), jobs: 0, visited: false })
+        Ok(Self { http, root: format!("/{:032x}/", fastrand::u128(..)), jobs: 0, keepalive: None })
     }
 
     pub fn url(&self) -> String {
         format!("http://{}{}", self.http.server_addr(), self.root)
     }
 
-    pub fn was_visited(&self) -> bool {
-        self.visited
+    pub fn has_lost_page(&self) -> bool {
+        self.keepalive.as_ref().is_some_and(JoinHandle::is_finished)
     }
 
     /// Answers the page until it has done the job. Returns its answer and what it uploaded.
@@ -57,6 +60,7 @@ impl Server {
         let (started, mut uploads) = (Instant::now(), Vec::new());
         loop {
             check()?;
+            ensure!(!self.has_lost_page(), "the browser's tab crashed, perhaps for lack of memory");
             ensure!(started.elapsed() < deadline, "the browser gave no answer in {} s", deadline.as_secs());
             let Some(mut request) =
                 self.http.recv_timeout(Duration::from_millis(200)).context(|| "the server")?
@@ -74,8 +78,11 @@ impl Server {
             let response = match path.as_deref().map(|path| path.split_once('/').unwrap_or((path, ""))) {
                 Some(("", _)) => text(PAGE, "html"),
                 Some(("page.js", _)) => text(SCRIPT, "js"),
+                Some(("keepalive", _)) => {
+                    self.keepalive = Some(thread::spawn(|| trickle(request)));
+                    continue;
+                }
                 Some(("job", _)) => {
-                    self.visited = true;
                     text(&serde_json::json!({ "id": self.jobs, "order": job.order }).to_string(), "json")
                 }
                 Some(("input", index)) => index
@@ -114,7 +121,22 @@ fn respond(request: Request, mut response: ResponseBox) {
     response.add_header(header("Cross-Origin-Opener-Policy", "same-origin"));
     response.add_header(header("Cross-Origin-Embedder-Policy", "require-corp"));
     response.add_header(header("Cache-Control", "no-store"));
-    std::thread::spawn(move || request.respond(response.with_chunked_threshold(usize::MAX)));
+    thread::spawn(move || request.respond(response.with_chunked_threshold(usize::MAX)));
+}
+
+/// Answers a byte at a time, until nobody is there to read.
+fn trickle(request: Request) -> io::Result<()> {
+    let mut out = request.into_writer();
+    // With this header the browser hands over the response without waiting to guess its type.
+    out.write_all(b"HTTP/1.1 200 OK\r\nX-Content-Type-Options: nosniff\r\n")?;
+    out.write_all(
+        b"Content-Type: text/event-stream\r\nCache-Control: no-store\r\nConnection: close\r\n\r\n",
+    )?;
+    loop {
+        out.write_all(b"\n")?;
+        out.flush()?;
+        thread::sleep(Duration::from_millis(500));
+    }
 }
 
 fn body(request: &mut Request) -> Result<Vec<u8>> {

@@ -19,6 +19,8 @@ pub(super) struct BrowserFlags {
 
 impl BrowserFlags {
     pub fn launch(&self) -> Result<Browser> {
-        Browser::launch(&self.browser.clone().map_or_else(find_browser, Ok)?)
+        let mut browser = Browser::launch(&self.browser.clone().map_or_else(find_browser, Ok)?)?;
+        browser.require_webnn()?;
+        Ok(browser)
     }
 }

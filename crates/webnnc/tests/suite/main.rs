@@ -2,6 +2,7 @@
 
 mod attention;
 mod bad_input;
+mod browser;
 mod command_line;
 mod conformance;
 mod control_flow;
