@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use webnnc_format::document::GraphFile;
 use webnnc_format::source::Source;
-use webnnc_ir::{Graph, Result};
+use webnnc_ir::{ErrorKind, Graph, Result};
+use webnnc_onnx::Blockers;
 use webnnc_opt::optimise;
 use webnnc_webnn::{Ports, Target, legalize};
 
@@ -33,8 +34,9 @@ pub fn compile_source(source: Source) -> Result<()> {
 }
 
 /// An error must be printable, and must not be one that blames the compiler.
-pub fn check(result: Result<(), impl ToString>) {
-    if let Err(message) = result.map_err(|error| error.to_string()) {
-        assert!(!message.contains("internal error"), "{message}");
+pub fn check(result: Result<(), impl Into<Blockers>>) {
+    if let Err(blockers) = result.map_err(Into::into) {
+        let message = blockers.to_string();
+        assert!(blockers.errors.iter().all(|error| error.kind() != ErrorKind::Internal), "{message}");
     }
 }

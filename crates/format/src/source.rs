@@ -86,7 +86,8 @@ impl Source {
             .path(self.path.to_string_lossy())
             .annotation(AnnotationKind::Primary.span(span.start..end));
         let excerpt = Renderer::plain().render(&[Group::with_level(Level::ERROR).element(snippet)]);
-        error.help().into_iter().fold(Error::new(format!("{}\n{excerpt}", error.message())), Error::with_help)
+        let message = format!("{}\n{excerpt}", error.message());
+        error.reworded(message)
     }
 
     /// Explains several errors as one.

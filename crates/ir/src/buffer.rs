@@ -1,6 +1,7 @@
 //! Shared, immutable bytes: on the heap, or a range of a mapped file.
 
 use std::fs::File;
+use std::io;
 use std::ops::{Deref, Range};
 use std::path::Path;
 use std::sync::Arc;
@@ -9,7 +10,7 @@ use bytemuck::Pod;
 use bytes::Bytes;
 use memmap2::Mmap;
 
-use crate::{Context, Result, ensure};
+use crate::{Context, Result};
 
 #[derive(Clone, Default)]
 pub struct Buffer {
@@ -29,7 +30,9 @@ impl Buffer {
 
         let subject = || format!("cannot read {}", path.display());
         // Opening a pipe would block, so look first.
-        ensure!(path.metadata().context(subject)?.is_file(), "{}: it is not a file", subject());
+        if !path.metadata().context(subject)?.is_file() {
+            return Err(io::Error::other("it is not a file")).context(subject);
+        }
         let file = File::open(path).context(subject)?;
         // SAFETY: the map is read-only. Like any compiler, we assume that inputs don't change meanwhile.
         let map = Arc::new(unsafe { Mmap::map(&file) }.context(subject)?);

@@ -1,8 +1,11 @@
 //! The error type of every stage: a cause, where it arose, and what to do about it.
 
-use std::fmt;
+use std::any::Any;
+use std::{fmt, io};
 
-use crate::Origin;
+use itertools::Itertools;
+
+use crate::{Dim, Origin, Symbol, symbols};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -35,6 +38,8 @@ struct Details {
     help: Option<String>,
     origin: Option<Origin>,
     run_time_inputs: Vec<String>,
+    open_dimensions: Vec<Symbol>,
+    is_already_reported: bool,
 }
 
 impl Error {
@@ -45,7 +50,20 @@ impl Error {
             help: None,
             origin: None,
             run_time_inputs: Vec::new(),
+            open_dimensions: Vec::new(),
+            is_already_reported: false,
         }))
+    }
+
+    /// A failure whose cause has been recorded elsewhere. Whoever collects errors drops it.
+    pub fn already_reported() -> Self {
+        let mut error = Self::new("an earlier problem stops this too");
+        error.0.is_already_reported = true;
+        error
+    }
+
+    pub fn is_already_reported(&self) -> bool {
+        self.0.is_already_reported
     }
 
     pub fn of_kind(mut self, kind: ErrorKind) -> Self {
@@ -60,7 +78,7 @@ impl Error {
     /// A value that shapes the graph depends on these inputs, so it is known only at run time.
     pub(crate) fn not_constant(what: &str, inputs: Vec<String>) -> Self {
         let noun = if inputs.len() == 1 { "input" } else { "inputs" };
-        let names = inputs.iter().map(|name| format!("{name:?}")).collect::<Vec<_>>().join(", ");
+        let names = inputs.iter().map(|name| format!("{name:?}")).join(", ");
         let mut error = Self::new(format!(
             "{what} is computed at run time from the {noun} {names}, but WebNN needs it to build the graph"
         ));
@@ -73,8 +91,25 @@ impl Error {
         &self.0.run_time_inputs
     }
 
-    pub fn needs_constant(&self) -> bool {
-        !self.run_time_inputs().is_empty()
+    /// A size that shapes the graph depends on dimensions that are still open.
+    pub(crate) fn needs_pinning(what: &str, dims: impl IntoIterator<Item = Dim>) -> Self {
+        let names = symbols(dims);
+        let listed = names.iter().map(|name| format!("{name:?}")).join(", ");
+        let mut error =
+            Self::new(format!("{what} must be known at compile time, but depends on the dimension {listed}"));
+        error.0.open_dimensions = names.into_iter().collect();
+        error.of_kind(ErrorKind::OpenDimension)
+    }
+
+    /// The dimensions whose sizes were needed to build the graph, if that is the error.
+    pub fn open_dimensions(&self) -> &[Symbol] {
+        &self.0.open_dimensions
+    }
+
+    /// The same error in other words, which say where it arose in place of its node.
+    pub fn reworded(mut self, message: impl Into<String>) -> Self {
+        (self.0.message, self.0.origin) = (message.into(), None);
+        self
     }
 
     /// For a caller that knows better than the code that failed.
@@ -133,9 +168,17 @@ pub trait Context<T> {
     fn context<S: fmt::Display>(self, subject: impl FnOnce() -> S) -> Result<T>;
 }
 
-impl<T, E: fmt::Display> Context<T> for Result<T, E> {
+impl<T, E: fmt::Display + Any> Context<T> for Result<T, E> {
     fn context<S: fmt::Display>(self, subject: impl FnOnce() -> S) -> Result<T> {
-        self.map_err(|cause| Error::new(format!("{}: {cause}", subject())))
+        self.map_err(|cause| Error::new(format!("{}: {cause}", subject())).of_kind(kind_of(&cause)))
+    }
+}
+
+fn kind_of(cause: &dyn Any) -> ErrorKind {
+    match (cause.downcast_ref::<Error>(), cause.downcast_ref::<io::Error>()) {
+        (Some(ours), _) => ours.kind(),
+        (_, Some(io)) if io.kind() != io::ErrorKind::InvalidData => ErrorKind::Io,
+        _ => ErrorKind::Invalid,
     }
 }
 
@@ -143,6 +186,23 @@ impl<T, E: fmt::Display> Context<T> for Result<T, E> {
 #[macro_export]
 macro_rules! error {
     ($($format:tt)+) => { $crate::Error::new(format!($($format)+)) };
+}
+
+/// An [`Error`] about a valid model that cannot be compiled, from a format string.
+#[macro_export]
+macro_rules! unsupported {
+    ($($format:tt)+) => { $crate::error!($($format)+).of_kind($crate::ErrorKind::Unsupported) };
+}
+
+/// Returns an [`unsupported!`] error unless the condition holds.
+#[macro_export]
+macro_rules! ensure_supported {
+    ($condition:expr, $($format:tt)+) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err($crate::unsupported!($($format)+).into());
+        }
+    };
 }
 
 /// An [`Error`] that is the compiler's own fault, from a format string.

@@ -18,7 +18,7 @@ mod replay;
 mod tensor;
 
 pub use buffer::Buffer;
-pub use builder::{Builder, Operand, Rule, SMALL, shell_word};
+pub use builder::{Builder, Operand, Rule, SMALL};
 pub use constant::Constant;
 pub use dim::{Condition, Dim, Form, MAX_SIZE, Relation, Symbol, symbols, volume};
 pub use dtype::{DType, Type};

@@ -4,7 +4,7 @@ use std::fmt;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use webnnc_ir::{Error, Origin, shell_word};
+use webnnc_ir::{Error, Origin, Symbol};
 
 /// How many nodes with the same problem are named.
 const NAMED_NODES: usize = 5;
@@ -18,8 +18,26 @@ pub struct Blockers {
 
 impl From<Error> for Blockers {
     fn from(error: Error) -> Self {
-        Self { errors: vec![error], cut: Vec::new() }
+        Self { errors: vec![with_advice(error)], cut: Vec::new() }
     }
+}
+
+/// Words the advice that the IR gives as data, since it knows no flags.
+pub(crate) fn with_advice(error: Error) -> Error {
+    match pinning_flags(error.open_dimensions()) {
+        flags if flags.is_empty() => error,
+        flags => error.replace_help(format!("pin it with {flags}")),
+    }
+}
+
+fn pinning_flags(names: &[Symbol]) -> String {
+    names.iter().map(|name| format!("--override-dim {}=N", shell_word(name))).join(" ")
+}
+
+/// Quotes a name where a shell would need that, for a flag that an error suggests.
+pub fn shell_word(name: &str) -> String {
+    let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-,/:".contains(c));
+    if plain { name.into() } else { format!("'{}'", name.replace('\'', r"'\''")) }
 }
 
 impl fmt::Display for Blockers {

@@ -5,10 +5,12 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashSet;
 use webnnc_ir::{
-    Bindings, Builder, Dialect, Dim, Error, Graph, Port, Result, Symbol, Type, ensure, error, symbols,
+    Bindings, Builder, Dialect, Dim, Error, Graph, Port, Result, Symbol, Type, ensure, ensure_supported,
+    symbols, unsupported,
 };
 
 use crate::binding::Binding;
+use crate::blockers::with_advice;
 use crate::cut::Cut;
 use crate::function::Functions;
 use crate::proto::ValueInfoProto;
@@ -79,11 +81,6 @@ pub(crate) struct Importer<'a> {
     has_given_up: Cell<bool>,
 }
 
-/// The failure of a node whose cause is among the blockers already.
-pub(crate) fn reported() -> Error {
-    Error::new("")
-}
-
 impl<'a> Importer<'a> {
     pub fn new(model: &'a Model, options: &'a ImportOptions, g: &'a Builder<'a>) -> Self {
         Self {
@@ -102,7 +99,10 @@ impl<'a> Importer<'a> {
     pub fn main_graph(&self, scope: &Scope, cut: &Cut) -> Result<Vec<Port>> {
         ensure!(!cut.outputs.is_empty(), "the model has no outputs");
         let ports = cut.inputs.len().max(cut.outputs.len());
-        ensure!(ports <= MAX_PORTS, "the model has {ports} inputs or outputs, past the limit of {MAX_PORTS}");
+        ensure_supported!(
+            ports <= MAX_PORTS,
+            "the model has {ports} inputs or outputs, past the limit of {MAX_PORTS}"
+        );
         for (name, ty) in &cut.inputs {
             let value = ty.clone().and_then(|ty| self.g.input(name, self.pinned(&ty)));
             let value = value.map_err(|error| self.block(error.about(format_args!("the input {name:?}"))));
@@ -114,7 +114,7 @@ impl<'a> Importer<'a> {
                 Binding::Tensor(value) => outputs.push(Port { name: name.into(), value }),
                 Binding::Poison => {}
                 other => self.block(
-                    error!("the output {name:?} is {}, but WebNN has only tensors", other.kind())
+                    unsupported!("the output {name:?} is {}, but WebNN has only tensors", other.kind())
                         .with_help("name tensors with --outputs, or export each as an output of its own"),
                 ),
             }
@@ -148,11 +148,11 @@ impl<'a> Importer<'a> {
     pub fn block(&self, error: Error) {
         let mut blockers = self.blockers.borrow_mut();
         // A stand-in is never constant, where the real value might have been.
-        let is_echo = error.message() == reported().message()
+        let is_echo = error.is_already_reported()
             || error.run_time_inputs().iter().any(|name| self.stand_ins.borrow().contains(name));
         let is_same = |known: &Error| (known.origin(), known.message()) == (error.origin(), error.message());
         if !is_echo && !blockers.iter().any(is_same) {
-            blockers.push(error);
+            blockers.push(with_advice(error));
         }
         if blockers.len() >= MAX_BLOCKERS {
             self.has_given_up.set(true);
@@ -174,11 +174,11 @@ impl<'a> Importer<'a> {
         self.nodes_seen.update(|seen| seen + nodes);
         if self.nodes_seen.get().max(self.g.node_count()) > MAX_NODES && !self.has_given_up.replace(true) {
             self.block(
-                error!("written out in full, the model is past the limit of {MAX_NODES} nodes")
+                unsupported!("written out in full, the model is past the limit of {MAX_NODES} nodes")
                     .at(&self.g.origin())
                     .with_help("export one step of its loop as a model, and loop in JavaScript"),
             );
         }
-        if self.has_given_up.get() { Err(reported()) } else { Ok(()) }
+        if self.has_given_up.get() { Err(Error::already_reported()) } else { Ok(()) }
     }
 }

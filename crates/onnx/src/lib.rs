@@ -19,7 +19,7 @@ mod tensor;
 mod types;
 mod upgrade;
 
-pub use blockers::Blockers;
+pub use blockers::{Blockers, shell_word};
 pub use export::Export;
 pub use import::ImportOptions;
 pub use model::Model;

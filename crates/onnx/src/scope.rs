@@ -5,11 +5,13 @@ use std::cell::RefCell;
 
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
-use webnnc_ir::{Builder, Origin, Port, Result, Tensor, Type, Value, bail, ensure, error};
+use webnnc_ir::{
+    Builder, Error, Origin, Port, Result, Tensor, Type, Value, bail, ensure, error, unsupported,
+};
 
 use crate::binding::Binding;
 use crate::function::{Call, is_reference};
-use crate::import::{Importer, reported};
+use crate::import::Importer;
 use crate::node::Node;
 use crate::ops::{self, canonical_domain};
 use crate::proto::{GraphProto, NodeProto, SparseTensorProto, TensorProto, ValueInfoProto};
@@ -102,7 +104,7 @@ impl<'a> Scope<'a> {
 
     fn deeper(&self) -> Result<Self> {
         if self.depth >= MAX_DEPTH {
-            return Err(error!("functions and subgraphs nest past the limit of {MAX_DEPTH} levels")
+            return Err(unsupported!("functions and subgraphs nest past the limit of {MAX_DEPTH} levels")
                 .with_help("inline the functions with onnx.inliner"));
         }
         Ok(Self { depth: self.depth + 1, ..Self::empty(self.importer) })
@@ -113,9 +115,9 @@ impl<'a> Scope<'a> {
         let caller = self.builder().origin();
         let results = self.lower(&schedule(nodes, wanted, &[])?, wanted);
         self.builder().set_origin(caller);
-        results.and_then(
-            |results| if results.contains(&Binding::Poison) { Err(reported()) } else { Ok(results) },
-        )
+        results.and_then(|results| {
+            if results.contains(&Binding::Poison) { Err(Error::already_reported()) } else { Ok(results) }
+        })
     }
 
     /// Lowers nodes that are in order, and returns what the `wanted` names then stand for.
@@ -218,7 +220,7 @@ impl<'a> Scope<'a> {
 
     fn arguments(&self, proto: &NodeProto) -> Result<Vec<Option<Binding>>> {
         let inputs: Vec<_> = proto.input.iter().map(|name| self.given(name)).try_collect()?;
-        if inputs.contains(&Some(Binding::Poison)) { Err(reported()) } else { Ok(inputs) }
+        if inputs.contains(&Some(Binding::Poison)) { Err(Error::already_reported()) } else { Ok(inputs) }
     }
 
     /// A function's own opsets come before the model's.

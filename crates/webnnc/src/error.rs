@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use webnnc_ir::{ErrorKind, Origin};
 use webnnc_onnx::Blockers;
 
 /// Why something could not be done. Its `Display` names the file, each node at fault, and what to do.
@@ -14,7 +15,45 @@ pub struct Error {
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// One of the things that an [`Error`] reports.
+#[derive(Clone, Copy, Debug)]
+pub struct Problem<'a>(&'a webnnc_ir::Error);
+
+impl<'a> Problem<'a> {
+    /// What sort of problem it is.
+    pub fn kind(self) -> ErrorKind {
+        self.0.kind()
+    }
+
+    /// The name of the node at fault, if the problem is in one.
+    pub fn node(self) -> Option<&'a str> {
+        self.0.origin().map(Origin::name)
+    }
+
+    /// The cause, in words that may change between releases.
+    pub fn message(self) -> &'a str {
+        self.0.message()
+    }
+
+    /// What the user can do about it.
+    pub fn help(self) -> Option<&'a str> {
+        self.0.help()
+    }
+}
+
 impl Error {
+    /// Everything that is wrong. There is at least one problem.
+    ///
+    /// ```
+    /// use webnnc::{ErrorKind, Options, compile};
+    ///
+    /// let error = compile("missing.onnx", "out", &Options::new()).unwrap_err();
+    /// assert!(error.problems().all(|problem| problem.kind() == ErrorKind::Io));
+    /// ```
+    pub fn problems(&self) -> impl ExactSizeIterator<Item = Problem<'_>> {
+        self.problems.errors.iter().map(Problem)
+    }
+
     pub(crate) fn new(problems: impl Into<Blockers>) -> Self {
         Self { file: None, problems: problems.into() }
     }

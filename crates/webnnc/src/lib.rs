@@ -13,7 +13,7 @@
 //!
 //! # In a build script
 //!
-//! The default feature `hub` serves only the command line's `hf:` models, so a build script can do without:
+//! The default features are the command line, `cli`, and its `hf:` models, `hub`. A build script needs neither:
 //!
 //! ```toml
 //! [build-dependencies]
@@ -33,20 +33,26 @@
 //! ```
 
 #![warn(missing_docs)]
+// The pipeline has entry points that only commands use.
+#![cfg_attr(not(feature = "cli"), allow(dead_code))]
 
 mod error;
+#[cfg(feature = "cli")]
 mod examine;
 mod names;
 mod options;
 mod pipeline;
 mod source;
+#[cfg(feature = "cli")]
 mod verify;
 
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 
-pub use error::Error;
+pub use error::{Error, Problem};
 pub use names::{OnnxOperator, Support, WebnnOperator, onnx_operator, webnn_operator};
 pub use options::Options;
 pub use pipeline::{Report, compile};
+pub use webnnc_ir::ErrorKind;
 pub use webnnc_opt::Compression;

@@ -1,7 +1,6 @@
 //! Computing at compile time what does not depend on the inputs.
 
 use super::Builder;
-use super::sizes::needs_pinning;
 use crate::op::{Gemm, IntegerMatmul, Leaf, Matmul, Op};
 use crate::{Constant, Dim, Error, NamedTensors, Result, Stage, Tensor, Type, Value, ensure, eval, volume};
 
@@ -98,7 +97,7 @@ impl Builder<'_> {
             Stage::Load => {
                 let mut dims = Vec::new();
                 nodes().for_each(|node| node.op.clone().dims_mut(&mut |dim| dims.push(*dim)));
-                Err(needs_pinning(what, dims))
+                Err(Error::needs_pinning(what, dims))
             }
             Stage::Run => {
                 let inputs = nodes().filter_map(|node| match &node.op {

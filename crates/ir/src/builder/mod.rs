@@ -17,7 +17,6 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 pub use fold::SMALL;
 pub use leaves::Operand;
-pub use sizes::shell_word;
 
 use crate::op::{Leaf, Op};
 use crate::{

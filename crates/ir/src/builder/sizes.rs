@@ -5,7 +5,7 @@ use std::iter::repeat_n;
 use itertools::Itertools;
 
 use super::Builder;
-use crate::{Condition, Dim, Error, Guard, Result, bail, ensure, error, symbols};
+use crate::{Condition, Dim, Error, Guard, Result, bail, ensure, error};
 
 impl Builder<'_> {
     /// Demands a condition. If it depends on sizes that are still open, the module checks it as it loads.
@@ -39,13 +39,13 @@ impl Builder<'_> {
 
     /// Answers a question on which the graph's structure depends, so that a guard will not do.
     pub fn decide(&self, condition: Condition, what: &str) -> Result<bool> {
-        condition.truth().ok_or_else(|| needs_pinning(what, [condition.left, condition.right]))
+        condition.truth().ok_or_else(|| Error::needs_pinning(what, [condition.left, condition.right]))
     }
 
     /// A size on which the graph's structure depends.
     pub fn known(&self, dim: Dim, what: &str) -> Result<i64> {
         ensure!(dim.is_defined(), "{what} overflows");
-        dim.as_int().ok_or_else(|| needs_pinning(what, [dim]))
+        dim.as_int().ok_or_else(|| Error::needs_pinning(what, [dim]))
     }
 
     /// Like [`Builder::known`], for a count.
@@ -92,18 +92,4 @@ impl Builder<'_> {
     pub(super) fn may_be_same(&self, a: &[Dim], b: &[Dim]) -> bool {
         a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a == b || a.equals(b).truth() != Some(false))
     }
-}
-
-pub(super) fn needs_pinning(what: &str, dims: impl IntoIterator<Item = Dim>) -> Error {
-    let names = symbols(dims);
-    let flags = names.iter().map(|name| format!("--override-dim {}=N", shell_word(name))).join(" ");
-    let listed = names.iter().map(|name| format!("{name:?}")).join(", ");
-    error!("{what} must be known at compile time, but depends on the dimension {listed}")
-        .with_help(format!("pin it with {flags}"))
-}
-
-/// Quotes a name where a shell would need that, for a flag that an error suggests.
-pub fn shell_word(name: &str) -> String {
-    let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-,/:".contains(c));
-    if plain { name.into() } else { format!("'{}'", name.replace('\'', r"'\''")) }
 }

@@ -17,7 +17,7 @@ use std::sync::LazyLock;
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
-use webnnc_ir::{Builder, Result, Value, ensure, error};
+use webnnc_ir::{Builder, Result, Value, ensure, unsupported};
 
 use crate::binding::Binding;
 use crate::node::Node;
@@ -120,8 +120,10 @@ impl Operator {
             return Err(refusal(reason));
         }
         if !self.opsets.contains(&opset) {
-            return Err(error!("the model has opset {opset}, but {name} is known from {first} to {last}")
-                .with_help("export the model with an opset in that range"));
+            return Err(unsupported!(
+                "the model has opset {opset}, but {name} is known from {first} to {last}"
+            )
+            .with_help("export the model with an opset in that range"));
         }
         let (given, least, most) = (node.input.len(), self.inputs.start(), self.inputs.end());
         ensure!(given >= *least, "{name} takes at least {least} inputs, not {given}");
@@ -142,7 +144,8 @@ impl Operator {
 }
 
 fn refusal(reason: &str) -> webnnc_ir::Error {
-    error!("{reason}").with_help("do this step in JavaScript: --outputs and --inputs cut the model around it")
+    unsupported!("{reason}")
+        .with_help("do this step in JavaScript: --outputs and --inputs cut the model around it")
 }
 
 /// The standard domain has two spellings.
@@ -173,7 +176,7 @@ pub(crate) fn find(domain: &str, name: &str) -> Result<&'static Operator> {
     let by_name: &FxHashMap<(&str, &str), &'static Operator> = &BY_NAME;
     by_name.get(&(domain, name)).copied().ok_or_else(|| {
         let place = if domain.is_empty() { String::new() } else { format!(" in the domain {domain:?}") };
-        error!("webnnc has no operator {name:?}{place}")
+        unsupported!("webnnc has no operator {name:?}{place}")
             .with_help("export the model with standard ONNX operators in its place")
     })
 }

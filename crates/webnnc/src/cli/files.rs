@@ -1,5 +1,6 @@
 //! Writing files that may lie in different folders: all of them, or none.
 
+use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
@@ -15,7 +16,7 @@ pub(super) struct Files {
 }
 
 impl Files {
-    pub fn add<E: std::fmt::Display>(
+    pub fn add<E: Display + 'static>(
         &mut self,
         path: &Path,
         write: impl FnOnce(&mut dyn Write) -> Result<(), E>,
@@ -62,7 +63,7 @@ fn hidden_beside(place: &Path) -> io::Result<(File, TempPath)> {
 }
 
 /// Writes one file whole, or leaves it as it was.
-pub(super) fn write_file<E: std::fmt::Display>(
+pub(super) fn write_file<E: Display + 'static>(
     path: &Path,
     write: impl FnOnce(&mut dyn Write) -> Result<(), E>,
 ) -> Result<()> {

@@ -9,7 +9,7 @@ use super::files::write_file;
 use super::flags::CompileFlags;
 use super::output;
 use crate::error::Result;
-use crate::examine::{Stage, examine};
+use crate::examine::{Snapshot, examine};
 
 /// Show a model's graph in the browser, as one HTML file that works offline
 #[derive(Args)]
@@ -25,8 +25,8 @@ pub(super) struct View {
     output: Option<PathBuf>,
 
     /// Which graph to show. A blocked model is shown at the last stage that it reaches
-    #[arg(long, value_enum, default_value_t = Stage::Compiled)]
-    stage: Stage,
+    #[arg(long, value_enum, default_value_t = Snapshot::Compiled)]
+    stage: Snapshot,
 
     #[command(flatten)]
     flags: CompileFlags,

@@ -10,7 +10,7 @@ use webnnc_onnx::{Blockers, Model, Survey};
 use webnnc_webnn::emit::check_interface;
 use webnnc_webnn::{LegalGraph, Ports};
 
-pub(crate) use self::picture::Stage;
+pub(crate) use self::picture::Snapshot;
 use crate::error::{InFile, Result};
 use crate::{Error, Options, pipeline, source};
 

@@ -11,7 +11,7 @@ use webnnc_viewer::{Picture, Role, Step, TensorInfo, flops, scope_of};
 use super::Examined;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub(crate) enum Stage {
+pub(crate) enum Snapshot {
     /// The file's own nodes
     Source,
     /// WebNN operators, before optimisation
@@ -22,12 +22,12 @@ pub(crate) enum Stage {
 
 impl Examined {
     /// The picture at `stage` or, if the model is blocked before that, at the last whole one.
-    pub fn picture(&self, title: &str, stage: Stage) -> Picture {
+    pub fn picture(&self, title: &str, stage: Snapshot) -> Picture {
         let (mut picture, shown) = match (&self.compiled, self.survey()) {
-            (Ok(legal), _) if stage == Stage::Compiled => {
+            (Ok(legal), _) if stage == Snapshot::Compiled => {
                 (Picture::of_graph(legal, title), "WebNN, as compiled")
             }
-            (_, Some(survey)) if stage == Stage::Source || !self.is_whole => {
+            (_, Some(survey)) if stage == Snapshot::Source || !self.is_whole => {
                 (of_survey(survey, title), "ONNX, as in the file")
             }
             _ => (Picture::of_graph(&self.graph, title), "WebNN, before optimisation"),

@@ -14,7 +14,7 @@ use webnnc_ir::{DType, Graph, NamedTensors, NodeId, Op, Result, Stage, Tensor, V
 
 use super::bisect::{first, is_computed, troubled_operand};
 use super::compare::{Comparison, Tolerance, compare};
-use super::cut::{Cut, RESULT};
+use super::subgraph::{RESULT, Subgraph};
 
 /// The most nodes that a fault is isolated in.
 pub(crate) const MOST_NODES: usize = 64;
@@ -22,10 +22,10 @@ pub(crate) const MOST_NODES: usize = 64;
 /// Runs a graph in the browser.
 pub(crate) type Runner<'a> = dyn FnMut(&Graph, &NamedTensors) -> Result<NamedTensors> + 'a;
 
-/// A cut that was run both ways.
+/// A subgraph that was run both ways.
 pub(crate) struct Probe {
     pub value: Value,
-    pub cut: Cut,
+    pub subgraph: Subgraph,
     pub actual: Tensor,
     pub expected: Tensor,
     pub tolerance: Tolerance,
@@ -39,7 +39,7 @@ impl Probe {
 }
 
 pub(crate) struct Fault {
-    /// The smallest cut that was found to go wrong.
+    /// The smallest subgraph that was found to go wrong.
     pub probe: Probe,
     /// False if it goes wrong only with everything before it, as when small errors add up.
     pub is_isolated: bool,
@@ -145,20 +145,21 @@ impl<'a> Finder<'a> {
             Op::Leaf(Leaf::Input { name, .. }) => self.inputs.get(&**name).cloned(),
             _ => None,
         };
-        let cut = Cut::new(self.graph, &outputs, &given)?;
-        self.probe(value, cut, self.tolerance)
+        let subgraph = Subgraph::new(self.graph, &outputs, &given)?;
+        self.probe(value, subgraph, self.tolerance)
     }
 
-    fn probe(&mut self, value: Value, cut: Cut, tolerance: Tolerance) -> Result<Probe> {
-        let expected = eval::values(&cut.graph, &[cut.graph.outputs()[0].value], &cut.inputs)?.remove(0);
-        let actual = (self.runner)(&cut.graph, &cut.inputs)?[RESULT].clone();
+    fn probe(&mut self, value: Value, subgraph: Subgraph, tolerance: Tolerance) -> Result<Probe> {
+        let expected =
+            eval::values(&subgraph.graph, &[subgraph.graph.outputs()[0].value], &subgraph.inputs)?.remove(0);
+        let actual = (self.runner)(&subgraph.graph, &subgraph.inputs)?[RESULT].clone();
         // Inside a deep model, integers that come from rounding may be off by one.
         let is_inner = self.graph.outputs().iter().all(|port| port.value != value);
         let comparison = match is_inner && tolerance.norm.is_some() {
             true => compare(&actual.cast(DType::F64), &expected.cast(DType::F64), tolerance),
             false => compare(&actual, &expected, tolerance),
         };
-        Ok(Probe { value, cut, actual, expected, tolerance, comparison })
+        Ok(Probe { value, subgraph, actual, expected, tolerance, comparison })
     }
 
     /// The fewest nodes near `value` that go wrong on right operands.
@@ -172,7 +173,7 @@ impl<'a> Finder<'a> {
         let mut wrong = |value: Value, nodes: &[NodeId], tolerance| -> Result<Option<Probe>> {
             let given =
                 |operand: Value| right.get(&operand).filter(|_| !nodes.contains(&operand.node())).cloned();
-            Ok(Some(self.probe(value, Cut::new(graph, &[value], &given)?, tolerance)?)
+            Ok(Some(self.probe(value, Subgraph::new(graph, &[value], &given)?, tolerance)?)
                 .filter(Probe::is_wrong))
         };
 
@@ -180,13 +181,16 @@ impl<'a> Finder<'a> {
         let mut trials = counts.filter_map(|count| wrong(value, &nearest[..count], tolerance).transpose());
         let Some(mut smallest) = trials.next().transpose()? else { return Ok(None) };
         for id in &nearest[1..] {
-            if smallest.cut.nodes.contains(id) {
-                let others = smallest.cut.nodes.iter().copied().filter(|other| other != id).collect_vec();
+            if smallest.subgraph.nodes.contains(id) {
+                let others =
+                    smallest.subgraph.nodes.iter().copied().filter(|other| other != id).collect_vec();
                 smallest = wrong(value, &others, tolerance)?.unwrap_or(smallest);
             }
         }
         // A norm can miss an error beside large elements, such as a mask's, until a later node shows it.
-        for &earlier in read.iter().sorted().filter(|earlier| smallest.cut.nodes.contains(&earlier.node())) {
+        for &earlier in
+            read.iter().sorted().filter(|earlier| smallest.subgraph.nodes.contains(&earlier.node()))
+        {
             let strict = if graph.dtype(earlier).is_float() {
                 Tolerance { norm: None, ..tolerance }
             } else {

@@ -2,10 +2,10 @@
 
 mod bisect;
 pub(crate) mod compare;
-pub(crate) mod cut;
 pub(crate) mod data;
 pub(crate) mod locate;
 #[cfg(test)]
 mod planted;
 pub(crate) mod seeded;
 pub(crate) mod session;
+pub(crate) mod subgraph;

@@ -51,7 +51,7 @@ fn faulty(
 
 fn locate(graph: &Graph, tolerance: Tolerance, runner: &mut Runner) -> Option<Fault> {
     let inputs = seeded::inputs(graph, 0).unwrap();
-    Finder::new(graph, &inputs, tolerance, &mut |cut, inputs| runner(cut, inputs))
+    Finder::new(graph, &inputs, tolerance, &mut |subgraph, inputs| runner(subgraph, inputs))
         .locate(graph.outputs()[0].value)
         .unwrap()
 }
@@ -61,7 +61,7 @@ fn name(graph: &Graph, value: Value) -> &str {
 }
 
 fn names<'g>(graph: &'g Graph, fault: &Fault) -> Vec<&'g str> {
-    fault.probe.cut.nodes.iter().map(|&id| name(graph, id.into())).collect()
+    fault.probe.subgraph.nodes.iter().map(|&id| name(graph, id.into())).collect()
 }
 
 #[test]
@@ -72,9 +72,9 @@ fn a_fault_in_any_node_is_found_in_few_runs() {
         graph.nodes().filter(|(_, node)| !node.origin.is_unknown() && !matches!(node.op, Op::Leaf(_)))
     {
         let (mut back_end, mut runs) = (faulty(-3.0, |_, node| node.origin == planted.origin), 0);
-        let fault = locate(&graph, by_norm, &mut |cut, inputs| {
+        let fault = locate(&graph, by_norm, &mut |subgraph, inputs| {
             runs += 1;
-            back_end(cut, inputs)
+            back_end(subgraph, inputs)
         });
         assert_eq!(names(&graph, &fault.unwrap()), [planted.origin.name()]);
         assert!(runs <= 10, "{runs} runs for {}", planted.origin);

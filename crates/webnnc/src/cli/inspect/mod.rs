@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use itertools::Itertools;
-use webnnc_ir::shell_word;
+use webnnc_onnx::shell_word;
 
 use self::report::Report;
 use super::flags::CompileFlags;

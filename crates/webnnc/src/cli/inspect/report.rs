@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use serde::Serialize;
 use serde_json::Value as Json;
-use webnnc_ir::{Constant, Dim, Error, Graph, Op, Origin, Port, Symbol, Type, shell_word};
+use webnnc_ir::{Constant, Dim, Error, Graph, Op, Origin, Port, Symbol, Type};
 use webnnc_onnx::{Fate, Survey};
 
 use crate::examine::Examined;
@@ -136,7 +136,7 @@ impl<'a> Tensor<'a> {
 }
 
 pub(super) fn asks_to_pin(error: &Error, name: Symbol) -> bool {
-    error.help().is_some_and(|help| help.contains(&format!("--override-dim {}=", shell_word(name))))
+    error.open_dimensions().contains(&name)
 }
 
 fn ports<'a>(examined: &'a Examined) -> [Vec<Tensor<'a>>; 2] {

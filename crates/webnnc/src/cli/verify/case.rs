@@ -5,14 +5,14 @@ use std::path::Path;
 use itertools::Itertools;
 use webnnc_format::document::{Description, Style};
 use webnnc_format::weights::write_safetensors;
-use webnnc_ir::{Result, error, shell_word};
+use webnnc_ir::{Result, error};
 use webnnc_onnx::proto::Message;
-use webnnc_onnx::tensor_proto;
+use webnnc_onnx::{shell_word, tensor_proto};
 
 use crate::cli::files::Files;
 use crate::verify::compare::Tolerance;
-use crate::verify::cut::RESULT;
 use crate::verify::locate::Probe;
+use crate::verify::subgraph::RESULT;
 
 /// Files left from another case would be read as part of this one.
 pub(super) fn check_folder(folder: &Path) -> Result<()> {
@@ -24,13 +24,13 @@ pub(super) fn check_folder(folder: &Path) -> Result<()> {
 
 /// Returns the command that shows the fault again.
 pub(super) fn save(folder: &Path, probe: &Probe) -> Result<String> {
-    let Description { document, tensors, .. } = Description::new(&probe.cut.graph, Style::default())?;
+    let Description { document, tensors, .. } = Description::new(&probe.subgraph.graph, Style::default())?;
     let (mut files, model) = (Files::default(), folder.join("model.webnn"));
     files.add(&model, |out| write!(out, "{document}"))?;
     if !tensors.is_empty() {
         files.add(&folder.join("model.safetensors"), |out| write_safetensors(out, &tensors))?;
     }
-    let inputs = probe.cut.inputs.iter().enumerate();
+    let inputs = probe.subgraph.inputs.iter().enumerate();
     let inputs =
         inputs.map(|(index, (name, tensor))| (format!("input_{index}.pb"), tensor_proto(name, tensor)));
     for (file, proto) in inputs.chain([("output_0.pb".into(), tensor_proto(RESULT, &probe.expected))]) {

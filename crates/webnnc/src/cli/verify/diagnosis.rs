@@ -88,7 +88,7 @@ pub(super) fn diagnose(
     let wrong = first_unlike(&trial.expected);
     let parting = if trial.data.is_some() { first_unlike(&eval::run(graph, &trial.inputs)?) } else { wrong };
 
-    let mut runner = |cut: &Graph, inputs: &NamedTensors| session.run(cut, inputs);
+    let mut runner = |subgraph: &Graph, inputs: &NamedTensors| session.run(subgraph, inputs);
     let mut finder = Finder::new(graph, &trial.inputs, tolerance, &mut runner);
     let cause = match parting.map(|output| finder.locate(output)).transpose()? {
         None => Cause::Reference,
@@ -108,7 +108,7 @@ pub(super) fn diagnose(
 
 impl FaultReport {
     fn new(graph: &Graph, Fault { probe, is_isolated }: Fault, reproduce: Option<String>) -> Self {
-        let others = probe.cut.nodes.iter().filter(|&&id| is_isolated && id != probe.value.node());
+        let others = probe.subgraph.nodes.iter().filter(|&&id| is_isolated && id != probe.value.node());
         let first_shown = probe.comparison.worst.min(probe.expected.len().saturating_sub(SHOWN));
         Self {
             at: Place::new(graph, probe.value),

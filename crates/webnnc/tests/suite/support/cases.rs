@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use webnnc_browser::Browser;
 use webnnc_ir::{Bindings, NamedTensors, eval};
-use webnnc_onnx::{ImportOptions, Model, read_tensor};
+use webnnc_onnx::{Blockers, ImportOptions, Model, read_tensor};
 use webnnc_webnn::Target;
 
 use super::{browser, compiled, difference, run_module};
@@ -60,9 +60,14 @@ fn read(case: &Path, side: &str) -> NamedTensors {
 }
 
 fn check(browser: &mut Browser, case: &Path, target: &Target) -> Result<(), Trouble> {
-    fn refusal(error: impl ToString) -> Trouble {
-        let text = error.to_string();
-        if text.contains("internal error") { Trouble::Failed(text) } else { Trouble::Refused(text) }
+    fn refusal(error: impl Into<Blockers>) -> Trouble {
+        let blockers = error.into();
+        let text = blockers.to_string();
+        if blockers.errors.iter().any(|error| error.kind() == webnnc::ErrorKind::Internal) {
+            Trouble::Failed(text)
+        } else {
+            Trouble::Refused(text)
+        }
     }
     let (inputs, expected) = (read(case, "input"), read(case, "output"));
     let judge = |engine: &str, outputs: webnnc_ir::Result<NamedTensors>| {

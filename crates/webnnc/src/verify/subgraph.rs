@@ -5,17 +5,17 @@ use std::collections::{BTreeSet, HashMap};
 use webnnc_ir::op::Leaf;
 use webnnc_ir::{Builder, Graph, NamedTensors, NodeId, Op, Port, Result, Tensor, Value};
 
-/// The name of a cut's first output.
+/// The name of a subgraph's first output.
 pub(crate) const RESULT: &str = "result";
 
-pub(crate) struct Cut {
+pub(crate) struct Subgraph {
     pub graph: Graph,
     pub inputs: NamedTensors,
     /// The operators of the whole graph that it holds, in order.
     pub nodes: Vec<NodeId>,
 }
 
-impl Cut {
+impl Subgraph {
     /// What `outputs` need. Each value for which `given` has a tensor becomes an input.
     pub fn new(whole: &Graph, outputs: &[Value], given: &dyn Fn(Value) -> Option<Tensor>) -> Result<Self> {
         let g = Builder::verbatim(whole.dialect());
