@@ -26,4 +26,4 @@ pub use model::Model;
 pub use ops::{Mapping, NEWEST_OPSET, Operator, counterparts, operators};
 pub use survey::{Fate, Known, Survey, Surveyed};
 pub use tensor::{read_tensor, tensor_proto};
-pub use types::{dtype_code, value_info};
+pub use types::{declared_type, dtype_code, value_info};

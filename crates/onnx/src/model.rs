@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use webnnc_ir::{Error, Result, Symbol, Type, error, symbols};
+use webnnc_ir::{Error, Result, Symbol, Tensor, Type, error, symbols};
 
 use crate::proto::{
     AttributeProto, GraphProto, Message, ModelProto, NodeProto, SparseTensorProto, TensorProto,
@@ -44,6 +44,11 @@ impl Model {
 
     pub fn graph(&self) -> &GraphProto {
         &self.graph
+    }
+
+    /// A tensor that the file stores, in any of its graphs.
+    pub fn tensor(&self, proto: &TensorProto) -> Result<Tensor> {
+        self.storage.tensor(proto)
     }
 
     pub(crate) fn inputs(&self) -> impl Iterator<Item = &ValueInfoProto> {

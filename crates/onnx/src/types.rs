@@ -42,7 +42,7 @@ pub fn dtype_code(dtype: DType) -> i32 {
 }
 
 /// A declared type. A dimension with neither size nor name is called `TENSOR_dimAXIS`.
-pub(crate) fn declared_type(info: &ValueInfoProto) -> Result<Type> {
+pub fn declared_type(info: &ValueInfoProto) -> Result<Type> {
     let Some(tensor) = info.r#type.as_ref().and_then(|ty| ty.tensor_type.as_ref()) else {
         return Err(
             error!("it is not a tensor").with_help("export sequences and optionals as separate tensors")

@@ -2,8 +2,21 @@
 
 /** @import { Point, Rect } from './types.js' */
 
-const [LEAST_SCALE, READABLE_SCALE, MOST_SCALE] = [0.02, 0.8, 3];
-const MARGIN = 24;
+const [LEAST_SCALE, MOST_SCALE] = [0.02, 3];
+/** The scales at which all text is easy to read, at which names still can be, and below which details are hidden. */
+export const [READABLE_SCALE, LEGIBLE_SCALE, FAR_SCALE] = [0.8, 0.55, 0.35];
+/** The space kept free around the picture, and below it for the legend. */
+const [MARGIN, LEGEND] = [16, 28];
+
+/**
+ * The least shift that brings a stretch within a window, or else its start.
+ * @param {number} start
+ * @param {number} length
+ * @param {number} window
+ */
+function shiftInto(start, length, window) {
+  return Math.max(MARGIN - start, Math.min(0, window - MARGIN - start - length));
+}
 
 export class Camera {
   x = 0;
@@ -15,10 +28,12 @@ export class Camera {
   /**
    * @param {HTMLElement} frame
    * @param {HTMLElement} world
+   * @param {() => void} onMove
    */
-  constructor(frame, world) {
+  constructor(frame, world, onMove) {
     this.frame = frame;
     this.world = world;
+    this.onMove = onMove;
     /** @type {Map<number, Point>} */
     const pointers = new Map();
     frame.addEventListener('pointerdown', (event) => {
@@ -61,7 +76,8 @@ export class Camera {
     this.x += right;
     this.y += down;
     this.world.setAttribute('transform', `translate(${this.x},${this.y}) scale(${this.scale})`);
-    this.world.classList.toggle('far', this.scale < 0.35);
+    this.world.classList.toggle('far', this.scale < FAR_SCALE);
+    this.onMove();
   }
 
   /**
@@ -76,37 +92,51 @@ export class Camera {
   }
 
   /**
-   * Shows all of an area or, if `readable` and that would be too small to read, its top.
+   * The scales at which an area just fits across the window, and down it.
    * @param {Rect} area
-   * @param {boolean} readable
    */
-  fit(area, readable) {
-    const { clientWidth, clientHeight } = this.frame;
-    const whole = Math.min(1.1, (clientWidth - 2 * MARGIN) / area.width, (clientHeight - 2 * MARGIN) / area.height);
-    this.#centre(area, Math.max(whole, readable ? READABLE_SCALE : LEAST_SCALE));
+  scalesFor({ width, height }) {
+    const [across, down] = [this.frame.clientWidth - 2 * MARGIN, this.frame.clientHeight - 2 * MARGIN];
+    return { across: across / width, down: down / height };
   }
 
   /**
+   * Shows the middle of an area or, if it is too tall, of its top.
    * @param {Rect} area
    * @param {number} scale
    */
-  #centre({ x, y, width, height }, scale) {
-    this.scale = scale;
-    this.x = this.frame.clientWidth / 2 - (x + width / 2) * scale;
-    this.y = Math.max(MARGIN, (this.frame.clientHeight - height * scale) / 2) - y * scale;
+  centre({ x, y, width, height }, scale) {
+    this.scale = Math.max(LEAST_SCALE, Math.min(MOST_SCALE, scale));
+    this.x = this.frame.clientWidth / 2 - (x + width / 2) * this.scale;
+    this.y = Math.max(MARGIN, (this.frame.clientHeight - height * this.scale) / 2) - y * this.scale;
     this.pan(0, 0);
   }
 
   /**
-   * Moves to an area unless it is in plain view already.
+   * Brings an area into plain view. Of one that is too large it shows the top, above `heart`.
    * @param {Rect} area
+   * @param {Rect} heart
    */
-  reveal(area) {
+  reveal(area, heart) {
+    const { across } = this.scalesFor(area);
+    const wanted = this.scale < LEGIBLE_SCALE ? READABLE_SCALE : this.scale;
+    const scale = Math.min(wanted, across >= LEGIBLE_SCALE ? across : this.scalesFor(heart).across);
+    const width = Math.min(area.width, (this.frame.clientWidth - 2 * MARGIN) / scale);
+    const x = Math.max(area.x, Math.min(heart.x + (heart.width - width) / 2, area.x + area.width - width));
+    this.#approach({ ...area, x, width }, scale);
+  }
+
+  /**
+   * A far area lands in the middle, and for a near one the picture moves no more than it must.
+   * @param {Rect} area
+   * @param {number} scale
+   */
+  #approach(area, scale) {
     const { clientWidth, clientHeight } = this.frame;
-    const [left, top] = [this.x + area.x * this.scale, this.y + area.y * this.scale];
-    const [right, bottom] = [left + area.width * this.scale, top + area.height * this.scale];
-    if (this.scale < READABLE_SCALE / 2 || left < 0 || top < 0 || right > clientWidth || bottom > clientHeight) {
-      this.#centre(area, Math.max(this.scale, READABLE_SCALE));
-    }
+    const right = shiftInto(this.x + area.x * scale, area.width * scale, clientWidth);
+    const down = shiftInto(this.y + area.y * scale, area.height * scale, clientHeight - LEGEND);
+    const isFar = Math.abs(right) > clientWidth / 3 || Math.abs(down) > clientHeight / 3;
+    if (isFar || scale !== this.scale) this.centre(area, scale);
+    else this.pan(right, down);
   }
 }

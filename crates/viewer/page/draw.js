@@ -1,16 +1,17 @@
 // Turning a layout into SVG.
 
-/** @import { Box, Edge, Item, Layout, Point, Rect, Tree } from './types.js' */
+/** @import { Box, Choice, Drawn, Edge, Item, Layout, Point, Stub, Tree } from './types.js' */
 
 import { svg } from './dom.js';
-import { FIRST_LINE, HEADER, LINE, layOut } from './layout.js';
+import { FIRST_LINE, HEADER, LINE, choiceOf, layOut } from './layout.js';
 import { isPort, kindOf, typeText } from './words.js';
 
 /**
  * A smooth line that leaves and arrives vertically.
  * @param {Edge} edge
  */
-function pathOf({ from, to, points }) {
+function pathOf({ from, to, points, isLevel }) {
+  if (isLevel) return `M${points[0].x},${points[0].y}H${points[1].x}`;
   const middle = points.slice(1, -1);
   const isDown = from.y < to.y;
   const end = (/** @type {Box} */ box, /** @type {Point} */ near, /** @type {boolean} */ atBottom) => {
@@ -30,28 +31,27 @@ function pathOf({ from, to, points }) {
  * @param {Box} box
  * @param {Item} item
  */
-function drawItem({ width, height, lines, inside }, item) {
-  const { step } = item;
+function drawItem({ width, height, lines, inside, titleWidth = 0 }, item) {
+  const { step, kind, totals } = item;
   const [x, y, rx] = step ? [13, 18.5, isPort(step) ? 14 : 6] : [30, 21, 10];
   const details = lines.slice(1).map((line, index) => {
-    const place = inside
-      ? { x: width - 12, y, 'text-anchor': 'end' }
-      : { x, y: y + LINE * (index + 1), 'text-anchor': 'start' };
+    const place = inside ? { x: titleWidth - 12, y } : { x, y: y + LINE * (index + 1) };
     return svg('text', { class: 'detail', ...place }, line);
   });
-  const kind = step ? kindOf(step) : inside ? 'open' : 'group';
+  const caption = svg('g', { class: 'caption' }, svg('text', { class: 'name', x, y }, lines[0]), ...details);
+  const look = step ? kindOf(step) : `${inside ? 'open' : 'group'} ${kind}`;
   const element = svg(
     'g',
-    { class: `item ${kind}${item.problems ? ' blocked' : ''}`, 'data-item': item.id },
+    { class: `item ${look}${totals.problems ? ' blocked' : ''}` },
     svg('title', {}, step?.name ?? item.label),
     svg('rect', { class: 'body', width, height, rx }),
-    svg('text', { class: 'name', x, y }, lines[0]),
-    ...details,
+    ...(totals.uncosted && !inside ? [svg('rect', { class: 'hatch', width, height, rx })] : []),
+    caption,
   );
-  if (item.isSeries && !inside) element.prepend(svg('rect', { class: 'stack', x: 4, y: 4, width, height, rx }));
+  if (kind === 'series' && !inside) element.prepend(svg('rect', { class: 'stack', x: 4, y: 4, width, height, rx }));
   if (!step) {
     const sign = svg('path', { class: 'sign', d: inside ? 'M12,14l5,5l5,-5' : 'M15,11l5,5l-5,5' });
-    element.append(svg('g', { class: 'toggle' }, svg('rect', { width: 28, height: HEADER }), sign));
+    caption.append(svg('g', { class: 'toggle' }, svg('rect', { width: 28, height: HEADER }), sign));
   } else if (!isPort(step)) {
     element.append(svg('rect', { class: 'stripe', x: 4, y: 6, width: 4, height: height - FIRST_LINE + 16, rx: 2 }));
   }
@@ -60,57 +60,64 @@ function drawItem({ width, height, lines, inside }, item) {
 
 /**
  * @param {Box} box
+ * @param {Stub} stub
  * @param {Tree} tree
  */
-function drawStub({ width, height, lines, tensors, isIncoming }, { picture, producers, consumers }) {
-  const otherEnd = isIncoming ? producers.get(tensors[0]) : consumers.get(tensors[0])?.at(-1);
-  const listed = tensors
-    .slice(0, 12)
-    .map((index) => `${picture.tensors[index].name}: ${typeText(picture.tensors[index])}`);
+function drawStub({ width, height, lines }, { ends }, { picture }) {
+  const [first, second] = [...ends.keys()].map((index) => picture.tensors[index]);
   return svg(
     'g',
-    { class: 'stub', 'data-goto': otherEnd?.id ?? '' },
-    svg('title', {}, listed.join('\n')),
+    { class: 'stub' },
+    svg('title', {}, second ? 'Click to choose one' : `${first.name}: ${typeText(first)}`),
     svg('rect', { width, height, rx: 10 }),
     svg('text', { x: 10, y: 14 }, lines[0]),
   );
 }
 
+/** @param {Edge} edge */
+function drawEdge(edge) {
+  const label = svg('text', { x: edge.x, y: edge.y + 3.5 }, edge.label);
+  return svg('g', { class: edge.tensors.length > 1 ? 'edge bundle' : 'edge' }, svg('path', { d: pathOf(edge) }), label);
+}
+
 /**
- * Draws everything that is open, and says where each item and edge went.
+ * Draws everything that is open, and says where each box and edge went.
  * @param {Tree} tree
  */
 export function draw(tree) {
-  const scene = {
-    root: svg('g', {}),
-    /** @type {Map<Item, Rect & { element: SVGElement }>} */
-    items: new Map(),
-    /** @type {Map<Edge, SVGElement>} */
-    edges: new Map(),
-  };
-  const place = (/** @type {Layout} */ { boxes, edges }, /** @type {Point} */ corner) => {
-    const layer = svg('g', { transform: `translate(${corner.x},${corner.y})` });
-    scene.root.append(layer);
-    for (const edge of edges) {
-      const label = svg('text', { x: edge.x, y: edge.y + 3.5 }, edge.label);
-      const element = svg(
-        'g',
-        { class: `edge${edge.tensors.length > 1 ? ' bundle' : ''}` },
-        svg('path', { d: pathOf(edge) }),
-        label,
-      );
-      scene.edges.set(edge, layer.appendChild(element));
-    }
-    for (const box of boxes) {
-      const { item, inside, width, height } = box;
-      const [x, y] = [corner.x + box.x, corner.y + box.y];
-      const element = layer.appendChild(item ? drawItem(box, item) : drawStub(box, tree));
+  const root = svg('g', {});
+  /** @type {Map<Choice, Drawn>} */
+  const boxes = new Map();
+  /** @type {Map<Edge, SVGElement>} */
+  const edges = new Map();
+  const place = (/** @type {Layout} */ layout, /** @type {Point} */ corner, /** @type {number} */ depth) => {
+    const level = svg('g', { class: 'level', transform: `translate(${corner.x},${corner.y})` });
+    level.style.setProperty('--depth', String(depth));
+    root.append(level);
+    for (const edge of layout.edges) edges.set(edge, level.appendChild(drawEdge(edge)));
+    for (const box of layout.boxes) {
+      const { inside, width, height } = box;
+      const [x, y, choice] = [corner.x + box.x, corner.y + box.y, choiceOf(box)];
+      const element = level.appendChild('ends' in choice ? drawStub(box, choice, tree) : drawItem(box, choice));
       element.setAttribute('transform', `translate(${box.x},${box.y})`);
-      if (item) scene.items.set(item, { x, y, width, height, element });
-      if (inside) place(inside, { x: x + (width - inside.width) / 2, y: y + HEADER });
+      boxes.set(choice, { x, y, width, height, box, element });
+      if (inside) place(inside, { x: x + (width - inside.width) / 2, y: y + HEADER }, depth + 1);
     }
   };
   const layout = layOut(tree.root, tree);
-  place(layout, { x: 0, y: 0 });
-  return { ...scene, bounds: { x: 0, y: 0, width: layout.width, height: layout.height } };
+  place(layout, { x: 0, y: 0 }, 0);
+  return { root, boxes, edges, bounds: { x: 0, y: 0, width: layout.width, height: layout.height } };
+}
+
+/**
+ * Slides the title of each open group along its top, so that it stays in view.
+ * @param {Iterable<Drawn>} boxes
+ * @param {number} left Where the window's left side is, in the picture.
+ */
+export function slideTitles(boxes, left) {
+  for (const { x, width, box, element } of boxes) {
+    if (!box.titleWidth) continue;
+    const shift = Math.max(0, Math.min(left - x, width - box.titleWidth));
+    element.querySelector('.caption')?.setAttribute('transform', `translate(${shift},0)`);
+  }
 }

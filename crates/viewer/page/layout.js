@@ -1,15 +1,15 @@
 // Placing boxes and edges. Each open group is laid out on its own and is then one box in its parent,
 // so the work follows what is open and not the size of the model.
 
-/** @import { Box, Dagre, Edge, Item, Layout, Tree } from './types.js' */
+/** @import { Box, Choice, Dagre, Edge, Item, Layout, Stub, Tree } from './types.js' */
 
-import { pathTo, stepsIn } from './tree.js';
-import { clipped, counted, linesOf, shapeText } from './words.js';
+import { placeInColumn } from './column.js';
+import { pathTo, stepsIn, whereIs } from './item.js';
+import { connect, endsOf } from './wiring.js';
+import { clipped, counted, isPort, labelOf, linesOf, mainOperators, shapeText } from './words.js';
 
 /** The height of an open group's title, and of a box's first and further lines. */
 export const [HEADER, FIRST_LINE, LINE] = [32, 28, 15];
-/** A tensor with more readers, such as a mask, gets a stub at each instead of edges across the picture. */
-const MOST_READERS = 6;
 
 const library = /** @type {Dagre} */ (Reflect.get(globalThis, 'dagre'));
 const ruler = /** @type {CanvasRenderingContext2D} */ (document.createElement('canvas').getContext('2d'));
@@ -25,21 +25,18 @@ function widthOf(text, font) {
 
 /**
  * @param {Item} item
+ * @param {Item} group
  * @param {Tree} tree
  * @returns {Box}
  */
-function boxOf(item, tree) {
+function boxOf(item, group, tree) {
   const lines = linesOf(item, tree.picture);
+  if (item.kind === 'part' && !item.isOpen) lines.push(mainOperators(stepsIn(item)));
   const widths = lines.map((line, index) => widthOf(line, index ? '11px' : '600 13px'));
-  const box = { item, lines, tensors: [], x: 0, y: 0 };
+  const box = { item, group, lines, x: 0, y: 0 };
   if (item.isOpen) {
-    const inside = layOut(item, tree);
-    return {
-      ...box,
-      inside,
-      width: Math.max(inside.width, widths[0] + widths[1] + 60),
-      height: inside.height + HEADER,
-    };
+    const [inside, titleWidth] = [layOut(item, tree), widths[0] + widths[1] + 60];
+    return { ...box, inside, titleWidth, width: Math.max(inside.width, titleWidth), height: inside.height + HEADER };
   }
   const [margin, least] = item.step ? [26, 64] : [48, 170];
   const height = FIRST_LINE + LINE * (lines.length - 1) + (item.step ? 0 : 6);
@@ -47,45 +44,45 @@ function boxOf(item, tree) {
 }
 
 /**
- * The edges among a group's children, and the stubs for tensors that come and go by other ways.
- * @param {Item} group
- * @param {Map<Item, Box>} boxes
+ * A stub is named for its tensor or, where a port beside it bears that name already, for its other end.
+ * @param {Stub} stub
+ * @param {boolean} isBesidePort
  * @param {Tree} tree
  */
-function connect(group, boxes, { producers, consumers }) {
-  const depth = pathTo(group).length;
-  const boxAround = (/** @type {Item} */ item) => boxes.get(pathTo(item)[depth]);
-  /** @type {Map<string, Box>} */
-  const stubs = new Map();
-  /** @type {Map<Box, Map<Box, number[]>>} */
-  const links = new Map();
-  const stub = (/** @type {string} */ key, /** @type {number} */ tensor, /** @type {boolean} */ isIncoming) => {
-    const box = stubs.get(key) ?? { tensors: [], lines: [], isIncoming, x: 0, y: 0, width: 0, height: 20 };
-    if (!box.tensors.includes(tensor)) box.tensors.push(tensor);
-    stubs.set(key, box);
-    return box;
-  };
-  const link = (/** @type {Box} */ from, /** @type {Box} */ to, /** @type {number} */ tensor) => {
-    const targets = links.get(from) ?? new Map();
-    links.set(from, targets.set(to, [...(targets.get(to) ?? []), tensor]));
-  };
+function stubText(stub, isBesidePort, { picture, producers }) {
+  const [[tensor], ends] = [stub.ends.keys(), endsOf(stub)];
+  if (stub.ends.size > 1) return counted(stub.ends.size, 'tensor');
+  if (isBesidePort && ends.length > 1) return counted(ends.length, 'reader');
+  if (isBesidePort) return clipped(whereIs(ends[0]) || labelOf(ends[0]), 26);
+  return clipped(picture.tensors[tensor].name.replace(/_output_0$/, '') || producers.get(tensor)?.step?.op || '', 26);
+}
 
-  const touched = stepsIn(group).flatMap(({ inputs, outputs }) => [...inputs.map(([, index]) => index), ...outputs]);
-  for (const tensor of new Set(touched)) {
-    const producer = producers.get(tensor);
-    if (!producer) continue;
-    const source = boxAround(producer);
-    const around = new Set(consumers.get(tensor)?.map(boxAround));
-    const readers = [...around].filter((box) => box !== undefined).filter((box) => box !== source);
-    const isCrowded = readers.length > MOST_READERS;
-    if (source && (isCrowded || around.has(undefined)))
-      link(source, stub(`from ${source.item?.id}`, tensor, false), tensor);
-    for (const reader of readers) {
-      const key = readers.length > 1 && !isCrowded ? `tensor ${tensor}` : `to ${reader.item?.id}`;
-      link(source && !isCrowded ? source : stub(key, tensor, true), reader, tensor);
-    }
-  }
-  return { stubs: [...stubs.values()], links };
+/**
+ * Places boxes and edges in layers, and returns the size of it all and the boxes in reading order.
+ * @param {Box[]} boxes
+ * @param {Edge[]} edges
+ */
+function placeInLayers(boxes, edges) {
+  const ids = new Map(boxes.map((box, index) => [box, `n${index}`]));
+  const graph = new library.graphlib.Graph();
+  graph.setGraph({ nodesep: 22, edgesep: 14, ranksep: 30, marginx: 18, marginy: 14 });
+  ids.forEach((id, box) => graph.setNode(id, box));
+  for (const edge of edges)
+    graph.setEdge(`${ids.get(edge.from)}`, `${ids.get(edge.to)}`, Object.assign(edge, { labelpos: 'c' }));
+  library.layout(graph);
+  boxes.sort((a, b) => a.y - b.y || a.x - b.x);
+  // The library places middles, and we draw from corners.
+  for (const box of boxes) Object.assign(box, { x: box.x - box.width / 2, y: box.y - box.height / 2 });
+  return { width: graph.graph().width, height: graph.graph().height, boxes };
+}
+
+/**
+ * Whether a group is a stack, a part of one, or cut into parts itself.
+ * @param {Item} group
+ */
+function isStack(group) {
+  const whole = pathTo(group).findLast(({ kind }) => kind !== 'part');
+  return whole?.kind === 'series' || group.children.every(({ kind }) => kind === 'part');
 }
 
 /**
@@ -94,45 +91,30 @@ function connect(group, boxes, { producers, consumers }) {
  * @returns {Layout}
  */
 function arrange(group, tree) {
-  const { tensors } = tree.picture;
-  const children = new Map(group.children.map((child) => [child, boxOf(child, tree)]));
-  const { stubs, links } = connect(group, children, tree);
-  for (const stub of stubs) {
-    const [first, second] = stub.tensors;
-    const name = tensors[first].name.replace(/_output_0$/, '') || tree.producers.get(first)?.step?.op || '';
-    stub.lines = [second === undefined ? clipped(name, 26) : counted(stub.tensors.length, 'tensor')];
-    stub.width = widthOf(stub.lines[0], '11px') + 20;
+  const isColumn = isStack(group);
+  const children = group.children.map((child) => boxOf(child, group, tree));
+  const { stubs, links } = connect(group, children, isColumn, tree);
+  const isOfPorts = group.children.every(({ step }) => step && isPort(step));
+  for (const box of stubs) {
+    box.lines = [stubText(box.stub, isOfPorts, tree)];
+    box.width = widthOf(box.lines[0], '11px') + 20;
   }
   /** @type {Edge[]} */
   const edges = [...links].flatMap(([from, targets]) =>
-    [...targets].map(([to, carried]) => {
-      const several = from.item && to.item ? counted(carried.length, 'tensor') : '';
-      const label = carried.length > 1 ? several : shapeText(tensors[carried[0]]);
-      return {
-        from,
-        to,
-        tensors: carried,
-        label,
-        points: [],
-        x: 0,
-        y: 0,
-        width: widthOf(label, '10px') + 4,
-        height: 12,
-      };
+    [...targets].map(([to, tensors]) => {
+      const isAtStub = from.stub || to.stub;
+      const several = isAtStub ? '' : counted(tensors.length, 'tensor');
+      const isBare = isAtStub && isColumn && !isOfPorts;
+      const label = isBare ? '' : tensors.length > 1 ? several : shapeText(tree.picture.tensors[tensors[0]]);
+      return { from, to, tensors, label, points: [], x: 0, y: 0, width: widthOf(label, '10px') + 4, height: 12 };
     }),
   );
+  return { ...(isColumn ? placeInColumn(children, edges) : placeInLayers([...children, ...stubs], edges)), edges };
+}
 
-  const boxes = [...children.values(), ...stubs];
-  const ids = new Map(boxes.map((box, index) => [box, `n${index}`]));
-  const graph = new library.graphlib.Graph();
-  graph.setGraph({ nodesep: 22, edgesep: 14, ranksep: 30, marginx: 18, marginy: 14 });
-  ids.forEach((id, box) => graph.setNode(id, box));
-  for (const edge of edges)
-    graph.setEdge(`${ids.get(edge.from)}`, `${ids.get(edge.to)}`, Object.assign(edge, { labelpos: 'c' }));
-  library.layout(graph);
-  // The library places middles, and we draw from corners.
-  for (const box of boxes) Object.assign(box, { x: box.x - box.width / 2, y: box.y - box.height / 2 });
-  return { width: graph.graph().width, height: graph.graph().height, boxes, edges };
+/** @param {Box} box */
+export function choiceOf({ item, stub }) {
+  return /** @type {Choice} */ (item ?? stub);
 }
 
 /** @type {Map<Item, Layout>} */

@@ -1,109 +1,185 @@
 // The viewer's state, and what each click and key does to it.
 
-/** @import { Item, Picture } from './types.js' */
+/** @import { Box, Choice, Item, Picture, Rect, Stub } from './types.js' */
 
-import { Camera } from './camera.js';
-import { byId } from './dom.js';
-import { draw } from './draw.js';
-import { layOut, setOpen } from './layout.js';
+import { readAddress, writeAddress } from './address.js';
+import { Camera, FAR_SCALE, LEGIBLE_SCALE, READABLE_SCALE } from './camera.js';
+import { byId, html } from './dom.js';
+import { draw, slideTitles } from './draw.js';
+import { pathTo } from './item.js';
+import { choiceOf, setOpen } from './layout.js';
 import { describe } from './panel.js';
 import { setUpSearch } from './search.js';
-import { buildTree, pathTo } from './tree.js';
+import { shade, shadingsFor } from './shading.js';
+import { buildTree } from './tree.js';
+import { along, beside, firstIn } from './walk.js';
+import { endsOf } from './wiring.js';
+
+/** A small graph is not blown up past this scale. */
+const LARGEST_FIT = 1.1;
 
 const tree = buildTree(/** @type {Picture} */ (JSON.parse(byId('picture').textContent ?? '')));
-const [frame, world, panel] = [byId('frame'), byId('world'), byId('panel')];
-const heat = /** @type {HTMLSelectElement} */ (byId('heat'));
-const camera = new Camera(frame, world);
+const [frame, world, panel, keyList] = ['frame', 'world', 'panel', 'keys'].map(byId);
+const [field, menu] = /** @type {[HTMLInputElement, HTMLSelectElement]} */ ([byId('search'), byId('shading')]);
+const shadings = shadingsFor(tree.root.totals);
 let scene = draw(tree);
+/** @type {Choice} */
 let selected = tree.root;
+/** How the picture was last fitted to the window, unless it has moved since. */
+let fitted = /** @type {'readably' | 'whole' | undefined} */ (undefined);
+const camera = new Camera(frame, world, () => {
+  fitted = undefined;
+  slideTitles(scene.boxes.values(), -camera.x / camera.scale);
+});
 
-/** Shades each closed box by its cost, against the dearest in view. */
-function shade() {
-  const cost = (/** @type {Item} */ item) =>
-    item.isOpen ? 0 : ({ flops: item.flops, bytes: item.bytes }[heat.value] ?? 0);
-  const most = [...scene.items.keys()].reduce((highest, item) => Math.max(highest, cost(item)), 1);
-  scene.items.forEach(({ element }, item) =>
-    element.style.setProperty('--heat', Math.sqrt(cost(item) / most).toFixed(2)),
-  );
+/** @param {Choice} choice */
+function groupAround(choice) {
+  return scene.boxes.get(choice)?.box.group;
+}
+
+function show() {
+  world.replaceChildren(scene.root);
+  shade(scene.boxes.values(), menu.value, tree.root.totals);
 }
 
 function redraw() {
   scene = draw(tree);
-  world.replaceChildren(scene.root);
-  shade();
+  show();
 }
 
-/** @param {Item} item */
-function select(item) {
-  selected = item;
-  scene.items.forEach(({ element }, other) => element.classList.toggle('selected', other === item));
-  scene.edges.forEach((element, { from, to }) =>
-    element.classList.toggle('selected', from.item === item || to.item === item),
-  );
-  panel.replaceChildren(...describe(item, tree));
-  panel.scrollTop = 0;
-}
-
-/** @param {Item} item */
-function goTo(item) {
-  if (item.parent && !scene.items.has(item)) {
-    for (const group of pathTo(item.parent)) setOpen(group, true);
-    redraw();
-  }
-  select(item);
-  camera.reveal(scene.items.get(item) ?? scene.bounds);
+/** @param {boolean} isJump */
+function updateAddress(isJump) {
+  const item = 'ends' in selected ? (groupAround(selected) ?? tree.root) : selected;
+  writeAddress(item, menu.value === shadings[0] ? undefined : menu.value, isJump, tree);
 }
 
 /**
- * Opens or closes a group, and keeps the middle of its top where it was on the screen.
+ * @param {Choice} choice
+ * @param {boolean} isJump Whether Back should undo it.
+ */
+function select(choice, isJump = false) {
+  selected = choice;
+  scene.boxes.forEach(({ element }, other) => element.classList.toggle('selected', other === choice));
+  scene.edges.forEach((element, { from, to }) =>
+    element.classList.toggle('selected', choiceOf(from) === choice || choiceOf(to) === choice),
+  );
+  panel.replaceChildren(...describe(choice, groupAround(choice), tree));
+  panel.scrollTop = 0;
+  updateAddress(isJump);
+}
+
+/**
+ * Where something begins: at its own box, or at the first in an open group.
+ * @param {Choice} choice
+ * @returns {Rect}
+ */
+function heartOf(choice) {
+  const first = 'ends' in choice || !choice.isOpen ? choice : firstIn(choice, tree);
+  return first === choice ? (scene.boxes.get(choice) ?? scene.bounds) : heartOf(first);
+}
+
+function revealSelected() {
+  camera.reveal(scene.boxes.get(selected) ?? scene.bounds, heartOf(selected));
+}
+
+/** Fits the picture's width and height to the window, each unless that would make it unreadable. */
+function fitReadably() {
+  const { across, down } = camera.scalesFor(scene.bounds);
+  const isTooWide = across < FAR_SCALE;
+  const [widthFit, heightFit] = [isTooWide ? READABLE_SCALE : across, down < LEGIBLE_SCALE ? 1 : down];
+  camera.centre(scene.bounds, Math.min(LARGEST_FIT, widthFit, heightFit));
+  if (selected !== tree.root || isTooWide) revealSelected();
+  fitted = 'readably';
+}
+
+/** A second time, it shows all of the picture, however small. */
+function fit() {
+  if (fitted !== 'readably') return fitReadably();
+  const { across, down } = camera.scalesFor(scene.bounds);
+  camera.centre(scene.bounds, Math.min(LARGEST_FIT, across, down));
+  fitted = 'whole';
+}
+
+/**
+ * @param {Choice} choice
+ * @param {boolean} isJump
+ */
+function goTo(choice, isJump = false) {
+  if ('parent' in choice && choice.parent && !scene.boxes.has(choice)) {
+    for (const group of pathTo(choice.parent)) setOpen(group, true);
+    redraw();
+  }
+  select(choice, isJump);
+  if (choice === tree.root) fitReadably();
+  else revealSelected();
+}
+
+/**
+ * Opens or closes a group, and keeps the middle of its top where it was on the screen, if it is in view so.
  * @param {Item} group
  */
 function toggle(group) {
-  const before = scene.items.get(group);
+  const before = scene.boxes.get(group);
+  if (group.step || !before) return;
   setOpen(group, !group.isOpen);
   redraw();
-  const after = scene.items.get(group);
-  if (before && after) {
-    camera.pan(
-      (before.x - after.x + (before.width - after.width) / 2) * camera.scale,
-      (before.y - after.y) * camera.scale,
-    );
-  }
-  select(group);
+  const after = scene.boxes.get(group) ?? before;
+  const [right, down] = [before.x - after.x + (before.width - after.width) / 2, before.y - after.y];
+  camera.pan(right * camera.scale, down * camera.scale);
+  goTo(group);
 }
 
 function collapseAll() {
   for (const item of tree.items) setOpen(item, false);
   redraw();
-  select(tree.root);
-  camera.fit(scene.bounds, true);
+  goTo(tree.root);
+}
+
+/** @param {(here: Box) => Choice} next */
+function move(next) {
+  const here = scene.boxes.get(selected)?.box;
+  goTo(here ? next(here) : firstIn(tree.root, tree));
 }
 
 /**
- * Selects the nearest box in a direction. Up and down prefer those that an edge leads to.
- * @param {number} right
- * @param {number} down
+ * Goes to a stub's other end or, if it has several, offers them in the panel.
+ * @param {Stub} stub
  */
-function move(right, down) {
-  const { boxes, edges } = layOut(selected.parent ?? tree.root, tree);
-  const here = boxes.find((box) => box.item === selected);
-  if (!here) return goTo(tree.root.children[0]);
-  const linked = edges
-    .filter((edge) => (down > 0 ? edge.from : edge.to) === here)
-    .map((edge) => (down > 0 ? edge.to : edge.from));
-  const candidates = boxes.flatMap((box) => {
-    const [dx, dy] = [box.x - here.x + (box.width - here.width) / 2, box.y - here.y + (box.height - here.height) / 2];
-    const [ahead, aside] = [dx * right + dy * down, Math.abs(dx * down + dy * right)];
-    const isLinked = down !== 0 && linked.includes(box);
-    return box.item && ahead > 1 ? [{ item: box.item, distance: (ahead + 4 * aside) / (isLinked ? 100 : 1) }] : [];
-  });
-  goTo(candidates.sort((a, b) => a.distance - b.distance)[0]?.item ?? selected);
+function follow(stub) {
+  const [first, second] = endsOf(stub);
+  if (!second) return goTo(first, true);
+  select(stub);
+  /** @type {HTMLElement | null} */ (panel.querySelector('.entry'))?.focus();
 }
 
 function enter() {
-  if (selected.step) return;
-  if (!selected.isOpen) toggle(selected);
-  goTo(selected.children[0]);
+  if ('ends' in selected) return follow(selected);
+  const group = selected;
+  if (group.step) return;
+  if (!group.isOpen) toggle(group);
+  goTo(firstIn(group, tree));
+}
+
+function leave() {
+  if (keyList.matches(':popover-open')) keyList.hidePopover();
+  else if (document.activeElement?.matches('button')) frame.focus();
+  else goTo(groupAround(selected) ?? tree.root);
+}
+
+/**
+ * Moves among the panel's links while one has the focus, and otherwise with the data.
+ * @param {1 | -1} direction
+ */
+function moveDown(direction) {
+  const links = /** @type {HTMLElement[]} */ ([...panel.querySelectorAll('.link')]);
+  const place = links.findIndex((link) => link === document.activeElement);
+  if (place < 0) move((here) => along(here, direction > 0, tree));
+  else links[place + direction]?.focus();
+}
+
+function startSearch() {
+  field.value = '';
+  field.focus();
 }
 
 function switchTheme() {
@@ -112,65 +188,79 @@ function switchTheme() {
   style.colorScheme = isDark ? 'light' : 'dark';
 }
 
+function followAddress() {
+  const { item, shading } = readAddress(tree);
+  menu.value = shadings.includes(shading) ? shading : shadings[0];
+  show();
+  goTo(item);
+}
+
 /**
  * By key. A button with `data-key` does the same as its key.
  * @type {Record<string, (() => void) | undefined>}
  */
 const COMMANDS = {
-  '/': () => byId('search').focus(),
+  '/': startSearch,
   '+': () => camera.zoom(1.25),
   '=': () => camera.zoom(1.25),
   '-': () => camera.zoom(0.8),
-  '?': () => byId('keys').togglePopover(),
-  f: () => camera.fit(scene.bounds, false),
+  '?': () => keyList.togglePopover(),
+  f: fit,
   c: collapseAll,
   d: switchTheme,
-  ' ': () => toggle(selected),
+  ' ': () => ('ends' in selected ? follow(selected) : toggle(selected)),
   Enter: enter,
-  Escape: () => goTo(selected.parent ?? tree.root),
-  ArrowUp: () => move(0, -1),
-  ArrowDown: () => move(0, 1),
-  ArrowLeft: () => move(-1, 0),
-  ArrowRight: () => move(1, 0),
+  Escape: leave,
+  ArrowUp: () => moveDown(-1),
+  ArrowDown: () => moveDown(1),
+  ArrowLeft: () => move((here) => beside(here, -1, tree)),
+  ArrowRight: () => move((here) => beside(here, 1, tree)),
 };
-
-/**
- * A `data-` attribute of an event's target or of something around it.
- * @param {Event} event
- * @param {string} name
- */
-function dataAt({ target }, name) {
-  return target instanceof Element ? target.closest(`[data-${name}]`)?.getAttribute(`data-${name}`) : undefined;
-}
 
 addEventListener('keydown', (event) => {
   const { key, target } = event;
   const command = COMMANDS[key];
-  const isTaken =
-    target instanceof Element &&
-    target.matches(key === 'Enter' || key === ' ' ? 'input, select, button' : 'input, select');
+  const takers = key === 'Enter' || key === ' ' ? 'input, select, button' : 'input, select';
+  const isTaken = target instanceof Element && target.matches(takers);
   if (!command || isTaken || event.ctrlKey || event.metaKey || event.altKey) return;
   event.preventDefault();
   command();
 });
 
-addEventListener('click', (event) => {
-  const [key, destination, id] = ['key', 'goto', 'item'].map((name) => dataAt(event, name));
-  const isInFrame = event.target instanceof SVGElement && frame.contains(event.target);
-  if (isInFrame && camera.dragged > 4) return;
-  const item = id ? tree.items[Number(id)] : tree.root;
-  const onToggle = event.target instanceof Element && event.target.closest('.toggle');
+addEventListener('click', ({ target, detail }) => {
+  const button = target instanceof Element ? target.closest('button') : undefined;
+  if (!button) return;
+  const { key, goto } = button.dataset;
   if (key) COMMANDS[key]?.();
-  else if (destination) goTo(tree.items[Number(destination)]);
-  else if (item.parent && !item.step && (onToggle ? event.detail < 2 : event.detail === 2)) toggle(item);
-  else if (isInFrame) select(item);
+  if (goto) goTo(tree.items[Number(goto)], true);
+  // After a click the keys are the graph's again. A button that was reached with Tab keeps them.
+  if (goto || detail > 0) frame.focus();
 });
 
-heat.addEventListener('change', shade);
-setUpSearch(tree, goTo);
+frame.addEventListener('click', ({ target, detail }) => {
+  if (camera.dragged > 4 || !(target instanceof Element)) return;
+  const [choice] = [...scene.boxes].find(([, { element }]) => element.contains(target)) ?? [tree.root];
+  // Opening a group or following a stub moves the picture, so a second click would hit something else.
+  if (detail > 1 && choice !== selected) return;
+  if ('ends' in choice) follow(choice);
+  else if (!choice.step && (target.closest('.toggle') ? detail < 2 : detail === 2)) toggle(choice);
+  else select(choice);
+});
+
+let isPointing = false;
+addEventListener('pointerdown', () => (isPointing = true));
+addEventListener('keydown', () => (isPointing = false));
+menu.addEventListener('change', () => {
+  shade(scene.boxes.values(), menu.value, tree.root.totals);
+  updateAddress(false);
+  if (isPointing) frame.focus();
+});
+addEventListener('hashchange', followAddress);
+addEventListener('resize', () => (fitted ? fitReadably() : revealSelected()));
+
+menu.append(...shadings.map((value) => html('option', { value }, value === 'backend' ? 'back end' : value)));
+setUpSearch(tree, (item) => goTo(item, true));
 document.title = `${tree.picture.title} · webnnc`;
 byId('title').textContent = tree.picture.title;
-redraw();
-select(tree.root);
-camera.fit(scene.bounds, true);
+followAddress();
 performance.mark('ready');

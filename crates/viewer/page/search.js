@@ -3,9 +3,10 @@
 /** @import { Item, Tree } from './types.js' */
 
 import { byId, html } from './dom.js';
-import { clipped } from './words.js';
+import { entryFor } from './panel.js';
 
-const MOST_RESULTS = 50;
+/** How many results are listed ahead of the one that the user has reached. */
+const PAGE = 50;
 
 /**
  * @param {Tree} tree
@@ -20,12 +21,25 @@ export function setUpSearch({ picture, items }, goTo) {
   });
   /** @type {Item[]} */
   let found = [];
-  let active = 0;
+  let [active, listed] = [0, 0];
 
+  const optionAt = (/** @type {number} */ index) => {
+    const option = html('li', { class: 'entry', role: 'option', id: `result-${index}` }, ...entryFor(found[index]));
+    option.addEventListener('click', () => choose(found[index]));
+    return option;
+  };
+  /** Results are added as they are needed, since there may be many thousands. */
+  const listUpTo = (/** @type {number} */ count) => {
+    while (listed < Math.min(count, found.length)) list.append(optionAt(listed++));
+  };
   const highlight = (/** @type {number} */ index) => {
+    listUpTo(index + PAGE);
+    document.getElementById(`result-${active}`)?.setAttribute('aria-selected', 'false');
     active = index;
-    found.forEach((_, place) => list.children[place].setAttribute('aria-selected', String(place === active)));
-    list.children[active]?.scrollIntoView({ block: 'nearest' });
+    const option = document.getElementById(`result-${active}`);
+    option?.setAttribute('aria-selected', 'true');
+    if (active) option?.scrollIntoView({ block: 'nearest' });
+    else list.scrollTop = 0;
     field.setAttribute('aria-activedescendant', `result-${active}`);
   };
   const show = (/** @type {boolean} */ isShown) => {
@@ -42,19 +56,9 @@ export function setUpSearch({ picture, items }, goTo) {
     const matches = items.filter((item) => item.step && words.every((word) => texts[item.id].includes(word)));
     const isExact = (/** @type {Item} */ { step }) =>
       Number([step?.op, step?.name].some((text) => text && words.includes(text.toLowerCase())));
-    found = matches.sort((a, b) => isExact(b) - isExact(a)).slice(0, MOST_RESULTS);
-    const options = found.map((item, index) => {
-      const { op, name } = picture.steps[item.id];
-      const option = html(
-        'li',
-        { role: 'option', id: `result-${index}` },
-        html('strong', {}, op),
-        html('span', {}, clipped(name, 64)),
-      );
-      option.addEventListener('click', () => choose(item));
-      return option;
-    });
-    list.replaceChildren(...options, html('li', { class: 'muted', role: 'presentation' }, `${matches.length} found`));
+    found = matches.sort((a, b) => isExact(b) - isExact(a));
+    listed = 0;
+    list.replaceChildren(html('li', { class: 'muted', role: 'presentation' }, `${found.length} found`));
     show(words.length > 0);
     highlight(0);
   };
@@ -62,6 +66,9 @@ export function setUpSearch({ picture, items }, goTo) {
   field.addEventListener('input', update);
   field.addEventListener('focus', update);
   field.addEventListener('blur', () => show(false));
+  list.addEventListener('scroll', () => {
+    if (list.scrollTop + 2 * list.clientHeight > list.scrollHeight) listUpTo(listed + PAGE);
+  });
   // Keeps the focus in the field, so that the list outlives the click.
   list.addEventListener('pointerdown', (event) => event.preventDefault());
   field.addEventListener('keydown', (event) => {

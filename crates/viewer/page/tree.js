@@ -1,60 +1,61 @@
 // Folding the steps into nested groups by their name scopes.
 
-/** @import { Item, Picture, Step, Tree } from './types.js' */
+/** @import { Item, Picture, Step, Totals, Tree } from './types.js' */
 
+import { newItem } from './item.js';
+import { cutUp, inParts } from './parts.js';
 import { isPort } from './words.js';
 
-/** A group with more children is cut into parts, which keeps each layout quick. */
-const MOST_CHILDREN = 160;
 /** Graphs up to this size start fully open. */
 const SMALL_GRAPH = 40;
 /** How many numbered siblings make a series. */
 const SERIES = 4;
 /** How many loose steps beside a series are folded. */
 const LOOSE_STEPS = 6;
-
-/**
- * @param {string} label
- * @param {Item[]} children
- * @param {Step} [step]
- * @returns {Item}
- */
-function newItem(label, children, step) {
-  return { id: 0, label, step, children, isSeries: false, isOpen: false, steps: 0, flops: 0, bytes: 0, problems: 0 };
-}
+/** How many inputs or outputs are folded, whatever their names. */
+const LOOSE_PORTS = 9;
 
 /**
  * Replaces each set of at least `least` items that share a key with what `wrap` makes of them.
  * @param {Item[]} items
- * @param {(item: Item) => string | undefined} keyOf
+ * @param {(item: Item, index: number) => string | undefined} keyOf
  * @param {number} least
  * @param {(key: string, members: Item[]) => Item} wrap
  */
 function gathered(items, keyOf, least, wrap) {
-  const sets = Map.groupBy(items, (item) => keyOf(item) ?? item);
+  const sets = Map.groupBy(items, (item, index) => keyOf(item, index) ?? item);
   return [...sets].flatMap(([key, set]) => (typeof key === 'string' && set.length >= least ? [wrap(key, set)] : set));
 }
 
 /**
- * What `layers.3`, `block3` or the input `past.3.key` has in common with its like.
- * @param {Item} item
+ * @param {string} name
+ * @param {Item[]} members
+ * @returns {Item}
  */
-function seriesOf({ step, label }) {
-  if (!step) return /^(.*?)[._]?\d+$/.exec(label)?.[1];
-  return isPort(step) ? /^(.+?)[._]\d+\b/.exec(step.name)?.[1] : undefined;
+function newSeries(name, members) {
+  return { ...newItem(name || 'layers', cutUp(members)), kind: 'series', count: members.length };
 }
 
 /**
+ * Folds groups such as `layers.3` or `block3` together with their like.
  * @param {Item[]} items
- * @returns {Item[]}
  */
-function inParts(items) {
-  if (items.length <= MOST_CHILDREN) return items;
-  const size = Math.max(MOST_CHILDREN / 2, Math.ceil(items.length / MOST_CHILDREN));
-  const part = (/** @type {number} */ index) => inParts(items.slice(index * size, (index + 1) * size));
-  return Array.from({ length: Math.ceil(items.length / size) }, (_, index) =>
-    newItem(`part ${index + 1}`, part(index)),
-  );
+function withStacks(items) {
+  const stemOf = (/** @type {Item} */ { kind, label }) =>
+    kind === 'scope' ? /^(.*?)[._]?\d+$/.exec(label)?.[1] : undefined;
+  return gathered(items, stemOf, SERIES, newSeries);
+}
+
+/**
+ * Folds inputs or outputs such as `past.3.key` together with their like, and then the rest if they are many.
+ * @param {Item[]} items
+ * @param {Step['role']} role
+ */
+function withPortsFolded(items, role) {
+  const stemOf = (/** @type {Item} */ { step }) =>
+    step?.role === role ? /^(.+?)[._]\d+\b/.exec(step.name)?.[1] : undefined;
+  const roleOf = (/** @type {Item} */ { step }) => (step?.role === role ? `${role}s` : undefined);
+  return gathered(gathered(items, stemOf, SERIES, newSeries), roleOf, LOOSE_PORTS, newSeries);
 }
 
 /**
@@ -62,38 +63,33 @@ function inParts(items) {
  * @param {Item[]} items
  */
 function aroundStack(items) {
-  const stack = items.findIndex((item) => item.isSeries && !item.children[0].step);
+  const stack = items.findIndex((item) => item.kind === 'series');
   if (stack < 0) return items;
-  const side = (/** @type {Item} */ item) =>
-    `${items.indexOf(item) < stack ? 'before' : 'after'} ${items[stack].label}`;
-  const keyOf = (/** @type {Item} */ item) => (item.step && !item.label && !isPort(item.step) ? side(item) : undefined);
-  return gathered(items, keyOf, LOOSE_STEPS, (name, members) => newItem(name, inParts(members)));
+  const sideOf = (/** @type {Item} */ { step, label }, /** @type {number} */ index) =>
+    step && !label && !isPort(step) ? `${index < stack ? 'before' : 'after'} ${items[stack].label}` : undefined;
+  return gathered(items, sideOf, LOOSE_STEPS, (name, members) => newItem(name, inParts(members)));
 }
 
 /**
- * @param {Item[]} leaves Steps whose scopes agree down to `depth`.
- * @param {number} depth
+ * @param {Item[]} leaves Steps whose scopes start with `scope`.
+ * @param {string[]} scope
+ * @param {Set<string>} subgraphs Their scopes, as JSON.
  * @returns {Item[]}
  */
-function nested(leaves, depth) {
-  const scoped = gathered(
-    leaves,
-    (leaf) => leaf.step?.scope[depth],
-    1,
-    (name, members) => {
-      const children = nested(members, depth + 1);
-      if (children.length > 1) return newItem(name, children);
-      // A scope with one thing in it only lends that its name.
-      const [only] = children;
-      only.label = only.label.startsWith(name) ? only.label : [name, only.label].filter(Boolean).join('/');
-      return only;
-    },
-  );
-  const series = (/** @type {string} */ name, /** @type {Item[]} */ members) => ({
-    ...newItem(name || 'layers', inParts(members)),
-    isSeries: members.length <= MOST_CHILDREN,
-  });
-  return inParts(aroundStack(gathered(scoped, seriesOf, SERIES, series)));
+function nested(leaves, scope, subgraphs) {
+  const wrap = (/** @type {string} */ name, /** @type {Item[]} */ members) => {
+    const inner = [...scope, name];
+    const group = newItem(name, nested(members, inner, subgraphs));
+    if (subgraphs.has(JSON.stringify(inner))) group.kind = 'subgraph';
+    if (group.kind === 'subgraph' || group.children.length > 1) return group;
+    // A scope with one thing in it only lends that its name.
+    const [only] = group.children;
+    only.label = only.label.startsWith(name) ? only.label : [name, only.label].filter(Boolean).join('/');
+    return only;
+  };
+  const scoped = gathered(leaves, (leaf) => leaf.step?.scope[scope.length], 1, wrap);
+  const roles = /** @type {const} */ (['input', 'parameter', 'output']);
+  return inParts(roles.reduce(withPortsFolded, aroundStack(withStacks(scoped))));
 }
 
 /**
@@ -103,11 +99,16 @@ function nested(leaves, depth) {
 function addUp({ root, items, picture }) {
   const counted = new Set();
   const visit = (/** @type {Item} */ item) => {
-    const { step } = item;
+    const { step, totals } = item;
     if (step) {
-      Object.assign(item, { steps: 1, flops: step.flops, problems: Number(step.problem !== undefined) });
+      totals.steps = 1;
+      totals.flops = step.flops ?? 0;
+      totals.uncosted = Number(step.flops === undefined && !isPort(step));
+      totals.ms = step.timing?.ms ?? 0;
+      totals.problems = Number(step.problem !== undefined);
+      if (step.placement) totals[step.placement.backend] = 1;
       for (const [, tensor] of step.inputs) {
-        if (!counted.has(tensor)) item.bytes += picture.tensors[tensor].weight?.bytes ?? 0;
+        if (!counted.has(tensor)) totals.bytes += picture.tensors[tensor].weight?.bytes ?? 0;
         counted.add(tensor);
       }
     } else {
@@ -116,7 +117,7 @@ function addUp({ root, items, picture }) {
     for (const child of item.children) {
       child.parent = item;
       visit(child);
-      for (const total of /** @type {const} */ (['steps', 'flops', 'bytes', 'problems'])) item[total] += child[total];
+      for (const key of /** @type {(keyof Totals)[]} */ (Object.keys(totals))) totals[key] += child.totals[key];
     }
   };
   visit(root);
@@ -127,17 +128,20 @@ function addUp({ root, items, picture }) {
  * @param {Tree} tree
  */
 function openMainGroups({ root, items }) {
+  const { steps } = root.totals;
   for (const item of items) {
-    const isMost = item.steps > root.steps * 0.75 && !item.isSeries && item.children.length <= SMALL_GRAPH;
-    item.isOpen = item === root || (!item.step && (root.steps <= SMALL_GRAPH || isMost));
+    const isMost = item.totals.steps > steps * 0.75 && item.kind !== 'series' && item.children.length <= SMALL_GRAPH;
+    item.isOpen = item === root || (!item.step && (steps <= SMALL_GRAPH || isMost));
   }
 }
 
 /** @param {Picture} picture */
 export function buildTree(picture) {
   const items = picture.steps.map((step, id) => ({ ...newItem('', [], step), id }));
+  const subgraphs = new Set(picture.subgraphs.map((scope) => JSON.stringify(scope)));
+  const root = newItem('', nested(items, [], subgraphs));
   /** @type {Tree} */
-  const tree = { picture, root: newItem('', nested(items, 0)), items, producers: new Map(), consumers: new Map() };
+  const tree = { picture, root, items, producers: new Map(), consumers: new Map() };
   picture.steps.forEach(({ inputs, outputs }, id) => {
     for (const tensor of outputs) tree.producers.set(tensor, items[id]);
     for (const tensor of new Set(inputs.map(([, index]) => index))) {
@@ -147,21 +151,4 @@ export function buildTree(picture) {
   addUp(tree);
   openMainGroups(tree);
   return tree;
-}
-
-/**
- * The groups around an item, outermost first, and then the item.
- * @param {Item} item
- * @returns {Item[]}
- */
-export function pathTo(item) {
-  return item.parent ? [...pathTo(item.parent), item] : [item];
-}
-
-/**
- * @param {Item} item
- * @returns {Step[]}
- */
-export function stepsIn(item) {
-  return item.step ? [item.step] : item.children.flatMap(stepsIn);
 }

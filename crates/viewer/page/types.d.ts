@@ -1,16 +1,18 @@
-// The data that `src/html/picture.rs` writes into the page, and what the viewer makes of it.
+// The data that `src/picture.rs` writes into the page, and what the viewer makes of it.
 
 export interface Picture {
   title: string;
   facts: [string, string][];
   steps: Step[];
   tensors: Tensor[];
+  /** The scopes of branches, of loops' bodies and of the nodes that own them. */
+  subgraphs: string[][];
   problems: Problem[];
 }
 
 /** A node of the graph. `inputs` and `outputs` index `Picture.tensors`, and `problem` its `problems`. */
 export interface Step {
-  role: 'input' | 'output' | 'operator' | 'unchecked';
+  role: 'input' | 'output' | 'parameter' | 'operator' | 'unchecked';
   op: string;
   name: string;
   scope: string[];
@@ -18,9 +20,14 @@ export interface Step {
   inputs: [string, number][];
   outputs: number[];
   options: [string, string][];
-  flops: number;
+  /** Absent where it is unknown. */
+  flops?: number;
+  placement?: { backend: Backend; reason: string };
+  timing?: { ms: number; kernels: string[]; isShared: boolean };
   problem?: number;
 }
+
+export type Backend = 'webnn' | 'wasm';
 
 export interface Tensor {
   name: string;
@@ -38,17 +45,26 @@ export interface Problem {
 /** A step, or a group of items. */
 export interface Item {
   id: number;
+  /** A series holds numbered layers or ports, and a part a stretch of a list that was too long. */
+  kind: 'step' | 'scope' | 'series' | 'part' | 'subgraph';
   label: string;
   parent?: Item;
   step?: Step;
   children: Item[];
-  /** Whether the children are numbered layers of one stack. */
-  isSeries: boolean;
+  /** How many members a series has. */
+  count?: number;
   isOpen: boolean;
-  /** These four are totals over everything inside. */
+  totals: Totals;
+}
+
+/** Sums over the steps in an item. Each back end counts the steps that it runs. */
+export interface Totals extends Record<Backend, number> {
   steps: number;
   flops: number;
+  /** How many steps are missing from `flops`. */
+  uncosted: number;
   bytes: number;
+  ms: number;
   problems: number;
 }
 
@@ -72,13 +88,31 @@ export interface Rect extends Point {
   height: number;
 }
 
-/** An item, or else a stub that stands for tensors whose other end is elsewhere. */
+/** It stands for tensors whose other ends are elsewhere. */
+export interface Stub {
+  isIncoming: boolean;
+  /** By tensor. */
+  ends: Map<number, Item[]>;
+}
+
+/** An item or a stub, in the layout of `group`. */
 export interface Box extends Rect {
+  group: Item;
   item?: Item;
-  tensors: number[];
+  stub?: Stub;
   lines: string[];
-  isIncoming?: boolean;
+  /** These two are for an open group. */
   inside?: Layout;
+  titleWidth?: number;
+}
+
+/** What the user can select. */
+export type Choice = Item | Stub;
+
+/** A box as it is drawn, with its place in the whole picture. */
+export interface Drawn extends Rect {
+  box: Box;
+  element: SVGElement;
 }
 
 /** `x` and `y` are the middle of its label. */
@@ -88,11 +122,14 @@ export interface Edge extends Rect {
   tensors: number[];
   label: string;
   points: Point[];
+  /** Whether it is a straight line from side to side. */
+  isLevel?: boolean;
 }
 
 export interface Layout {
   width: number;
   height: number;
+  /** In reading order. */
   boxes: Box[];
   edges: Edge[];
 }

@@ -13,9 +13,11 @@ const KINDS = Object.entries({
   shape: /shape|transpose|concat|split|expand|tile|pad|squeeze|flatten|cast|identity|reverse|iota|dims|range/i,
 });
 
+export const BACKENDS = { webnn: 'WebNN', wasm: 'WebAssembly' };
+
 /** @param {Step} step */
 export function isPort({ role }) {
-  return role === 'input' || role === 'output';
+  return role === 'input' || role === 'output' || role === 'parameter';
 }
 
 /** @param {Step} step */
@@ -30,6 +32,11 @@ export function kindOf({ role, op }) {
 export function scaled(amount, unit) {
   const power = Math.min(4, Math.floor(Math.log10(Math.max(1, amount)) / 3));
   return `${Number((amount / 1000 ** power).toPrecision(3))} ${['', 'k', 'M', 'G', 'T'][power]}${unit}`;
+}
+
+/** @param {number} ms */
+export function timeText(ms) {
+  return `${ms >= 100 ? Math.round(ms).toLocaleString('en') : Number(ms.toPrecision(3))} ms`;
 }
 
 /**
@@ -55,13 +62,56 @@ export function typeText({ dtype, shape }) {
 }
 
 /**
- * A shape short enough for an edge: `past_sequence_length` becomes `past_seq`.
+ * Whether a size has an operator outside all of its brackets.
+ * @param {string} size
+ */
+function isCompound(size) {
+  let depth = 0;
+  return [...size].some((sign) => {
+    depth += Number(sign === '(') - Number(sign === ')');
+    return depth === 0 && '+-*/'.includes(sign);
+  });
+}
+
+/**
+ * Keeps the start of a long size, and closes the brackets that are then left open.
+ * @param {string} size
+ */
+function abridged(size) {
+  if (size.length <= 32) return size;
+  const start = size.slice(0, 28);
+  return `${start}…${')'.repeat(Math.max(0, start.split('(').length - start.split(')').length))}`;
+}
+
+/**
+ * A shape short enough for an edge: `past_sequence_length + 1` becomes `(past_seq + 1)`.
  * @param {Tensor} tensor
  */
-export function shapeText({ shape }) {
-  const short = (/** @type {string} */ size) =>
-    size.replace(/_(size|length|len)\b/g, '').replace(/[a-z]{7,}/gi, (word) => word.slice(0, 3));
-  return shape?.length === 0 ? 'scalar' : (shape ?? []).map((size) => clipped(short(size), 26)).join(' × ');
+export function shapeText({ shape = [''] }) {
+  const sizes = shape.map((size) => {
+    const short = size.replace(/_(size|length|len)\b/g, '').replace(/[a-z]{7,}/gi, (word) => word.slice(0, 3));
+    return shape.length > 1 && isCompound(size) ? `(${abridged(short)})` : abridged(short);
+  });
+  return sizes.length ? sizes.join(' × ') : 'scalar';
+}
+
+/**
+ * What a box is called.
+ * @param {Item} item
+ */
+export function labelOf({ step, label }) {
+  return step ? (isPort(step) ? step.name : step.op) : label;
+}
+
+/**
+ * The dearest operators among some steps, to tell one nameless part from another.
+ * @param {Step[]} steps
+ */
+export function mainOperators(steps) {
+  const cost = (/** @type {Step[]} */ alike) => alike.reduce((sum, { flops = 0 }) => sum + flops + 1, 0);
+  const byCost = [...Map.groupBy(steps, ({ op }) => op)].sort(([, a], [, b]) => cost(b) - cost(a));
+  const named = byCost.slice(0, 2).map(([op, { length }]) => `${length.toLocaleString('en')} ${clipped(op, 20)}`);
+  return named.join(', ') + (byCost.length > 2 ? ', …' : '');
 }
 
 /**
@@ -69,17 +119,21 @@ export function shapeText({ shape }) {
  * @param {Item} item
  * @param {Picture} picture
  */
-export function linesOf({ step, label, children, isSeries, steps, bytes, problems }, { tensors }) {
+export function linesOf(item, { tensors }) {
+  const { step, label, count } = item;
+  const { steps, bytes, ms, problems } = item.totals;
+  const name = clipped(labelOf(item), 36);
   if (!step) {
-    const totals = [counted(steps, 'node'), bytes && scaled(bytes, 'B'), problems && `${problems} blocked`];
-    return [clipped(label, 36) + (isSeries ? ` × ${children.length}` : ''), totals.filter(Boolean).join(' · ')];
+    const totals = [counted(steps, 'node'), bytes && scaled(bytes, 'B'), ms && timeText(ms)];
+    const details = [...totals, problems && `${problems} blocked`].filter(Boolean).join(' · ');
+    return [count ? `${name} × ${count}` : name, details];
   }
-  if (isPort(step)) return [clipped(step.name, 36)];
+  if (isPort(step)) return [name];
   const weights = step.inputs.flatMap(([parameter, index]) => {
     const { weight, shape } = tensors[index];
     const values = weight?.values ?? [];
     const isShown = values.length > 0 && !weight?.more && values.join().length < 16;
     return weight ? [`${parameter} ${isShown ? `= ${values.join(', ')}` : `⟨${shape?.join('×')}⟩`}`] : [];
   });
-  return [clipped(step.op, 36), ...(label ? [clipped(label, 28)] : []), ...weights.slice(0, 5)];
+  return [name, ...(label ? [clipped(label, 28)] : []), ...weights.slice(0, 5), ...(ms ? [timeText(ms)] : [])];
 }

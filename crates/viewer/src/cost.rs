@@ -1,17 +1,41 @@
 //! A rough count of the arithmetic in a node, for showing where a model's time goes.
 
+use std::collections::BTreeSet;
+
 use webnnc_ir::op::Op;
 use webnnc_ir::{Dim, Graph, Node, Stage, Symbol, Value};
 
-/// The size at which an open dimension is costed.
-pub(super) fn assumed_size(name: Symbol) -> i64 {
-    if name.contains("batch") { 1 } else { 128 }
+/// Parts of the names of dimensions that are no batch, even on the first axis.
+const LENGTHS: [&str; 6] = ["seq", "len", "time", "frame", "token", "sample"];
+
+/// The sizes at which a graph's open dimensions are costed.
+pub struct AssumedSizes {
+    batches: BTreeSet<Symbol>,
+}
+
+impl AssumedSizes {
+    /// The batch is the dimension that is named so, or else the first axis of an input that has several.
+    pub fn of(graph: &Graph) -> Self {
+        let mentions = |name: Symbol, word: &str| name.to_lowercase().contains(word);
+        let mut batches = graph.symbols();
+        batches.retain(|name| mentions(name, "batch"));
+        if batches.is_empty() {
+            let shapes = graph.inputs().iter().map(|input| graph.shape(input.value));
+            let leading = shapes.filter(|shape| shape.len() > 1).filter_map(|shape| shape[0].as_symbol());
+            batches.extend(leading.filter(|name| !LENGTHS.iter().any(|word| mentions(name, word))));
+        }
+        Self { batches }
+    }
+
+    pub(super) fn get(&self, name: Symbol) -> i64 {
+        if self.batches.contains(name) { 1 } else { 128 }
+    }
 }
 
 /// Two operations for each product in a matrix product or convolution, and otherwise one an element.
-pub fn flops(graph: &Graph, node: &Node) -> f64 {
+pub fn flops(graph: &Graph, node: &Node, sizes: &AssumedSizes) -> f64 {
     let size = |dim: &Dim| {
-        dim.substitute(&|name| Some(Dim::int(assumed_size(name)))).as_int().unwrap_or(1).max(1) as f64
+        dim.substitute(&|name| Some(Dim::int(sizes.get(name)))).as_int().unwrap_or(1).max(1) as f64
     };
     let volume = |value: Value| graph.shape(value).iter().map(size).product::<f64>();
     let result: f64 = node.types[0].shape.iter().map(size).product();

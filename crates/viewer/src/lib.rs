@@ -3,12 +3,14 @@
 mod cost;
 mod of_graph;
 mod picture;
+mod profile;
 
 use itertools::Itertools;
 use webnnc_ir::Graph;
 
-pub use cost::flops;
-pub use picture::{Picture, Role, Step, TensorInfo, scope_of};
+pub use cost::{AssumedSizes, flops};
+pub use picture::{Backend, Picture, Placement, Role, Step, TensorInfo, scope_of};
+pub use profile::{Measurement, Timing};
 
 const TEMPLATE: &str = include_str!("../page/page.html");
 const STYLE: &str = include_str!("../page/viewer.css");
@@ -19,10 +21,17 @@ const LAYOUT_LICENCE: &str = include_str!("../page/vendor/dagre.min.js.LEGAL.txt
 const SOURCES: &[&str] = &[
     include_str!("../page/dom.js"),
     include_str!("../page/words.js"),
+    include_str!("../page/item.js"),
+    include_str!("../page/parts.js"),
     include_str!("../page/tree.js"),
+    include_str!("../page/wiring.js"),
+    include_str!("../page/column.js"),
     include_str!("../page/layout.js"),
     include_str!("../page/draw.js"),
     include_str!("../page/camera.js"),
+    include_str!("../page/shading.js"),
+    include_str!("../page/walk.js"),
+    include_str!("../page/address.js"),
     include_str!("../page/panel.js"),
     include_str!("../page/search.js"),
     include_str!("../page/main.js"),

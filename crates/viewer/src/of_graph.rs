@@ -5,11 +5,12 @@ use rustc_hash::FxHashMap;
 use webnnc_ir::op::{Arg, Leaf, Op};
 use webnnc_ir::{Graph, Node, Value};
 
-use crate::{Picture, Role, Step, TensorInfo, flops, scope_of};
+use crate::{AssumedSizes, Picture, Role, Step, TensorInfo, flops, scope_of};
 
 impl Picture {
     pub fn of_graph(graph: &Graph, title: &str) -> Self {
         let mut picture = Self::new(title, graph);
+        let sizes = AssumedSizes::of(graph);
         let mut places: FxHashMap<Value, usize> = FxHashMap::default();
         for (id, node) in graph.nodes() {
             let outputs = (picture.tensors.len()..).take(node.types.len()).collect_vec();
@@ -22,7 +23,7 @@ impl Picture {
             match &node.op {
                 Op::Leaf(Leaf::Constant(_)) => {}
                 Op::Leaf(Leaf::Input { name, .. }) => picture.steps.push(Step::input(name, outputs[0])),
-                _ => picture.steps.push(Step { outputs, ..operator(graph, node, &places) }),
+                _ => picture.steps.push(Step { outputs, ..operator(graph, node, &places, &sizes) }),
             }
         }
         picture
@@ -51,7 +52,7 @@ impl Picture {
     }
 }
 
-fn operator(graph: &Graph, node: &Node, places: &FxHashMap<Value, usize>) -> Step {
+fn operator(graph: &Graph, node: &Node, places: &FxHashMap<Value, usize>, sizes: &AssumedSizes) -> Step {
     let mut inputs = Vec::new();
     node.op.for_each_operand(|name, value| inputs.push((name.to_owned(), places[&value])));
     let literals = node.op.arguments().into_iter().filter(|(parameter, _)| !parameter.is_operand);
@@ -66,7 +67,7 @@ fn operator(graph: &Graph, node: &Node, places: &FxHashMap<Value, usize>) -> Ste
         origin: (!node.origin.is_unknown()).then(|| node.origin.operator().into()),
         inputs,
         options,
-        flops: flops(graph, node),
+        flops: Some(flops(graph, node, sizes)),
         ..Step::default()
     }
 }

@@ -1,10 +1,11 @@
-//! What the viewer shows, whichever kind of graph it came from. `viewer/types.d.ts` mirrors it.
+//! What the viewer shows, whichever kind of graph it came from. `page/types.d.ts` mirrors it.
 
 use itertools::Itertools;
 use serde::Serialize;
 use webnnc_ir::{Constant, Error, Graph, Number, Origin, Symbol, Tensor, Type};
 
-use crate::cost::assumed_size;
+use crate::AssumedSizes;
+use crate::profile::Timing;
 
 /// How many of a weight's first elements are shown.
 const SHOWN_ELEMENTS: usize = 12;
@@ -18,6 +19,9 @@ pub struct Picture {
     pub facts: Vec<(String, String)>,
     pub steps: Vec<Step>,
     pub tensors: Vec<TensorInfo>,
+    /// The scopes of branches, of loops' bodies and of the nodes that own them. Each is a group, however
+    /// little it holds.
+    pub subgraphs: Vec<Vec<String>>,
     pub(super) problems: Vec<Problem>,
 }
 
@@ -26,6 +30,8 @@ pub struct Picture {
 pub enum Role {
     Input,
     Output,
+    /// An input of a branch or of a loop's body.
+    Parameter,
     #[default]
     Operator,
     /// An operator that follows a blocked one.
@@ -48,9 +54,31 @@ pub struct Step {
     pub inputs: Vec<(String, usize)>,
     pub outputs: Vec<usize>,
     pub options: Vec<(String, String)>,
-    pub flops: f64,
+    /// Absent where it is unknown, as it is from a blocked node on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub flops: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub placement: Option<Placement>,
+    /// Set by [`Picture::add_profile`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timing: Option<Timing>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub problem: Option<usize>,
+}
+
+/// Where a step runs.
+#[derive(Clone, Serialize)]
+pub struct Placement {
+    pub backend: Backend,
+    /// Why there. It may be empty.
+    pub reason: String,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Backend {
+    WebNN,
+    Wasm,
 }
 
 #[derive(Serialize)]
@@ -86,7 +114,8 @@ pub(super) struct Problem {
 impl Picture {
     /// An empty picture that states the sizes at which the graph's costs are estimated.
     pub fn new(title: &str, graph: &Graph) -> Self {
-        let assumed = |name: Symbol| (name.to_owned(), format!("open, costed at {}", assumed_size(name)));
+        let sizes = AssumedSizes::of(graph);
+        let assumed = |name: Symbol| (name.to_owned(), format!("open, costed at {}", sizes.get(name)));
         Self {
             title: title.into(),
             facts: graph.symbols().into_iter().map(assumed).collect(),
@@ -132,6 +161,17 @@ impl Step {
             outputs: vec![tensor],
             ..Self::default()
         }
+    }
+
+    /// `argument` is the tensor that it starts as, or is a slice of.
+    pub fn parameter(name: &str, tensor: usize, argument: Option<usize>) -> Self {
+        let inputs = argument.map(|argument| ("from".into(), argument)).into_iter().collect();
+        Self { role: Role::Parameter, op: "parameter".into(), inputs, ..Self::input(name, tensor) }
+    }
+
+    /// Whether it computes something, rather than name an input or output.
+    pub fn is_operator(&self) -> bool {
+        matches!(self.role, Role::Operator | Role::Unchecked)
     }
 
     pub fn output(name: &str, tensor: usize) -> Self {

@@ -1,21 +1,24 @@
 //! `webnnc view`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
-use webnnc_ir::Context;
+use serde::Deserialize;
+use webnnc_ir::{Context, error};
+use webnnc_viewer::{Measurement, Picture};
 
 use super::files::write_file;
 use super::flags::CompileFlags;
 use super::output;
-use crate::error::Result;
+use crate::error::{InFile, Result};
 use crate::examine::{Snapshot, examine};
 
 /// Show a model's graph in the browser, as one HTML file that works offline
 #[derive(Args)]
 #[command(after_help = "Examples:
   webnnc view model.onnx
-  webnnc view model.onnx --stage source -o model.html")]
+  webnnc view model.onnx --stage source -o model.html
+  webnnc view model.onnx --profile profile.json")]
 pub(super) struct View {
     /// The model's file, or hf:OWNER/REPO[/FILE][@REVISION] on the Hugging Face Hub
     model: PathBuf,
@@ -28,16 +31,23 @@ pub(super) struct View {
     #[arg(long, value_enum, default_value_t = Snapshot::Compiled)]
     stage: Snapshot,
 
+    /// Shade by measured times: FILE is what `verify --profile --json` printed
+    #[arg(long, value_name = "FILE")]
+    profile: Option<PathBuf>,
+
     #[command(flatten)]
     flags: CompileFlags,
 }
 
 impl View {
-    pub fn run(mut self) -> Result<()> {
-        self.model = super::model::fetch(&self.model)?;
-        let examined = examine(&self.model, &self.flags.options()?)?;
-        let title = self.model.file_name().unwrap_or_default().to_string_lossy();
-        let page = examined.picture(&title, self.stage).to_html();
+    pub fn run(self) -> Result<()> {
+        let profile = self.profile.as_deref().map(Profile::read).transpose()?;
+        let examined = examine(&super::model::fetch(&self.model)?, &self.flags.options()?)?;
+        let mut picture = examined.picture(&title(&self.model), self.stage);
+        if let Some(profile) = profile {
+            profile.add_to(&mut picture)?;
+        }
+        let page = picture.to_html();
         if examined.compiled.is_err() {
             output::note("the model does not compile, and the page shows what blocks it in red");
         }
@@ -49,6 +59,55 @@ impl View {
             opened
                 .map_err(|error| error.with_help("open the file yourself, or name a browser in BROWSER"))?;
         }
+        Ok(())
+    }
+}
+
+/// A model on the hub goes by its reference, since most files there are called `model.onnx`.
+fn title(model: &Path) -> String {
+    let reference = model.to_str().and_then(|text| text.strip_prefix("hf:"));
+    reference.map_or_else(|| model.file_name().unwrap_or_default().display().to_string(), Into::into)
+}
+
+/// The times in a report of `verify`.
+struct Profile<'a> {
+    path: &'a Path,
+    runs: Vec<Vec<Measurement>>,
+}
+
+impl<'a> Profile<'a> {
+    const HELP: &'static str = "write it with `webnnc verify MODEL --profile --json > FILE`";
+
+    fn read(path: &'a Path) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Report {
+            runs: Vec<Run>,
+        }
+        #[derive(Deserialize)]
+        struct Run {
+            profile: Option<Vec<Measurement>>,
+        }
+
+        let bytes = std::fs::read(path).context(|| "cannot read the profile").in_file(path)?;
+        let report = serde_json::from_slice(&bytes).context(|| "this is not a report of `verify`");
+        let report: Report = report.map_err(|error| error.with_help(Self::HELP)).in_file(path)?;
+        let runs = report.runs.into_iter().filter_map(|run| run.profile).filter(|times| !times.is_empty());
+        let runs: Vec<_> = runs.collect();
+        if runs.is_empty() {
+            return Err(error!("this report holds no profile").with_help(Self::HELP)).in_file(path);
+        }
+        Ok(Self { path, runs })
+    }
+
+    fn add_to(&self, picture: &mut Picture) -> Result<()> {
+        let strays = picture.add_profile(&self.runs);
+        let Some(first) = strays.first() else { return Ok(()) };
+        if picture.steps.iter().all(|step| step.timing.is_none()) {
+            let error = error!("the model has none of this profile's nodes, such as {first:?}");
+            return Err(error.with_help("profile the same model, with the same flags")).in_file(self.path);
+        }
+        let count = strays.len();
+        output::note(format_args!("the picture lacks {count} of the profile's nodes, such as {first:?}"));
         Ok(())
     }
 }

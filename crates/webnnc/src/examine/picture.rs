@@ -1,12 +1,12 @@
 //! A model's picture for the viewer, at one of its stages.
 
-use std::collections::HashMap;
+mod source;
+
+use std::collections::{HashMap, HashSet};
 
 use clap::ValueEnum;
 use itertools::Itertools;
-use webnnc_onnx::proto::{AttributeProto, AttributeType, NodeProto};
-use webnnc_onnx::{Fate, Survey, Surveyed};
-use webnnc_viewer::{Picture, Role, Step, TensorInfo, flops, scope_of};
+use webnnc_viewer::Picture;
 
 use super::Examined;
 
@@ -23,95 +23,43 @@ pub(crate) enum Snapshot {
 impl Examined {
     /// The picture at `stage` or, if the model is blocked before that, at the last whole one.
     pub fn picture(&self, title: &str, stage: Snapshot) -> Picture {
-        let (mut picture, shown) = match (&self.compiled, self.survey()) {
-            (Ok(legal), _) if stage == Snapshot::Compiled => {
-                (Picture::of_graph(legal, title), "WebNN, as compiled")
+        let source = self.onnx.as_ref().map(|(model, survey)| source::picture(model, survey, title));
+        let of_graph = |graph, source: Option<Picture>| {
+            let mut picture = Picture::of_graph(graph, title);
+            source.into_iter().for_each(|source| group_like(&mut picture, source));
+            picture
+        };
+        let (mut picture, shown) = match (&self.compiled, source) {
+            (Ok(legal), source) if stage == Snapshot::Compiled => {
+                (of_graph(legal, source), "WebNN, as compiled")
             }
-            (_, Some(survey)) if stage == Snapshot::Source || !self.is_whole => {
-                (of_survey(survey, title), "ONNX, as in the file")
+            (_, Some(source)) if stage == Snapshot::Source || !self.is_whole => {
+                (source, "ONNX, as in the file")
             }
-            _ => (Picture::of_graph(&self.graph, title), "WebNN, before optimisation"),
+            (_, source) => (of_graph(&self.graph, source), "WebNN, before optimisation"),
         };
         picture.facts.insert(0, ("Operators".into(), shown.into()));
-        let nodes = self.survey().into_iter().flat_map(|survey| &survey.nodes);
-        let scopes: HashMap<&str, _> =
-            nodes.filter_map(|node| Some((node.origin.name(), recorded_scope(&node.proto)?))).collect();
-        for step in picture.steps.iter_mut().filter(|step| !matches!(step.role, Role::Input | Role::Output)) {
-            if let Some(scope) = scopes.get(step.name.as_str()) {
-                step.scope.clone_from(scope);
-            }
-        }
         picture.adopt_strays();
         self.blockers().iter().for_each(|error| picture.block(error));
         picture
     }
 }
 
-/// PyTorch's newer exporter lists a node's modules in its metadata: `['', 'vit', 'vit.layer.0', 'add']`.
-fn recorded_scope(node: &NodeProto) -> Option<Vec<String>> {
-    let entry = node.metadata_props.iter().find(|entry| entry.key == "pkg.torch.onnx.name_scopes")?;
-    let modules = entry.value.split('\'').skip(1).step_by(2).collect_vec();
-    let own_name = |(outer, inner): (&&str, &&str)| {
-        inner.strip_prefix(outer).unwrap_or(inner).trim_start_matches('.').to_owned()
-    };
-    Some(modules.split_last()?.1.iter().tuple_windows().map(own_name).collect())
-}
-
-fn of_survey(survey: &Survey, title: &str) -> Picture {
-    let mut picture = Picture::new(title, &survey.graph);
-    let tensors = survey.tensors.iter();
-    picture.tensors = tensors
-        .map(|(name, known)| TensorInfo::new(name, known.ty.as_ref(), known.weight.as_ref()))
-        .collect();
-    let place = |name: &String| survey.tensors.get_index_of(name).filter(|_| !name.is_empty());
-    let is_weight =
-        |node: &Surveyed| node.proto.output.iter().any(|name| survey.tensors[name].weight.is_some());
-    let operator = |node: &Surveyed| {
-        let becomes = node.lowered.iter().map(|&id| survey.graph.node(id).op.name()).unique().join(", ");
-        let becomes = match node.fate {
-            Fate::Direct | Fate::Decomposed => Some(becomes),
-            Fate::Folded => Some("nothing: it is folded".into()),
-            Fate::Blocked | Fate::Unchecked => None,
-        };
-        let attributes =
-            node.proto.attribute.iter().map(|attribute| (attribute.name.clone(), text(attribute)));
-        let inputs = node
-            .reads
-            .iter()
-            .enumerate()
-            .filter_map(|(index, name)| Some((format!("#{index}"), place(name)?)));
-        Step {
-            role: if node.fate == Fate::Unchecked { Role::Unchecked } else { Role::Operator },
-            op: node.proto.op_type.clone(),
-            name: node.origin.name().into(),
-            scope: scope_of(node.origin.name()),
-            inputs: inputs.collect(),
-            outputs: node.proto.output.iter().filter_map(place).collect(),
-            options: attributes.chain(becomes.map(|text| ("becomes".into(), text))).collect(),
-            flops: node.lowered.iter().map(|&id| flops(&survey.graph, survey.graph.node(id))).sum(),
-            ..Step::default()
+/// Puts each step in the group of the node that it came from. Where a name occurs in two branches, a
+/// step does not tell which it came from, and so that node's branches are not drawn as groups.
+fn group_like(picture: &mut Picture, source: Picture) {
+    let nodes = source.steps.iter().filter(|step| step.is_operator());
+    let scopes: HashMap<&str, Vec<_>> = nodes.map(|node| (&*node.name, &node.scope[..])).into_group_map();
+    let subgraphs: HashSet<&[String]> = source.subgraphs.iter().map(Vec::as_slice).collect();
+    let outermost =
+        |scope: &[String]| (1..=scope.len()).find_map(|end| subgraphs.get(&scope[..end]).copied());
+    let namesakes = scopes.values().filter(|scopes| !scopes.iter().all_equal()).flatten();
+    let unclear: HashSet<_> = namesakes.filter_map(|scope| outermost(scope)).collect();
+    for step in picture.steps.iter_mut().filter(|step| step.is_operator()) {
+        let Some(&[scope, ..]) = scopes.get(&*step.name).map(Vec::as_slice) else { continue };
+        if outermost(scope).is_none_or(|owner| !unclear.contains(owner)) {
+            step.scope = scope.into();
         }
-    };
-    picture.steps.extend(survey.inputs.iter().filter_map(|name| Some(Step::input(name, place(name)?))));
-    picture.steps.extend(survey.nodes.iter().filter(|node| !is_weight(node)).map(operator));
-    picture.steps.extend(survey.outputs.iter().filter_map(|name| Some(Step::output(name, place(name)?))));
-    picture
-}
-
-fn text(attribute: &AttributeProto) -> String {
-    let full = match attribute.r#type() {
-        AttributeType::Float => attribute.f().to_string(),
-        AttributeType::Int => attribute.i().to_string(),
-        AttributeType::String => String::from_utf8_lossy(attribute.s()).into(),
-        AttributeType::Floats => format!("{:?}", attribute.floats),
-        AttributeType::Ints => format!("{:?}", attribute.ints),
-        AttributeType::Strings => {
-            attribute.strings.iter().map(|bytes| String::from_utf8_lossy(bytes)).join(", ")
-        }
-        AttributeType::Graph => {
-            format!("a graph of {} nodes", attribute.g.as_ref().map_or(0, |graph| graph.node.len()))
-        }
-        other => format!("({other:?})"),
-    };
-    full.char_indices().nth(200).map(|(end, _)| format!("{}…", &full[..end])).unwrap_or(full)
+    }
+    picture.subgraphs.extend(source.subgraphs);
 }
