@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 use webnnc_ir::op::Op;
-use webnnc_ir::{DType, Graph, Number, Tensor};
+use webnnc_ir::{DType, Graph, Number, Stage, Tensor};
 
 /// Integers must always be equal.
 #[derive(Clone, Copy, Debug, Default)]
@@ -15,6 +15,8 @@ pub(crate) struct Tolerance {
     pub absolute: Option<f64>,
     /// If set, floats are judged by the norm of their error instead of element by element.
     pub norm: Option<f64>,
+    /// Whether the model rounds to float16 on the way, whatever type its outputs have.
+    pub passes_through_float16: bool,
 }
 
 impl Tolerance {
@@ -23,9 +25,14 @@ impl Tolerance {
         let constants = graph.nodes().filter_map(|(id, _)| graph.as_constant(id.into()));
         let is_deep =
             graph.node_count() > 30 && constants.map(|constant| constant.byte_len()).sum::<usize>() > 1 << 20;
-        let rounds = graph.nodes().any(|(_, node)| {
+        let nodes = || graph.nodes().map(|(_, node)| node);
+        let rounds = nodes().any(|node| {
             matches!(node.op, Op::QuantizeLinear(_) | Op::DequantizeLinear(_))
                 || node.types[0].dtype == DType::F16
+        });
+        // Stored weights and inputs are the same on both sides, so only computed values count.
+        self.passes_through_float16 = nodes().any(|node| {
+            node.stage == Stage::Run && !matches!(node.op, Op::Leaf(_)) && node.types[0].dtype == DType::F16
         });
         if is_deep && self.relative.is_none() && self.absolute.is_none() {
             self.norm.get_or_insert(if rounds { 0.05 } else { 1e-3 });
@@ -82,8 +89,8 @@ pub(crate) fn compare(actual: &Tensor, expected: &Tensor, tolerance: Tolerance) 
         }
         Some(limit) => (relative_error > limit).then(|| format!("the relative error is above {limit}")),
         None => {
-            let relative =
-                tolerance.relative.unwrap_or(if expected.dtype().bits() == 16 { 1e-2 } else { 1e-3 });
+            let is_coarse = tolerance.passes_through_float16 || expected.dtype().bits() == 16;
+            let relative = tolerance.relative.unwrap_or(if is_coarse { 1e-2 } else { 1e-3 });
             let absolute = tolerance.absolute.unwrap_or_else(|| (relative * median(&mut sizes)).max(1e-5));
             let is_wrong = |index| {
                 error(index).is_infinite() || error(index) > absolute + relative * wanted[index].abs()
@@ -108,6 +115,8 @@ impl fmt::Display for Comparison {
 
 #[cfg(test)]
 mod tests {
+    use webnnc_ir::{Builder, Dialect, Port, Type};
+
     use super::*;
 
     fn agrees(actual: &[f32], expected: &[f32], tolerance: Tolerance) -> bool {
@@ -120,6 +129,19 @@ mod tests {
     fn floats_agree_to_a_thousandth() {
         assert!(agrees(&[100.1, 0.0, 100.0], &[100.0, 0.05, 100.0], Tolerance::default()));
         assert!(!agrees(&[100.3, 0.05, 100.0], &[100.0, 0.05, 100.0], Tolerance::default()));
+    }
+
+    #[test]
+    fn float32_that_was_computed_in_float16_agrees_to_a_hundredth() {
+        let tolerance = |computed_in| {
+            let g = Builder::new(Dialect::Extended);
+            let x = g.cast(g.input("x", Type::new(DType::F16, [1])).unwrap(), computed_in).unwrap();
+            let value = g.cast(g.tanh(x).unwrap(), DType::F32).unwrap();
+            Tolerance::default().suited_to(&g.finish(vec![Port { name: "y".into(), value }]))
+        };
+        assert!(agrees(&[100.5], &[100.0], tolerance(DType::F16)));
+        assert!(!agrees(&[103.0], &[100.0], tolerance(DType::F16)));
+        assert!(!agrees(&[100.5], &[100.0], tolerance(DType::F32)));
     }
 
     #[test]

@@ -38,7 +38,7 @@ pub(super) fn save(folder: &Path, probe: &Probe) -> Result<String> {
     }
     files.commit()?;
 
-    let Tolerance { relative, absolute, norm } = probe.tolerance;
+    let Tolerance { relative, absolute, norm, .. } = probe.tolerance;
     let flags = [("rtol", relative), ("atol", absolute), ("norm-limit", norm)];
     let flags = flags.iter().filter_map(|(flag, limit)| Some(format!(" --{flag} {}", (*limit)?))).join("");
     let [model, folder] = [&model, folder].map(|path| shell_word(&path.to_string_lossy()));

@@ -101,8 +101,13 @@ impl Verify {
         let compiled = pipeline::emit(&self.model, &graph, folder.path(), &options)?;
         print_notes(&compiled);
         let trials = self.trials(&graph).in_file(&self.model)?;
-        let tolerance =
-            Tolerance { relative: self.rtol, absolute: self.atol, norm: self.norm_limit }.suited_to(&graph);
+        let tolerance = Tolerance {
+            relative: self.rtol,
+            absolute: self.atol,
+            norm: self.norm_limit,
+            ..Tolerance::default()
+        }
+        .suited_to(&graph);
 
         // A CPU back end computes float16 in float32, so only the evaluator would show an overflow.
         let in_float16 = options
