@@ -22,6 +22,12 @@ use crate::{Blockers, Model};
 /// nodes that those may become.
 const MAX_NODES: usize = 500_000;
 
+/// The most elements that a model may have computed at compile time, beyond what its weights earn it.
+const MAX_COMPUTED_ELEMENTS: usize = 1 << 28;
+
+/// Unpacking and rearranging a weight takes several steps, and a byte may hold four elements.
+const COMPUTED_ELEMENTS_PER_BYTE: usize = 64;
+
 /// The most inputs that a model may have, and the most outputs.
 const MAX_PORTS: usize = 10_000;
 
@@ -169,16 +175,28 @@ impl<'a> Importer<'a> {
         result
     }
 
-    /// Counts nodes against the limit, which bounds the work that loops and functions can cause.
+    /// Counts nodes and computed constants against their limits, which bound what loops and functions cost.
     pub fn spend(&self, nodes: usize) -> Result<()> {
         self.nodes_seen.update(|seen| seen + nodes);
-        if self.nodes_seen.get().max(self.g.node_count()) > MAX_NODES && !self.has_given_up.replace(true) {
-            self.block(
-                unsupported!("written out in full, the model is past the limit of {MAX_NODES} nodes")
-                    .at(&self.g.origin())
-                    .with_help("export one step of its loop as a model, and loop in JavaScript"),
-            );
+        if let Err(error) = self.check_budget()
+            && !self.has_given_up.replace(true)
+        {
+            let help = "export one step of its loop as a model, and loop in JavaScript";
+            self.block(error.at(&self.g.origin()).with_help(help));
         }
         if self.has_given_up.get() { Err(Error::already_reported()) } else { Ok(()) }
+    }
+
+    fn check_budget(&self) -> Result<()> {
+        ensure_supported!(
+            self.nodes_seen.get().max(self.g.node_count()) <= MAX_NODES,
+            "written out in full, the model is past the limit of {MAX_NODES} nodes"
+        );
+        let limit = MAX_COMPUTED_ELEMENTS + COMPUTED_ELEMENTS_PER_BYTE * self.model.storage.mapped_bytes();
+        ensure_supported!(
+            self.g.computed_elements() <= limit,
+            "written out in full, the model's constants are past the limit of {limit} computed elements"
+        );
+        Ok(())
     }
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use webnnc_ir::{Error, Result, Symbol, Tensor, Type, error, symbols};
 
+use crate::mistaken::identify;
 use crate::proto::{
     AttributeProto, GraphProto, Message, ModelProto, NodeProto, SparseTensorProto, TensorProto,
     ValueInfoProto,
@@ -13,6 +14,9 @@ use crate::tensor::{Storage, make_raw};
 use crate::types::declared_type;
 
 const COPY_AGAIN: &str = "download or copy the model again";
+
+/// How the decoder ends its message about nesting.
+const TOO_DEEP: &str = "recursion limit reached";
 
 pub struct Model {
     /// Without its graph, which is always present and so is kept apart.
@@ -136,31 +140,23 @@ fn declared_symbols<'a>(infos: impl Iterator<Item = &'a ValueInfoProto>) -> BTre
     symbols(infos.filter_map(|info| declared_type(info).ok()).flat_map(|ty| ty.shape))
 }
 
-/// Names the usual things that end up in an `.onnx` file by mistake.
 fn not_a_model(bytes: &[u8], cause: &dyn std::fmt::Display) -> Error {
-    let start = String::from_utf8_lossy(&bytes[..bytes.len().min(256)]);
     let cause = cause.to_string();
-    let (what, help) = match start.trim_start_matches('\u{feff}').trim_start() {
-        _ if bytes.is_empty() => ("the file is empty", "export or download the model again"),
-        text if text.starts_with("version https://git-lfs") => {
-            ("it is a Git LFS pointer", "run `git lfs pull`, or download the file itself")
-        }
-        text if text.starts_with('<') => {
-            ("it is an HTML page", "download the raw file, not the page that shows it")
-        }
-        text if text.starts_with("PK\u{3}\u{4}") => {
-            ("it is a zip archive, such as a PyTorch checkpoint", "export the model to ONNX first")
-        }
+    let ends_early =
+        ["buffer underflow", "invalid varint", "no graph"].iter().any(|end| cause.ends_with(end));
+    let (what, help) = match identify(bytes) {
+        Some(mistake) => (format!("it is {}", mistake.what), mistake.help),
+        None if bytes.is_empty() => ("the file is empty".into(), "export or download the model again"),
         // A model starts with its `ir_version`.
-        _ if bytes[0] == 8
-            && ["buffer underflow", "invalid varint", "no graph"].iter().any(|end| cause.ends_with(end)) =>
-        {
-            ("the file is truncated", COPY_AGAIN)
+        None if bytes[0] != 8 && !cause.ends_with(TOO_DEEP) => (
+            format!("it starts with \"{}\"", bytes[..bytes.len().min(12)].escape_ascii()),
+            "give the path of an .onnx file",
+        ),
+        None if ends_early => ("the file is truncated".into(), COPY_AGAIN),
+        None if cause.ends_with(TOO_DEEP) => {
+            ("its subgraphs or types are nested too deeply".into(), "keep nesting under 30 levels")
         }
-        _ if cause.ends_with("recursion limit reached") => {
-            ("its subgraphs or types are nested too deeply", "keep nesting under 30 levels")
-        }
-        _ => (cause.rsplit(": ").next().unwrap_or_default(), "give the path of an .onnx file"),
+        None => (format!("it is damaged, or another kind of protobuf file ({cause})"), COPY_AGAIN),
     };
     error!("not an ONNX model: {what}").with_help(help)
 }

@@ -1,11 +1,12 @@
 //! Tensors as ONNX stores them: in typed fields, as raw bytes, or in another file.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::path::{Component, Path, PathBuf};
 
 use rustc_hash::FxHashMap;
 use webnnc_ir::{Buffer, Context, DType, Result, Tensor, ensure, error};
 
+use crate::mistaken::failed_download;
 use crate::proto::{EXTERNAL, Message, TensorProto};
 use crate::types::{dtype, dtype_code};
 
@@ -14,11 +15,18 @@ pub(crate) struct Storage {
     path: PathBuf,
     pub file: Buffer,
     external: RefCell<FxHashMap<String, Buffer>>,
+    mapped_bytes: Cell<usize>,
 }
 
 impl Storage {
     pub fn open(path: &Path) -> Result<Self> {
-        Ok(Self { path: path.into(), file: Buffer::map(path)?, external: RefCell::default() })
+        let file = Buffer::map(path)?;
+        Ok(Self { path: path.into(), mapped_bytes: file.len().into(), file, external: RefCell::default() })
+    }
+
+    /// The size of the files that have been opened so far.
+    pub fn mapped_bytes(&self) -> usize {
+        self.mapped_bytes.get()
     }
 
     pub fn tensor(&self, proto: &TensorProto) -> Result<Tensor> {
@@ -43,11 +51,22 @@ impl Storage {
             entry(key).map(|text| text.parse::<usize>().context(|| format!("its external {key}"))).transpose()
         };
         let location = entry("location").ok_or_else(|| error!("its external data has no location"))?;
-        let (offset, length) = (number("offset")?.unwrap_or(0), number("length")?.unwrap_or(needed));
+        let offset = number("offset")?.unwrap_or(0);
+        // As in onnxruntime, a length of 0 leaves it to the shape.
+        let length = number("length")?.filter(|&length| length > 0).unwrap_or(needed);
+        if length == 0 {
+            return Ok(Buffer::default());
+        }
 
         let mut external = self.external.borrow_mut();
         if !external.contains_key(location) {
             let file = Buffer::map(&self.locate(location)?)?;
+            if let Some(mistake) = failed_download(&file) {
+                return Err(
+                    error!("its external data {location:?} is {}", mistake.what).with_help(mistake.help)
+                );
+            }
+            self.mapped_bytes.update(|bytes| bytes + file.len());
             external.insert(location.clone(), file);
         }
         let (file, end) = (&external[location], offset.saturating_add(length));

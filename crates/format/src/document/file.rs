@@ -19,7 +19,8 @@ impl GraphFile {
     pub fn is_at(path: &Path) -> bool {
         let starts_like_graph = |bytes: Buffer| {
             let start = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii_start();
-            ["webnn_graph", "#", "{"].iter().any(|first| start.starts_with(first.as_bytes()))
+            let is_text = !bytes.iter().take(8).any(|&byte| byte == 0);
+            is_text && ["webnn_graph", "#", "{"].iter().any(|first| start.starts_with(first.as_bytes()))
         };
         path.extension().is_some_and(|extension| extension == "webnn" || extension == "json")
             || Buffer::map(path).is_ok_and(starts_like_graph)

@@ -19,6 +19,9 @@ const MAX_FORCED_ELEMENTS: usize = 1 << 26;
 /// The most multiplications or comparisons that one folded or forced value may take.
 const MAX_WORK: usize = 1 << 30;
 
+/// How many multiplications of a tuned product take as long as one element of anything else.
+const WORK_PER_ELEMENT: usize = 64;
+
 /// The most elements in a list of sizes, axes or indices.
 const MAX_LISTED: usize = 1 << 22;
 
@@ -53,10 +56,27 @@ impl Builder<'_> {
         let budget = growth + lengths().sum::<usize>().min(lengths().max().unwrap_or(0) + JOIN_GROWTH_BYTES);
         match types {
             [ty] if !operands.is_empty() && (elements <= SMALL || ty.dtype.bytes_for(elements) <= budget) => {
-                Ok(Some(vec![self.constant(Constant::deferred(op, constants, ty.clone())?)?]))
+                let known = self.node_count();
+                let folded = self.constant(Constant::deferred(op, constants, ty.clone())?)?;
+                if self.node_count() > known {
+                    let read = operands.iter().map(|&operand| element_count(self.ty(operand))).max();
+                    // A lookup or a slice touches only what it gives, and a reduction all that it reads.
+                    let touched = if matches!(op, Op::Reduce(_)) { read.unwrap_or(0) } else { elements };
+                    self.count_computed(touched, self.work(op, types));
+                }
+                Ok(Some(vec![folded]))
             }
             _ => Ok(None),
         }
+    }
+
+    /// How many elements the large folded and forced values have cost, or will once their bytes are needed.
+    pub fn computed_elements(&self) -> usize {
+        self.state.borrow().computed_elements
+    }
+
+    fn count_computed(&self, elements: usize, work: usize) {
+        self.state.borrow_mut().computed_elements += elements + work / WORK_PER_ELEMENT;
     }
 
     /// Roughly the steps that evaluating takes, for the operators where those can far outnumber the elements.
@@ -92,6 +112,7 @@ impl Builder<'_> {
                     elements <= MAX_FORCED_ELEMENTS && work <= MAX_WORK,
                     "{what} is too large to compute"
                 );
+                self.count_computed(elements, work);
                 Ok(eval::values(self, &[value], &NamedTensors::new())?.swap_remove(0))
             }
             Stage::Load => {

@@ -44,12 +44,14 @@ pub struct Builder<'r> {
 struct State {
     origin: Origin,
     inputs: Vec<Port>,
+    input_names: FxHashSet<Arc<str>>,
     guards: Vec<Guard>,
     guarded: FxHashSet<Condition>,
     notes: Vec<Note>,
     names: FxHashMap<Value, Arc<str>>,
     by_hash: FxHashMap<u64, NodeId>,
     expected_uses: FxHashMap<Value, usize>,
+    computed_elements: usize,
 }
 
 impl<'r> Builder<'r> {
@@ -147,7 +149,7 @@ impl<'r> Builder<'r> {
         let id = NodeId::new(self.node_count());
         let mut stage = Stage::Compile;
         if let Op::Leaf(Leaf::Input { name, .. }) = &op {
-            ensure!(state.inputs.iter().all(|input| *input.name != **name), "two inputs are named {name:?}");
+            ensure!(state.input_names.insert(name.clone()), "two inputs are named {name:?}");
             state.inputs.push(Port { name: name.to_string(), value: id.into() });
             stage = Stage::Run;
         } else if self.optimises {

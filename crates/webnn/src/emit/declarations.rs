@@ -29,7 +29,8 @@ pub(super) fn generate(graph: &LegalGraph, module: &ModuleOptions) -> String {
         .filter(|_| module.cache.is_none())
         .map(|name| format!("  {}: number;\n", property(name)))
         .join("");
-    let is_read = |name: &str| graph.inputs().iter().any(|input| input.name == name);
+    let read = graph.interface().inputs;
+    let is_read = |name: &str| read.contains_key(name);
     let inputs = members(&declared.inputs, |name, dtype| {
         let bits = if dtype == DType::F16 { " | Uint16Array" } else { "" };
         format!("{}: {}{bits}", if is_read(name) { "" } else { "?" }, array(dtype))

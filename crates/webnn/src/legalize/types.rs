@@ -67,12 +67,11 @@ pub(super) fn convert(graph: &Graph, target: &Target, ports: Ports) -> Result<(G
     let checks = (ports == Ports::Converted).then(Checks::default);
     let converter = Converter { g: &g, old: graph, magnitudes: Magnitudes::of(graph), checks, target, ports };
     let uses = graph.use_counts();
-    let is_unused = |name: &str| {
-        graph.inputs().iter().any(|input| input.name == name && !uses.contains_key(&input.value))
-    };
+    let unused = graph.inputs().iter().filter(|input| !uses.contains_key(&input.value));
+    let unused: rustc_hash::FxHashSet<&str> = unused.map(|input| &*input.name).collect();
     let mut outputs = graph.replay(&g, |node, op| match op {
         // Browsers refuse a tensor for an input that the graph does not read.
-        Op::Leaf(Leaf::Input { name, .. }) if is_unused(&name) => Ok(vec![g.scalar(DType::F32, 0)?]),
+        Op::Leaf(Leaf::Input { name, .. }) if unused.contains(&*name) => Ok(vec![g.scalar(DType::F32, 0)?]),
         Op::Leaf(leaf) => Ok(vec![converter.leaf(leaf, &node.types[0])?]),
         op => converter.operator(op, node),
     })?;

@@ -58,6 +58,19 @@ fn other_things_saved_as_a_model() {
     let pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 90387606\n";
     assert_bad_file("model.onnx", pointer, &["Git LFS pointer", "git lfs pull"]);
     assert_bad_file("model.onnx", "\u{feff}\r\n<!DOCTYPE html>\r\n<html></html>", &["an HTML page"]);
+    for (start, phrases) in [
+        (&b"\x1f\x8b\x08\0"[..], ["gzip", "gunzip"]),
+        (b"GGUF\x03\0\0\0", ["GGUF", "optimum-cli"]),
+        (b"\x89HDF\r\n\x1a\n", ["HDF5", "tf2onnx"]),
+        (b"\x14\0\0\0ORTM", [".ort", "the .onnx file"]),
+        (b"\x1c\0\0\0TFL3", ["TFLite", "--tflite"]),
+        (b"\x08\x01\0\0\0\0\0\0{\"w\":{", ["safetensors", "optimum-cli"]),
+        // The length of this header is the character that starts GraphJson.
+        (b"{\0\0\0\0\0\0\0{\"w\":{", ["safetensors", "optimum-cli"]),
+        (b"\x7fELF", [r#"it starts with "\x7fELF"#, ".onnx file"]),
+    ] {
+        assert_bad_file("model.onnx", [start, &[0; 32]].concat(), &phrases);
+    }
 }
 
 #[test]
@@ -78,6 +91,33 @@ fn external_data_that_is_missing_or_short() {
     assert_bad(folder.path(), "model.onnx", &[r#"the weight "w""#, "cannot read data.bin"]);
     fs::write(folder.path().join("data.bin"), &bytes[..63]).unwrap();
     assert_bad(folder.path(), "model.onnx", &["ends at byte 64", "only 63"]);
+    let pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 90387606\n";
+    fs::write(folder.path().join("data.bin"), pointer).unwrap();
+    assert_bad(folder.path(), "model.onnx", &[r#""data.bin" is a Git LFS pointer"#, "git lfs pull"]);
+}
+
+#[test]
+fn external_data_of_length_zero_works() {
+    let (mut model, bytes) = external("data.bin");
+    model.graph.initializer[0].external_data.push(EntryProto { key: "length".into(), value: "0".into() });
+    let folder = model.save();
+    fs::write(folder.path().join("data.bin"), bytes).unwrap();
+    assert_like_plain(folder.path(), "model.onnx");
+
+    // An empty tensor needs no file.
+    model.graph.initializer[0].dims = vec![0];
+    model.graph.node.clear();
+    assert!(model.node_with("Concat", &["x", "w"], &["y"], [int("axis", 0)]).import().is_ok());
+}
+
+#[test]
+fn a_loop_that_makes_a_large_constant_on_every_trip() {
+    let step = Onnx::new(17).taking(&["i", "go", "sum"]).node_with("Cast", &["i"], &["f"], [int("to", 1)]);
+    let step = step.node("Add", &["w", "f"], "fresh").node("Add", &["sum", "fresh"], "next");
+    let model = Onnx::new(17).input("x", "float32[100000]").weight("w", random(&[100_000], 0));
+    let model = model.weight("trips", Tensor::new([], vec![8000_i64])).output("y");
+    let body = step.output("go").output("next").subgraph("body");
+    assert_bad_model(model.node_with("Loop", &["trips", "", "x"], &["y"], [body]), &["computed elements"]);
 }
 
 #[test]
