@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use itertools::Itertools;
-use webnnc_ir::{Context, Error, Origin, Result};
+use webnnc_ir::{Context, Error, Origin, Result, input_files};
 
 pub type Span = Range<usize>;
 
@@ -58,8 +58,7 @@ impl Source {
     }
 
     pub fn read(path: &Path) -> Result<Self> {
-        let text = std::fs::read_to_string(path).context(|| format!("cannot read {}", path.display()))?;
-        Ok(Self::new(path, text))
+        Ok(Self::new(path, input_files::read_text(path)?))
     }
 
     pub fn path(&self) -> &Path {

@@ -10,7 +10,7 @@ use bytemuck::Pod;
 use bytes::Bytes;
 use memmap2::Mmap;
 
-use crate::{Context, Result};
+use crate::{Context, Result, input_files};
 
 #[derive(Clone, Default)]
 pub struct Buffer {
@@ -34,8 +34,9 @@ impl Buffer {
             return Err(io::Error::other("it is not a file")).context(subject);
         }
         let file = File::open(path).context(subject)?;
-        // SAFETY: the map is read-only. Like any compiler, we assume that inputs don't change meanwhile.
+        // SAFETY: the map is read-only. If the file changes meanwhile, `input_files` lets a command fail.
         let map = Arc::new(unsafe { Mmap::map(&file) }.context(subject)?);
+        input_files::record(path, Some(&map));
         Ok(Self { bytes: Bytes::from_owner(Mapped(map.clone())), file: Some(map) })
     }
 

@@ -10,6 +10,7 @@ mod error;
 pub mod eval;
 mod graph;
 mod infer;
+pub mod input_files;
 mod interface;
 pub mod op;
 mod origin;

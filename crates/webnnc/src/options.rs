@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use webnnc_ir::{Bindings, Context, Graph};
+use webnnc_ir::{Bindings, Graph};
 use webnnc_opt::{Compression, Tuning};
 use webnnc_webnn::Target;
 use webnnc_webnn::emit::ModuleOptions;
@@ -113,6 +113,5 @@ impl Options {
 
 /// A UTF-8 file, without the byte order mark that some editors add.
 pub(crate) fn read_text(file: &Path) -> Result<String> {
-    let text = std::fs::read_to_string(file).context(|| format!("cannot read {}", file.display()))?;
-    Ok(text.trim_start_matches('\u{feff}').into())
+    Ok(webnnc_ir::input_files::read_text(file)?.trim_start_matches('\u{feff}').into())
 }

@@ -11,7 +11,6 @@ mod storage;
 pub mod syntax;
 
 use std::fmt::Debug;
-use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -71,8 +70,8 @@ pub struct ModuleSize {
 /// Writes the module into `folder`, and removes the weight files that only its predecessor used.
 pub fn write_module(graph: &LegalGraph, folder: &Path, options: &ModuleOptions) -> Result<ModuleSize> {
     definition::check_interface(graph)?;
-    let previous = fs::read_to_string(folder.join(SCRIPT)).unwrap_or_default();
     let staging = Staging::new(folder)?;
+    staging.check_generated(&[SCRIPT, DECLARATIONS])?;
     let weights = shards::write(graph, &staging, options)?;
     let generated = definition::generate(graph, &weights, options)?;
     let script = format!("{BANNER}\n{}{generated}", runtime::needed_by(&generated));
@@ -80,11 +79,9 @@ pub fn write_module(graph: &LegalGraph, folder: &Path, options: &ModuleOptions) 
     staging.write(DECLARATIONS, format!("{BANNER}\n{}", declarations::generate(graph, options)))?;
 
     let files = weights.shards.iter().map(|shard| shard.name.as_str()).unique().collect_vec();
-    staging.commit(files.iter().copied().chain([DECLARATIONS, SCRIPT]))?;
-    for stale in shards::named_in(&previous).filter(|name| !files.contains(name)) {
-        // The new module is whole, so a file that will not go is no failure.
-        let _ = fs::remove_file(folder.join(stale));
-    }
+    staging.commit(&[&files[..], &[DECLARATIONS, SCRIPT]].concat(), |script| {
+        shards::named_in(script).collect()
+    })?;
     Ok(ModuleSize {
         script_bytes: script.len() as u64,
         weight_bytes: weights.shards.iter().map(|shard| shard.length as u64).sum(),

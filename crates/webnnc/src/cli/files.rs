@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 use tempfile::TempPath;
-use webnnc_ir::{Context, Result, ensure};
+use webnnc_ir::{Context, Result, ensure, input_files};
 
 /// Each file is written under a hidden name beside its place, and moves there on [`Files::commit`].
 #[derive(Default)]
@@ -41,10 +41,19 @@ impl Files {
         self.pending.keys().map(PathBuf::as_path)
     }
 
+    /// Moves the files into place, unless one would replace a file that the command has read.
     pub fn commit(self) -> Result<()> {
+        input_files::check_writable(self.paths())?;
+        self.commit_over_inputs()
+    }
+
+    pub fn commit_over_inputs(self) -> Result<()> {
         let mut moves = self.pending.into_iter();
         moves.try_for_each(|(place, hidden)| {
-            hidden.persist(&place).context(|| format!("cannot write {}", place.display()))
+            hidden
+                .persist(&place)
+                .map_err(io::Error::from)
+                .context(|| format!("cannot write {}", place.display()))
         })
     }
 }

@@ -1,6 +1,8 @@
 //! The command line. Not part of the library's interface.
 
 mod browser;
+#[cfg(unix)]
+mod bus_error;
 mod compile;
 mod completions;
 mod export;
@@ -20,6 +22,7 @@ mod view;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use webnnc_ir::input_files;
 
 use crate::error::Result;
 
@@ -70,7 +73,12 @@ impl Command {
 
 /// Exits with 0 on success, 1 on an error, and 2 on wrong usage.
 pub fn main() -> ExitCode {
-    match Cli::parse().command.run() {
+    input_files::track();
+    #[cfg(unix)]
+    bus_error::report_truncated_inputs();
+    // An input that changed is the likely cause of whatever else went wrong.
+    let result = Cli::parse().command.run();
+    match result.map_err(|error| input_files::check_unchanged().err().map_or(error, Into::into)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             output::error(&error);

@@ -1,8 +1,9 @@
 //! Whatever happens to a compilation, earlier output stays usable and the user's files stay.
 #![cfg(unix)]
 
-use std::fs;
 use std::path::Path;
+use std::process::Command;
+use std::{fs, io, thread};
 
 use tempfile::TempDir;
 
@@ -98,4 +99,60 @@ fn a_kill_leaves_the_earlier_output_and_the_next_run_clears_up() {
     );
     compile(folder.path());
     assert_replaced(folder.path());
+}
+
+#[test]
+fn no_command_writes_over_its_input() {
+    let folder = model(1).save();
+    let run = |line: &str| webnnc(folder.path(), &line.split(' ').collect::<Vec<_>>());
+    assert_eq!(run("convert-onnx --input model.onnx").code, Some(0));
+    fs::write(folder.path().join("dims.json"), "{}").unwrap();
+    std::os::unix::fs::symlink("model.onnx", folder.path().join("link.onnx")).unwrap();
+    let before = files(folder.path());
+    for line in [
+        "view model.onnx -o model.onnx",
+        "view link.onnx -o ./model.onnx",
+        "view model.onnx --override-dims-file dims.json -o dims.json",
+        "convert-onnx --input model.onnx --weights model.onnx",
+        "export-onnx model.webnn -o model.weights",
+        "export-onnx model.webnn -o model.manifest.json",
+    ] {
+        assert_mentions(&run(line).stderr, &["is one of this command's inputs"]);
+        assert!(files(folder.path()) == before, "{line}");
+    }
+}
+
+#[test]
+fn a_script_of_the_users_is_not_replaced() {
+    for name in ["model.js", "model.d.ts"] {
+        let folder = model(1).save();
+        let out = folder.path().join("out");
+        fs::create_dir(&out).and_then(|()| fs::write(out.join(name), "export class Model {}")).unwrap();
+        let before = files(&out);
+        assert_mentions(&webnnc(folder.path(), &COMPILE).stderr, &[name, "webnnc did not write it"]);
+        assert!(files(&out) == before);
+    }
+}
+
+#[test]
+fn a_model_that_changes_while_it_is_read_is_named() {
+    // Writing `w` to a pipe holds the command up. The second weight is computed after that.
+    let second = model(1).weight("v", random(&[100_000], 2)).node("Neg", &["v"], "n");
+    let second = second.node("Mul", &["y", "n"], "z").output("z");
+    for (model, kept) in [(model(1), 0), (second.clone(), 410_000), (second, 900_000)] {
+        let folder = model.save();
+        let pipe = folder.path().join("pipe");
+        assert_eq!(finish(Command::new("mkfifo").arg(&pipe)).code, Some(0));
+        let finished = thread::scope(|scope| {
+            scope.spawn(|| {
+                let mut reader = fs::File::open(&pipe).unwrap();
+                let file = fs::File::options().write(true).open(folder.path().join("model.onnx")).unwrap();
+                file.set_len(kept).and_then(|()| io::copy(&mut reader, &mut io::sink())).unwrap();
+            });
+            webnnc(folder.path(), &["convert-onnx", "--input", "model.onnx", "--weights", "pipe"])
+        });
+        assert_eq!(finished.code, Some(1), "{finished:?}");
+        assert_mentions(&finished.stderr, &["model.onnx changed while it was being read"]);
+        assert!(!folder.path().join("model.webnn").exists());
+    }
 }

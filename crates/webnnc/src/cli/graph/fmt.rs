@@ -52,6 +52,6 @@ impl Fmt {
             let error = error!("not formatted, from this line on:\n  {}", untidy.join("\n  "));
             return Err(error.with_help("run `webnnc fmt` without --check").into());
         }
-        Ok(files.commit()?)
+        Ok(files.commit_over_inputs()?)
     }
 }
