@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashSet;
 use webnnc_ir::{
-    Bindings, Builder, Dialect, Dim, Error, Graph, Port, Result, Symbol, Type, ensure, ensure_supported,
-    symbols, unsupported,
+    Bindings, Builder, Dialect, Dim, Error, Graph, Port, Result, Rule, Symbol, Type, ensure,
+    ensure_supported, symbols, unsupported,
 };
 
 use crate::binding::Binding;
@@ -60,8 +60,13 @@ impl Model {
 
     /// As much as can be lowered, and what blocks the rest. Each tensor of the main graph that has a
     /// value is an output, under its ONNX name.
-    pub(crate) fn lower_every_tensor(&self, options: &ImportOptions, cut: &Cut) -> (Graph, Blockers) {
-        let g = Builder::new(Dialect::Extended);
+    pub(crate) fn lower_every_tensor(
+        &self,
+        options: &ImportOptions,
+        cut: &Cut,
+        rule: &Rule,
+    ) -> (Graph, Blockers) {
+        let g = Builder::new(Dialect::Extended).with_rule(rule);
         let importer = Importer::new(self, options, &g);
         let scope = Scope::main(&importer);
         if let Err(error) = importer.main_graph(&scope, cut) {

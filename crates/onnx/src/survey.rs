@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 use webnnc_ir::op::Leaf;
-use webnnc_ir::{Constant, Graph, NodeId, Op, Origin, Result, Type, Value};
+use webnnc_ir::{Constant, Graph, NodeId, Op, Origin, Result, Rule, Type, Value};
 
 use crate::cut::Cut;
 use crate::proto::NodeProto;
@@ -54,9 +54,10 @@ pub struct Known {
 }
 
 impl Model {
-    pub fn survey(&self, options: &ImportOptions) -> Result<Survey> {
+    /// `expand` writes composites out, so that the survey tells what each node becomes in WebNN.
+    pub fn survey(&self, options: &ImportOptions, expand: &Rule) -> Result<Survey> {
         let cut = Cut::new(self, options)?;
-        let (graph, blockers) = self.lower_every_tensor(options, &cut);
+        let (graph, blockers) = self.lower_every_tensor(options, &cut, expand);
         let values: FxHashMap<&str, Value> =
             graph.outputs().iter().map(|port| (&*port.name, port.value)).collect();
         let blocked: FxHashSet<&Origin> = blockers.errors.iter().filter_map(|error| error.origin()).collect();

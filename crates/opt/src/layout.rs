@@ -110,6 +110,11 @@ pub(crate) fn sink(g: &Builder, op: &Op, types: &[Type]) -> Result<Option<Vec<Va
                     .collect();
             }
         }
+        Op::RmsNormalization(norm) if transposed(norm.input).is_some() => {
+            let axes = norm.axes.iter().map(|&axis| order[axis]).collect();
+            let normalized = g.push(RmsNormalization { input: *source, axes, ..*norm })?;
+            return Ok(Some(vec![g.transpose(normalized, order)?]));
+        }
         Op::Gather(gather)
             if gather.input != gather.indices
                 && g.rank(gather.indices) == 1

@@ -2,6 +2,7 @@
 
 mod compress;
 mod decoder;
+mod expand;
 mod fuse;
 mod layout;
 mod pass;
@@ -14,6 +15,7 @@ mod state;
 
 pub use compress::Compression;
 pub use decoder::{CachedDecoder, with_fixed_cache};
+pub use expand::{exact_product, expand, expand_composite};
 pub use pass::{Observer, Pass, run_passes};
 pub use simplify::{drop_empty_parts, merge_reshapes, uniform};
 pub use state::with_state;
@@ -89,11 +91,14 @@ type LastStep = fn(&Builder, &Op, &[Type]) -> Result<Option<Vec<Value>>>;
 
 /// Offers every node to each step in turn, until one has a replacement.
 fn rewrite(graph: &Graph, steps: &[Step], last: Option<LastStep>) -> Result<Graph> {
-    graph.rewrite(&|g, op, types| {
-        let answers = steps.iter().filter(|_| !op.returns_list()).map(|step| step(g, op, &types[0]));
-        match answers.filter_map(Result::transpose).next() {
-            Some(replacement) => Ok(Some(vec![replacement?])),
-            None => last.map_or(Ok(None), |step| step(g, op, types)),
-        }
+    graph.rewrite(&|g, op, types| match first_answer(g, op, types, steps)? {
+        None => last.map_or(Ok(None), |step| step(g, op, types)),
+        replacement => Ok(replacement),
     })
+}
+
+fn first_answer(g: &Builder, op: &Op, types: &[Type], steps: &[Step]) -> Result<Option<Vec<Value>>> {
+    let answers = steps.iter().filter(|_| !op.returns_list()).map(|step| step(g, op, &types[0]));
+    let replacement = answers.filter_map(Result::transpose).next().transpose()?;
+    Ok(replacement.map(|value| vec![value]))
 }

@@ -3,6 +3,7 @@
 use webnnc_ir::op::*;
 use webnnc_ir::{Builder, Constant, DType, Graph, Result, Stage, Value};
 
+use crate::expand::expand_where;
 use crate::rewrite;
 use crate::simplify::simplify;
 
@@ -11,6 +12,9 @@ const SAFE_MAGNITUDE: f32 = 16384.0;
 
 /// Inputs and outputs keep their types.
 pub(crate) fn lower_to_float16(graph: &Graph) -> Result<Graph> {
+    // Its products suit float16, and its softmax does not.
+    let expanded = expand_where(graph, |op| matches!(op, Op::Attention(_)))?;
+    let graph = expanded.as_ref().unwrap_or(graph);
     let g = Builder::succeeding(graph, graph.dialect());
     let mut outputs = graph.replay(&g, |node, op| {
         let was_float32 = |value: &Value| graph.dtype(*value) == DType::F32;
@@ -61,7 +65,9 @@ fn suits_float16(g: &Builder, op: &Op) -> Result<bool> {
         | Op::CumulativeSum(_)
         | Op::Softmax(_)
         | Op::LayerNormalization(_)
+        | Op::RmsNormalization(_)
         | Op::InstanceNormalization(_) => false,
+        Op::BitCast(_) | Op::Remainder(_) => false,
         Op::QuantizeLinear(_) | Op::DequantizeLinear(_) | Op::Pad(_) => false,
         Op::Unary(Unary { kind: UnaryKind::Exp | UnaryKind::Log | UnaryKind::Reciprocal, .. }) => false,
         Op::Binary(Binary { kind: BinaryKind::Pow | BinaryKind::Div, .. }) => false,

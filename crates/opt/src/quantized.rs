@@ -9,14 +9,7 @@ pub(crate) fn shape_for_kernels(g: &Builder, op: &Op, ty: &Type) -> Result<Optio
     match op {
         Op::Transpose(_) | Op::Reshape(_) => move_integers(g, op),
         Op::DequantizeLinear(op) => match g.op(op.input) {
-            // A unit scale marks the operand of an exact integer product, which legalization looks for.
-            Op::QuantizeLinear(source) if g.stage(source.scale) == Stage::Run => {
-                if is_unit(g, op.scale) {
-                    Ok(None)
-                } else {
-                    round_in_floats(g, op)
-                }
-            }
+            Op::QuantizeLinear(source) if g.stage(source.scale) == Stage::Run => round_in_floats(g, op),
             Op::QuantizeLinear(source) => make_signed(g, op, |_| {
                 g.push(QuantizeLinear { zero_point: signed(g, source.zero_point)?, ..*source })
             }),
@@ -30,31 +23,19 @@ pub(crate) fn shape_for_kernels(g: &Builder, op: &Op, ty: &Type) -> Result<Optio
                 .map(|bias| g.push(Conv2d { bias: Some(bias), ..op.clone() }))
                 .transpose()
         }
-        // An integer product that goes straight to floats needs no more precision than floats have.
-        &Op::Cast(Cast { input, data_type: DType::F32 }) => match *g.op(input) {
-            Op::Matmul(Matmul { a, b }) if !g.is_shared(input) => {
-                let real =
-                    |op: &DequantizeLinear| round_in_floats(g, op)?.map_or_else(|| g.push(op.clone()), Ok);
-                whole_floats(g, a)
-                    .zip(whole_floats(g, b))
-                    .map(|(a, b)| g.matmul(real(a)?, real(b)?))
-                    .transpose()
-            }
-            _ => Ok(None),
-        },
+        Op::IntegerMatmul(op) if g.dtype(op.b) == DType::U8 => {
+            let is_weight = [op.b, op.b_zero_point].iter().all(|&value| g.as_constant(value).is_some());
+            let with_signed_weight = || {
+                g.push(IntegerMatmul {
+                    b: signed(g, op.b)?,
+                    b_zero_point: signed(g, op.b_zero_point)?,
+                    ..*op
+                })
+            };
+            is_weight.then(with_signed_weight).transpose()
+        }
         _ => Ok(None),
     }
-}
-
-/// The dequantize behind an integer tensor, if it gives whole float32 numbers.
-fn whole_floats<'a>(g: &'a Builder, integers: Value) -> Option<&'a DequantizeLinear> {
-    let &Op::Cast(Cast { input, .. }) = g.op(integers) else { return None };
-    let Op::DequantizeLinear(source) = g.op(input) else { return None };
-    (is_unit(g, source.scale) && g.dtype(input) == DType::F32).then_some(source)
-}
-
-fn is_unit(g: &Builder, scale: Value) -> bool {
-    g.as_scalar(scale).is_some_and(|scale| scale.as_f64() == 1.0)
 }
 
 fn is_per_tensor(g: &Builder, scale: Value) -> bool {
@@ -122,7 +103,7 @@ fn signed(g: &Builder, unsigned: Value) -> Result<Value> {
 }
 
 /// With a scale found at run time there is no kernel to select, so the integers need never exist.
-fn round_in_floats(g: &Builder, op: &DequantizeLinear) -> Result<Option<Value>> {
+pub(crate) fn round_in_floats(g: &Builder, op: &DequantizeLinear) -> Result<Option<Value>> {
     let Op::QuantizeLinear(source) = g.op(op.input) else { return Ok(None) };
     let in_float32 = g.dtype(source.scale) == DType::F32 && g.dtype(op.scale) == DType::F32;
     let range = g.dtype(op.input).integer_range().filter(|_| g.dtype(op.input).bits() <= 16);
@@ -133,7 +114,9 @@ fn round_in_floats(g: &Builder, op: &DequantizeLinear) -> Result<Option<Value>> 
     };
     let zero = g.cast(op.zero_point, DType::F32)?;
     let steps = g.round_even(g.div(source.input, source.scale)?)?;
-    g.mul(g.min(g.max(steps, g.sub(low as f64, zero)?)?, g.sub(high as f64, zero)?)?, op.scale).map(Some)
+    let (lowest, highest) = (g.sub(low as f64, zero)?, g.sub(high as f64, zero)?);
+    let saturated = g.min(g.max(steps, lowest)?, highest)?;
+    g.mul(saturated, op.scale).map(Some)
 }
 
 /// An int8 convolution needs a bias, whose scale is the product of the other two.

@@ -100,6 +100,13 @@ fn operand_parts(graph: &Graph, op: &Op, shape: &[Dim], part: Part) -> Option<Ve
         _ if op.is_elementwise() => Some(op.operands().into_iter().map(broadcast).collect()),
         Op::Softmax(op) if op.axis != part.axis => first_only(Some(part)),
         Op::LayerNormalization(op) if !op.axes.contains(&part.axis) => first_only(Some(part)),
+        Op::RmsNormalization(op) if !op.axes.contains(&part.axis) => first_only(Some(part)),
+        Op::IntegerMatmul(op) if part.axis + 2 == shape.len() => {
+            Some(vec![broadcast(op.a), None, broadcast(op.a_zero_point), None])
+        }
+        Op::Attention(op) if part.axis == 2 => {
+            Some([Some(part), None, None].into_iter().chain(op.mask.map(broadcast)).collect())
+        }
         Op::Reduce(op) if op.keep_dimensions => first_only(Some(part)),
         Op::Transpose(op) => first_only(on(op.permutation[part.axis])),
         Op::Matmul(op) if part.axis + 2 == shape.len() => first_only(broadcast(op.a)),

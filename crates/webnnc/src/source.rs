@@ -28,6 +28,12 @@ pub(crate) fn open(path: &Path, options: &Options) -> Result<Graph> {
     model.import(&import).in_file(path)
 }
 
+/// The graph in WebNN's operators alone, as files and reports show it.
+pub(crate) fn expanded(graph: Graph) -> webnnc_ir::Result<Graph> {
+    let has_composites = graph.nodes().any(|(_, node)| node.op.is_composite());
+    if has_composites { graph.rewrite(&webnnc_opt::expand_composite) } else { Ok(graph) }
+}
+
 pub(crate) fn open_onnx(path: &Path, options: &Options) -> Result<(Model, ImportOptions)> {
     let model = Model::open(path).in_file(path)?;
     let dims = pinned(options, &model.dimensions(), &model.hinted_dimensions()).in_file(path)?;

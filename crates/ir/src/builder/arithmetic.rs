@@ -60,6 +60,11 @@ impl Builder<'_> {
         if self.dtype(x) == dtype { Ok(x) } else { self.push(Cast::new(x, dtype)) }
     }
 
+    /// A 16-bit float as float32, for a formula whose steps would overflow or lose precision. Other types stay.
+    pub fn widened(&self, x: Value) -> Result<Value> {
+        if matches!(self.dtype(x), DType::F16 | DType::BF16) { self.cast(x, DType::F32) } else { Ok(x) }
+    }
+
     pub fn clamp(&self, x: Value, low: impl Into<Number>, high: impl Into<Number>) -> Result<Value> {
         self.push(Clamp { input: x, min_value: Some(low.into()), max_value: Some(high.into()) })
     }
@@ -86,6 +91,16 @@ impl Builder<'_> {
 
     pub fn matmul(&self, a: Value, b: Value) -> Result<Value> {
         self.push(Matmul::new(a, b))
+    }
+
+    /// A product of `[batch, heads, rows, columns]` where consecutive heads of `a` share one of `b`. Such a
+    /// group becomes the rows of one matrix, so nothing of `b` is repeated.
+    pub fn grouped_matmul(&self, a: Value, b: Value) -> Result<Value> {
+        let (&[batch, heads, rows, inner], &[_, groups, _, columns]) = (self.shape(a), self.shape(b)) else {
+            crate::bail!("{} and {} must have rank 4", self.ty(a), self.ty(b));
+        };
+        let stacked = self.reshape(a, &[batch, groups, heads.div_floor(groups) * rows, inner])?;
+        self.reshape(self.matmul(stacked, b)?, &[batch, heads, rows, columns])
     }
 
     pub fn softmax(&self, x: Value, axis: usize) -> Result<Value> {

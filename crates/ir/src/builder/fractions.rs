@@ -15,20 +15,20 @@ const UNIT: i64 = 256;
 
 #[derive(Clone, Copy)]
 struct Fraction {
-    above: Dim,
-    below: Dim,
+    numerator: Dim,
+    denominator: Dim,
 }
 
 impl Fraction {
-    fn whole(above: Dim) -> Self {
-        Self { above, below: Dim::ONE }
+    fn whole(numerator: Dim) -> Self {
+        Self { numerator, denominator: Dim::ONE }
     }
 
-    fn new(mut above: Dim, mut below: Dim) -> Self {
-        while below != 0 && above.modulo(2) == 0 && below.modulo(2) == 0 {
-            (above, below) = (above.div_floor(2), below.div_floor(2));
+    fn new(mut numerator: Dim, mut denominator: Dim) -> Self {
+        while denominator != 0 && numerator.modulo(2) == 0 && denominator.modulo(2) == 0 {
+            (numerator, denominator) = (numerator.div_floor(2), denominator.div_floor(2));
         }
-        Self { above, below }
+        Self { numerator, denominator }
     }
 
     fn of(number: Number) -> Option<Self> {
@@ -38,29 +38,32 @@ impl Fraction {
 
     /// Floats hold only binary fractions, so any other has been rounded and is fit only for its integer part.
     fn is_exact(self) -> bool {
-        self.below.as_usize().is_some_and(usize::is_power_of_two)
+        self.denominator.as_usize().is_some_and(usize::is_power_of_two)
     }
 
     fn combine(self, kind: BinaryKind, other: Self) -> Option<Self> {
-        let (left, right, common) =
-            (self.above * other.below, other.above * self.below, self.below * other.below);
-        let (above, below) = match kind {
+        let (left, right, common) = (
+            self.numerator * other.denominator,
+            other.numerator * self.denominator,
+            self.denominator * other.denominator,
+        );
+        let (numerator, denominator) = match kind {
             BinaryKind::Add => (left + right, common),
             BinaryKind::Sub => (left - right, common),
-            BinaryKind::Mul => (self.above * other.above, common),
+            BinaryKind::Mul => (self.numerator * other.numerator, common),
             BinaryKind::Div => (left, right),
             BinaryKind::Max => (left.max(right), common),
             BinaryKind::Min => (left.min(right), common),
             BinaryKind::Pow => return None,
         };
-        (self.is_exact() && other.is_exact()).then(|| Self::new(above, below))
+        (self.is_exact() && other.is_exact()).then(|| Self::new(numerator, denominator))
     }
 
     fn unary(self, kind: UnaryKind) -> Option<Self> {
         match kind {
-            UnaryKind::Floor => Some(Self::whole(self.above.div_floor(self.below))),
-            UnaryKind::Ceil => Some(Self::whole(-(-self.above).div_floor(self.below))),
-            UnaryKind::Neg => Some(Self { above: -self.above, ..self }),
+            UnaryKind::Floor => Some(Self::whole(self.numerator.div_floor(self.denominator))),
+            UnaryKind::Ceil => Some(Self::whole(-(-self.numerator).div_floor(self.denominator))),
+            UnaryKind::Neg => Some(Self { numerator: -self.numerator, ..self }),
             UnaryKind::Relu => self.combine(BinaryKind::Max, Self::whole(Dim::ZERO)),
             _ => None,
         }
@@ -79,7 +82,12 @@ impl Builder<'_> {
     /// The integer parts of a float tensor that follows from sizes.
     pub(super) fn truncated(&self, value: Value) -> Option<Vec<Dim>> {
         let fractions = self.fractions(value, &Cell::new(MAX_VISITS))?;
-        Some(fractions.into_iter().map(|Fraction { above, below }| above.div_trunc(below)).collect())
+        Some(
+            fractions
+                .into_iter()
+                .map(|Fraction { numerator, denominator }| numerator.div_trunc(denominator))
+                .collect(),
+        )
     }
 
     fn fractions(&self, value: Value, visits: &Cell<usize>) -> Option<Vec<Fraction>> {

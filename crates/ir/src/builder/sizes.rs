@@ -7,6 +7,9 @@ use itertools::Itertools;
 use super::Builder;
 use crate::{Condition, Dim, Error, Guard, Result, bail, ensure, error};
 
+/// A graph that takes a step for each doubling of an open size serves sizes up to this.
+const MAX_OPEN_SIZE: i64 = 1 << 24;
+
 impl Builder<'_> {
     /// Demands a condition. If it depends on sizes that are still open, the module checks it as it loads.
     pub fn require(&self, condition: Condition, failure: impl FnOnce() -> String) -> Result<()> {
@@ -52,6 +55,15 @@ impl Builder<'_> {
     pub fn known_size(&self, dim: Dim, what: &str) -> Result<usize> {
         let value = self.known(dim, what)?;
         value.try_into().map_err(|_| error!("{what} is negative: {value}"))
+    }
+
+    /// How many times 1 must double to reach `size`.
+    pub fn doublings(&self, size: Dim) -> Result<u32> {
+        let bound = size.as_int().unwrap_or(size.range().1.min(MAX_OPEN_SIZE));
+        self.require(Dim::int(bound).at_least(size), || {
+            format!("the size {size} is past the limit of {bound}")
+        })?;
+        Ok((bound.max(1) as u64).next_power_of_two().ilog2())
     }
 
     /// Demands that two sizes are equal, and returns the simpler.

@@ -84,7 +84,9 @@ pub(super) fn scatter_nd(x: &Tensor, indices: &Tensor, updates: &Tensor) -> Tens
 }
 
 pub(super) fn scatter_rows(x: &Tensor, rows: &Tensor, updates: &Tensor, reduction: Reduction) -> Tensor {
-    let rows = Blocks::of_tuples(x, &rows.reshaped([rows.len(), 1]));
+    let last = x.shape()[0] as i64 - 1;
+    let numbers = rows.elements::<i64>().iter().map(|&row| row.clamp(0, last) as usize).collect();
+    let rows = Blocks { numbers, size: x.shape()[1] };
     let Some(kind) = reduction.operator(x.dtype()) else { return rows.write(x, updates) };
     with_scalar!(x.dtype(), T => {
         let join: fn(T, T) -> T = match kind {

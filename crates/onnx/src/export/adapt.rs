@@ -57,10 +57,8 @@ fn single(g: &Builder, op: &Op, ty: &Type) -> Result<Option<Value>> {
             let [scale, zero_point] = repeated(g, [op.scale, op.zero_point], &ty.shape)?;
             let steps = g.cast(g.round_even(g.div(op.input, scale)?)?, DType::F64)?;
             let (low, high) = ty.dtype.integer_range().unwrap_or_default();
-            g.cast(
-                g.clamp(g.add(steps, g.cast(zero_point, DType::F64)?)?, low as f64, high as f64)?,
-                ty.dtype,
-            )?
+            let shifted = g.add(steps, g.cast(zero_point, DType::F64)?)?;
+            g.cast(g.clamp(shifted, low as f64, high as f64)?, ty.dtype)?
         }
         Op::DequantizeLinear(ref op) if !is_native(g, op.input, op.scale, op.zero_point, false) => {
             let [scale, zero_point] = repeated(g, [op.scale, op.zero_point], &ty.shape)?;
@@ -107,8 +105,9 @@ fn single(g: &Builder, op: &Op, ty: &Type) -> Result<Option<Value>> {
 
 /// WebNN clamps an index that is out of range, where ONNX fails.
 fn with_clamped_indices(g: &Builder, op: &Op, sizes: Value) -> Result<Value> {
-    g.push_final(op.try_map_operands(|name, x| match name {
-        "indices" => g.max(g.min(g.cast(x, DType::I64)?, g.sub(sizes, 1)?)?, g.neg(sizes)?),
+    let (first, last) = (g.neg(sizes)?, g.sub(sizes, 1)?);
+    g.push_final(op.try_map_operands(|name, x| match op.role(name) {
+        Role::Indices => g.max(g.min(g.cast(x, DType::I64)?, last)?, first),
         _ => Ok(x),
     })?)
 }

@@ -8,7 +8,7 @@ use webnnc_ir::{Builder, DType, Node, Result, Type, Value};
 pub(super) fn with_booleans(g: &Builder, node: &Node, op: Op) -> Result<Vec<Value>> {
     let is_logic = matches!(op, Op::Logical(_) | Op::Predicate(Predicate { kind: PredicateKind::Not, .. }));
     let op = op.try_map_operands(|name, x| match *g.op(x) {
-        _ if !is_logic && name != "condition" => Ok(x),
+        _ if !is_logic && op.role(name) != Role::Condition => Ok(x),
         Op::Cast(Cast { input, .. }) if g.dtype(input) == DType::Bool => Ok(input),
         _ => g.cast(x, DType::Bool),
     })?;
@@ -17,8 +17,8 @@ pub(super) fn with_booleans(g: &Builder, node: &Node, op: Op) -> Result<Vec<Valu
 
 /// Computes in a wider type, if the operator needs that.
 pub(super) fn widen(g: &Builder, op: &Op, types: &[Type]) -> Result<Option<Vec<Value>>> {
-    let widened = op.try_map_operands(|name, x| match name {
-        "condition" | "indices" => Ok(x),
+    let widened = op.try_map_operands(|name, x| match op.role(name) {
+        Role::Condition | Role::Indices => Ok(x),
         _ => g.cast(x, computing_type(op, g.dtype(x))),
     })?;
     if widened.operands() == op.operands() {

@@ -11,7 +11,8 @@ use crate::pattern::{Pattern, apply};
 type Fusion = fn(&Builder, &Op) -> Result<Option<Value>>;
 
 pub(crate) fn fuse(g: &Builder, op: &Op, ty: &Type) -> Result<Option<Value>> {
-    const FUSIONS: [Fusion; 5] = [gelu, tanh_gelu, hard_swish, layer_normalization, rms_normalization];
+    const FUSIONS: [Fusion; 6] =
+        [gelu, tanh_gelu, hard_swish, times_inverse_rms, layer_normalization, rms_normalization];
     if !ty.dtype.is_float()
         || !matches!(op, Op::Binary(Binary { kind: BinaryKind::Mul | BinaryKind::Div, .. }))
     {
@@ -79,8 +80,17 @@ fn layer_normalization(g: &Builder, op: &Op) -> Result<Option<Value>> {
         .map(Some)
 }
 
-/// WebNN has no such operator, but one division does the work of PyTorch's reciprocal and product.
+/// Its scale is folded in afterwards, like any other operator's.
 fn rms_normalization(g: &Builder, op: &Op) -> Result<Option<Value>> {
+    static NORM: LazyLock<Pattern> = LazyLock::new(|| x() / root_mean_square(x()));
+    let Some([x, mean_square, epsilon]) = NORM.find(g, op) else { return Ok(None) };
+    let Some((axes, epsilon)) = kept_axes(g, mean_square).zip(g.as_scalar(epsilon)) else { return Ok(None) };
+    g.push(RmsNormalization { epsilon: epsilon.as_f64(), ..RmsNormalization::new(x, axes.to_vec()) })
+        .map(Some)
+}
+
+/// PyTorch takes a reciprocal and a product, where the normalizations above divide.
+fn times_inverse_rms(g: &Builder, op: &Op) -> Result<Option<Value>> {
     static NORM: LazyLock<Pattern> = LazyLock::new(|| {
         let size = || root_mean_square(x()).named(3);
         x() * ((Pattern::Number(1.0) / size()) | apply("reciprocal", size()))

@@ -99,6 +99,11 @@ fn absorb(g: &Builder, x: Value, change: Change) -> Result<Option<Value>> {
                 ..op.clone()
             })?
         }
+        Op::RmsNormalization(op) if op.axes.len() == 1 && op.scale.is_none() => {
+            let Some(Change::Scale(factors)) = along(op.axes[0])? else { return Ok(None) };
+            let scale = Some(g.expand(factors, &outputs(op.axes[0]).shape)?);
+            g.push(RmsNormalization { scale, ..op.clone() })?
+        }
         // A change passes through a reshape that keeps the last axis, and one number through any move.
         Op::Reshape(op) if amounts == 1 || g.shape(op.input).last() == shape.last() => {
             let Some(change) = shape.len().checked_sub(1).map(along).transpose()?.flatten() else {

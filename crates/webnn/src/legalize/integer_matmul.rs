@@ -4,12 +4,8 @@
 
 use itertools::iproduct;
 use webnnc_ir::op::*;
-use webnnc_ir::{Builder, DType, Dim, Result, Type, Value};
-
-use webnnc_opt::uniform;
-
-/// float32 holds every integer up to this.
-const EXACT: i128 = 1 << 24;
+use webnnc_ir::{Builder, DType, Result, Type, Value};
+use webnnc_opt::exact_product;
 
 const BASE: i64 = 256;
 
@@ -24,13 +20,16 @@ pub(super) fn decompose(g: &Builder, op: &Matmul, ty: &Type) -> Result<Value> {
     }
 
     let (a, b) = (Digits::of(g, op.a)?, Digits::of(g, op.b)?);
-    let chunk = (EXACT / (a.magnitude * b.magnitude).max(1)) as i64;
+    let largest_term = a.magnitude * b.magnitude;
     let dtype = if ty.dtype.bits() > 32 { DType::I64 } else { DType::I32 };
     // Places past the result's width would only wrap away.
     let places = (a.values.len() + b.values.len() - 1).min(ty.dtype.bytes_for(1));
     let sums = (0..places).rev().map(|place| {
         let pairs = iproduct!(0..a.values.len(), 0..b.values.len()).filter(|(i, j)| i + j == place);
-        g.combine(BinaryKind::Add, pairs.map(|(i, j)| in_chunks(g, a.values[i], b.values[j], chunk, dtype)))
+        g.combine(
+            BinaryKind::Add,
+            pairs.map(|(i, j)| exact_product(g, [a.values[i], b.values[j]], largest_term, dtype)),
+        )
     });
     let total = sums.reduce(|higher, sum| g.add(g.mul(higher?, BASE)?, sum?));
     g.cast(total.unwrap_or_else(|| g.full(ty, 0))?, ty.dtype)
@@ -47,11 +46,7 @@ impl Digits {
     fn of(g: &Builder, x: Value) -> Result<Self> {
         let mut magnitude = magnitude(g, x)?;
         if magnitude <= BASE.into() {
-            let real = match *g.op(x) {
-                Op::Cast(Cast { input, .. }) if centred_magnitude(g, input)?.is_some() => input,
-                _ => x,
-            };
-            return Ok(Self { values: vec![g.cast(real, DType::F32)?], magnitude });
+            return Ok(Self { values: vec![g.cast(x, DType::F32)?], magnitude });
         }
         if magnitude > u32::MAX.into() || (magnitude > i32::MAX.into() && g.dtype(x).bits() > 32) {
             g.note(format!("a large {} matrix product is exact while its operands fit in int32", g.dtype(x)));
@@ -85,34 +80,7 @@ fn magnitude(g: &Builder, x: Value) -> Result<i128> {
             Some(magnitude(g, input)?)
         }
         Op::Cast(Cast { input, data_type }) if data_type.holds(g.dtype(input)) => Some(magnitude(g, input)?),
-        Op::Cast(Cast { input, data_type: DType::I32 }) => centred_magnitude(g, input)?,
         _ => None,
     };
     Ok(source.unwrap_or(high.max(-low)))
-}
-
-/// The magnitude of floats that are 8-bit integers less their zero point, and `None` for any others.
-fn centred_magnitude(g: &Builder, x: Value) -> Result<Option<i128>> {
-    let Op::DequantizeLinear(op) = g.op(x) else { return Ok(None) };
-    if g.dtype(x) != DType::F32 || g.dtype(op.input).bits() > 8 || uniform(g, op.scale) != Some(1.0) {
-        return Ok(None);
-    }
-    let (data, zero) = (g.dtype(op.input).integer_range().unwrap_or_default(), range(g, op.zero_point)?);
-    Ok(Some((data.1 - zero.0).max(zero.1 - data.0)))
-}
-
-/// Multiplies as floats over at most `limit` of the inner axis at a time, and sums those as `dtype`.
-fn in_chunks(g: &Builder, a: Value, b: Value, limit: i64, dtype: DType) -> Result<Value> {
-    let (a_axis, b_axis) = (g.rank(a) - 1, g.rank(b) - 2);
-    let inner = g.shape(b)[b_axis];
-    let count = inner.div_ceil(limit);
-    if count == 1 {
-        return g.cast(g.matmul(a, b)?, dtype);
-    }
-    let length = if inner.as_int().is_some() { inner.div_ceil(count) } else { Dim::int(limit) };
-    let chunked = |x, axis| {
-        g.unflatten(g.pad_axis(x, axis, [Dim::ZERO, count * length - inner], 0)?, axis, &[count, length])
-    };
-    let partial = g.matmul(g.move_axis(chunked(a, a_axis)?, a_axis, a_axis - 1)?, chunked(b, b_axis)?)?;
-    g.reduce(ReduceKind::Sum, g.cast(partial, dtype)?, &[g.rank(partial) - 3], false)
 }

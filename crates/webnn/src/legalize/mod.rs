@@ -23,6 +23,7 @@ use crate::{LegalGraph, Target};
 
 /// The passes from an optimised graph to one that WebNN can build, in order.
 pub const PASSES: &[Pass<Legalizer>] = &[
+    Pass { name: "expand", run: |graph, _| webnnc_opt::expand(graph) },
     Pass { name: "load-weights", run: load_weights },
     Pass { name: "remove-empty", run: |graph, _| empty::remove(graph) },
     Pass {

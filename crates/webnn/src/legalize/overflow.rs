@@ -136,7 +136,7 @@ impl<'a> Magnitudes<'a> {
             _ => {
                 let mut bounds = Vec::new();
                 op.for_each_operand(|name, operand| {
-                    bounds.extend((name != "indices").then(|| self.bound(operand)))
+                    bounds.extend((op.role(name) != Role::Indices).then(|| self.bound(operand)))
                 });
                 largest(&mut bounds.into_iter())
             }

@@ -18,7 +18,8 @@ pub(super) fn fit(graph: &Graph, target: &Target, ports: Ports) -> Result<Graph>
     let rule = |g: &Builder, op: &Op, types: &[Type]| {
         let constraints = target.constraints(g, op, types);
         let fits = constraints.iter().all(|&(name, ty, limits)| {
-            limits.ranks.contains(&ty.rank()) && (name != "indices" || ty.rank() <= MAX_INDEX_RANK)
+            limits.ranks.contains(&ty.rank())
+                && (op.role(name) != Role::Indices || ty.rank() <= MAX_INDEX_RANK)
         });
         let max_rank = constraints.iter().map(|(.., limits)| *limits.ranks.end()).min().unwrap_or_default();
         let reshaped = match op {

@@ -36,19 +36,12 @@ fn carrier(target: &Target, dtype: DType) -> DType {
     if stores(dtype) { dtype } else { fallback }
 }
 
-/// Whether a parameter has the operator's main type, as opposed to one of its own.
-fn is_data(op: &Op, parameter: &str) -> bool {
-    match op {
-        Op::QuantizeLinear(_) => parameter != "zeroPoint",
-        Op::DequantizeLinear(_) => parameter != "scale",
-        _ => !matches!(parameter, "indices" | "condition"),
-    }
-}
-
 /// The type in which the target can run `op`, if there is one.
 pub(super) fn working_type(g: &Graph, target: &Target, op: &Op) -> Option<DType> {
     let mut data = Vec::new();
-    op.for_each_operand(|name, value| data.extend(is_data(op, name).then_some((name, g.dtype(value)))));
+    op.for_each_operand(|name, value| {
+        data.extend((op.role(name) == Role::Data).then_some((name, g.dtype(value))))
+    });
     let held = carrier(target, data.first()?.1);
     let is_usable = |dtype: DType| dtype.holds(held) || (dtype == DType::I32 && held.is_integer());
     let is_taken =
@@ -172,8 +165,10 @@ impl Converter<'_> {
         let op = op.try_map_operands(|name, operand| {
             let dtype = g.dtype(operand);
             let wanted = match working {
-                Some(working) if is_data(&op, name) => working,
-                _ if name == "indices" && !self.target.limits(op.name(), name).dtypes.contains(&dtype) => {
+                Some(working) if op.role(name) == Role::Data => working,
+                _ if op.role(name) == Role::Indices
+                    && !self.target.limits(op.name(), name).dtypes.contains(&dtype) =>
+                {
                     DType::I32
                 }
                 _ => dtype,

@@ -34,6 +34,7 @@ pub(super) struct ExportOnnx {
 impl ExportOnnx {
     pub fn run(self) -> Result<()> {
         let graph = source::open(&self.graph, &self.dims.options()?)?;
+        let graph = source::expanded(graph).in_file(&self.graph)?;
         let (mut export, mut files) = (Export::new(&graph).in_file(&self.graph)?, Files::default());
         if self.external_data || export.needs_external_data() {
             let name = format!("{}.data", self.output.file_name().unwrap_or_default().display());

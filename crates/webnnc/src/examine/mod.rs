@@ -7,6 +7,7 @@ use std::path::Path;
 use webnnc_format::document::GraphFile;
 use webnnc_ir::Graph;
 use webnnc_onnx::{Blockers, Model, Survey};
+use webnnc_opt::expand_composite;
 use webnnc_webnn::emit::check_interface;
 use webnnc_webnn::{LegalGraph, Ports};
 
@@ -17,7 +18,7 @@ use crate::{Error, Options, pipeline, source};
 pub(crate) struct Examined {
     /// Absent for a `.webnn` or GraphJson file.
     pub onnx: Option<(Model, Survey)>,
-    /// The graph as it was read: all of it, unless `is_whole` is false.
+    /// The graph as it was read, with its composites expanded: all of it, unless `is_whole` is false.
     pub graph: Graph,
     pub is_whole: bool,
     pub compiled: Result<LegalGraph, Blockers>,
@@ -37,10 +38,11 @@ pub(crate) fn examine(path: &Path, options: &Options) -> Result<Examined> {
         return Ok(Examined { onnx: None, compiled: compile(&graph), graph, is_whole: true });
     }
     let (model, import) = source::open_onnx(path, options)?;
-    let survey = model.survey(&import).in_file(path)?;
+    let survey = model.survey(&import, &expand_composite).in_file(path)?;
     let is_whole = survey.blockers.errors.is_empty();
     let graph = if is_whole { model.import(&import).in_file(path)? } else { survey.graph.clone() };
     let compiled = if is_whole { compile(&graph) } else { Err(survey.blockers.clone()) };
+    let graph = source::expanded(graph).in_file(path)?;
     Ok(Examined { onnx: Some((model, survey)), graph, is_whole, compiled })
 }
 

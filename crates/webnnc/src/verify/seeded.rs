@@ -89,9 +89,9 @@ fn demand(graph: &Graph, op: &Op, parameter: &str, result: Domain) -> Domain {
     let scalar = |value| graph.as_scalar(value).map(Number::as_f64);
     let shifted = |by: Option<f64>| by.map_or(Domain::ANY, |by| result.shifted(by));
     match (op, parameter) {
-        (_, "indices") => index_domain(graph, op),
+        _ if op.role(parameter) == Role::Indices => index_domain(graph, op),
         (Op::Unary(Unary { kind: UnaryKind::Log | UnaryKind::Sqrt | UnaryKind::Reciprocal, .. }), _)
-        | (Op::Binary(Binary { kind: BinaryKind::Div, .. }), "b")
+        | (Op::Binary(Binary { kind: BinaryKind::Div, .. }) | Op::Remainder(_), "b")
         | (Op::QuantizeLinear(_) | Op::DequantizeLinear(_), "scale")
         | (Op::BatchNormalization(_), "variance") => Domain::between(POSITIVE, f64::INFINITY),
         (&Op::Binary(Binary { kind: BinaryKind::Pow, b, .. }), "a")
@@ -114,6 +114,7 @@ fn index_domain(graph: &Graph, op: &Op) -> Domain {
         Op::Gather(Gather { input, axis, .. })
         | Op::GatherElements(GatherElements { input, axis, .. })
         | Op::ScatterElements(ScatterElements { input, axis, .. }) => &graph.shape(input)[axis..=axis],
+        Op::ScatterRows(ScatterRows { input, .. }) => &graph.shape(input)[..1],
         Op::GatherND(GatherND { input, indices }) | Op::ScatterND(ScatterND { input, indices, .. }) => {
             let depth = graph.shape(indices).last().and_then(|depth| depth.as_usize());
             &graph.shape(input)[..depth.unwrap_or(0)]

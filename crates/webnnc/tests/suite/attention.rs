@@ -23,7 +23,7 @@ fn grouped_heads_share_their_keys_and_values() {
         .input("v", "float32[batch, 2, keys, 16]")
         .node_with("Attention", &["q", "k", "v"], &["y"], [int("is_causal", 1)])
         .output("y");
-    let graph = model.import().unwrap();
+    let graph = webnnc_opt::expand(&model.import().unwrap()).unwrap().unwrap();
     let heads = graph.nodes().filter_map(|(_, node)| match &node.op {
         Op::Matmul(product) => graph.shape(product.b)[1].as_int(),
         _ => None,

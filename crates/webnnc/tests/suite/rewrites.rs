@@ -121,7 +121,7 @@ fn normalizations_fuse() {
     assert_eq!(optimised(&layer).1, "layerNormalization");
     assert_eq!(
         optimised(&graph([&[2, 3, 16]], |g, [x]| g.mul(x, g.div(1, size(g, x)?)?))).1,
-        "mul reduceMean add sqrt div"
+        "rmsNormalization"
     );
 }
 

@@ -49,6 +49,7 @@ fn group_query_attention(g: &Builder, n: &Node) -> Result<Vec<Value>> {
         bias: bias(g, n, g.dtype(query), positions, lengths, g.shape(present[0])[2])?,
         sink: n.optional(11)?.or(is_smooth.then(|| g.scalar(DType::F32, 0)).transpose()?),
         softmax_dtype: None,
+        shows_steps: n.has_output(3),
     };
     let attended = attention.apply(g, query, present)?;
     let mut results = vec![heads::merge_heads(g, attended.output)?, present[0], present[1]];

@@ -105,7 +105,9 @@ fn attend(
     bias.map_or(Ok(()), |bias| mask.add(bias))?;
 
     let scale = n.attr("scale")?.filter(|&scale| scale != 0.0);
-    let attended = Attention { scale, bias: mask.bias, ..Attention::default() }.apply(g, query, present)?;
+    let attention =
+        Attention { scale, bias: mask.bias, shows_steps: n.has_output(3), ..Attention::default() };
+    let attended = attention.apply(g, query, present)?;
     Ok(vec![heads::merge_heads(g, attended.output)?, present[0], present[1], attended.biased])
 }
 

@@ -104,26 +104,26 @@ fn as_declared(g: &Builder, body: &GraphProto, index: usize, scalar: Value) -> R
 
 /// How a scanned input is read, or a scan output is written.
 #[derive(Clone, Copy)]
-struct Course {
+struct ScanAxis {
     axis: i64,
     is_reversed: bool,
 }
 
-const FORWARD: Course = Course { axis: 0, is_reversed: false };
+const FORWARD: ScanAxis = ScanAxis { axis: 0, is_reversed: false };
 
-fn courses(count: usize, axes: Option<Vec<i64>>, directions: Option<Vec<i64>>) -> Result<Vec<Course>> {
+fn scan_axes(count: usize, axes: Option<Vec<i64>>, directions: Option<Vec<i64>>) -> Result<Vec<ScanAxis>> {
     let [axes, directions] = [axes, directions].map(|list| list.unwrap_or_else(|| vec![0; count]));
     ensure!([axes.len(), directions.len()] == [count; 2], "there must be {count} axes and directions");
     ensure!(directions.iter().all(|direction| matches!(direction, 0 | 1)), "a direction must be 0 or 1");
     Ok(izip!(axes, directions)
-        .map(|(axis, direction)| Course { axis, is_reversed: direction == 1 })
+        .map(|(axis, direction)| ScanAxis { axis, is_reversed: direction == 1 })
         .collect())
 }
 
 struct Scan<'a> {
     body: &'a GraphProto,
-    reading: Vec<Course>,
-    writing: Vec<Course>,
+    reading: Vec<ScanAxis>,
+    writing: Vec<ScanAxis>,
 }
 
 fn scan(g: &Builder, n: &Node) -> Result<Vec<Value>> {
@@ -134,11 +134,11 @@ fn scan(g: &Builder, n: &Node) -> Result<Vec<Value>> {
     let (state, sequences) = inputs.split_at(inputs.len() - scanned);
     let written = body.output.len().saturating_sub(state.len());
     if n.opset < 9 {
-        let reading = courses(scanned, None, n.attr("directions")?)?;
+        let reading = scan_axes(scanned, None, n.attr("directions")?)?;
         return Scan { body, reading, writing: vec![FORWARD; written] }.run_batch(g, n, state, sequences);
     }
-    let reading = courses(scanned, n.attr("scan_input_axes")?, n.attr("scan_input_directions")?)?;
-    let writing = courses(written, n.attr("scan_output_axes")?, n.attr("scan_output_directions")?)?;
+    let reading = scan_axes(scanned, n.attr("scan_input_axes")?, n.attr("scan_input_directions")?)?;
+    let writing = scan_axes(written, n.attr("scan_output_axes")?, n.attr("scan_output_directions")?)?;
     Scan { body, reading, writing }.run(g, n, state, sequences)
 }
 
@@ -153,25 +153,25 @@ fn shared_size(g: &Builder, tensors: &[Value], axes: &[usize], what: &str) -> Re
 impl Scan<'_> {
     fn run(&self, g: &Builder, n: &Node, state: &[Value], sequences: &[Value]) -> Result<Vec<Value>> {
         let axes: Vec<usize> = izip!(sequences, &self.reading)
-            .map(|(&x, course)| node::axis(course.axis, g.rank(x)))
+            .map(|(&x, scan_axis)| node::axis(scan_axis.axis, g.rank(x)))
             .try_collect()?;
         let length = shared_size(g, sequences, &axes, "the scanned length")?;
         let mut stacks = Stacks::new(self.body, state.len())?;
         let mut state = state.iter().copied().map(Binding::Tensor).collect_vec();
         for trip in 0..length {
-            for (&x, &axis, course) in izip!(sequences, &axes, &self.reading) {
-                let position = if course.is_reversed { length - 1 - trip } else { trip };
+            for (&x, &axis, scan_axis) in izip!(sequences, &axes, &self.reading) {
+                let position = if scan_axis.is_reversed { length - 1 - trip } else { trip };
                 state.push(Binding::Tensor(g.pick(x, axis, position)?));
             }
             state = n.scope.call(self.body, state)?;
             stacks.take_from(&mut state)?;
         }
         let mut results: Vec<Value> = state.iter().map(|each| each.tensor("a state")).try_collect()?;
-        for (index, course) in self.writing.iter().enumerate() {
-            if course.is_reversed {
+        for (index, scan_axis) in self.writing.iter().enumerate() {
+            if scan_axis.is_reversed {
                 stacks.rows[index].reverse();
             }
-            results.push(stacks.stack(g, n, index, course.axis)?);
+            results.push(stacks.stack(g, n, index, scan_axis.axis)?);
         }
         Ok(results)
     }

@@ -5,7 +5,7 @@ use std::f64::consts::FRAC_2_PI;
 use webnnc_ir::op::{ArgKind, ArgMinMax, Clamp, Elu, HardSigmoid, LeakyRelu, Prelu, Unary, UnaryKind};
 use webnnc_ir::{Builder, DType, Result, Value, ensure};
 
-use super::arithmetic::{in_full_precision, through_floats, widened};
+use super::arithmetic::{in_full_precision, through_floats};
 use super::elementary::expm1;
 use crate::node::Node;
 use crate::ops::{Operator, op};
@@ -76,12 +76,13 @@ fn swish(g: &Builder, n: &Node, x: Value) -> Result<Value> {
 fn gated(g: &Builder, n: &Node, activation: fn(&Builder, &Node, Value) -> Result<Value>) -> Result<Value> {
     let [gate, x] = n.inputs()?;
     g.require_shape("`B`", g.shape(x), g.shape(gate))?;
-    in_full_precision(g, gate, |gate| g.mul(activation(g, n, gate)?, widened(g, x)?))
+    in_full_precision(g, gate, |gate| g.mul(activation(g, n, gate)?, g.widened(x)?))
 }
 
 fn hardmax(g: &Builder, x: Value, axis: usize) -> Result<Value> {
     let first = g.push(ArgMinMax { keep_dimensions: true, ..ArgMinMax::new(ArgKind::Max, x, axis) })?;
-    g.cast(g.equal(g.coordinates(DType::I32, g.shape(x), axis)?, first)?, g.dtype(x))
+    let positions = g.coordinates(DType::I32, g.shape(x), axis)?;
+    g.cast(g.equal(positions, first)?, g.dtype(x))
 }
 
 fn clip(g: &Builder, n: &Node) -> Result<Value> {
@@ -103,7 +104,8 @@ pub(crate) fn gelu(g: &Builder, n: &Node, x: Value) -> Result<Value> {
 
 pub(crate) fn tanh_gelu(g: &Builder, x: Value) -> Result<Value> {
     let slope = FRAC_2_PI.sqrt();
-    let inner = g.mul(x, g.add(g.mul(g.mul(x, x)?, 0.044715 * slope)?, slope)?)?;
+    let quadratic = g.mul(g.mul(x, x)?, 0.044715 * slope)?;
+    let inner = g.mul(x, g.add(quadratic, slope)?)?;
     g.mul(g.mul(x, 0.5)?, g.add(g.tanh(inner)?, 1)?)
 }
 
@@ -141,5 +143,6 @@ pub(crate) fn along_axis(
 
 pub(crate) fn log_softmax(g: &Builder, x: Value, axis: usize) -> Result<Value> {
     let shifted = g.sub(x, g.max_over(x, &[axis])?)?;
-    g.sub(shifted, g.log(g.sum_over(g.exp(shifted)?, &[axis])?)?)
+    let total = g.sum_over(g.exp(shifted)?, &[axis])?;
+    g.sub(shifted, g.log(total)?)
 }

@@ -1,6 +1,6 @@
 //! Arithmetic that WebNN has too.
 
-use webnnc_ir::op::{BinaryKind, Unary, UnaryKind};
+use webnnc_ir::op::{BinaryKind, Remainder, RemainderKind, Unary, UnaryKind};
 use webnnc_ir::{Builder, DType, Result, Value, ensure};
 
 use crate::node::Node;
@@ -19,6 +19,7 @@ pub(super) const OPERATORS: &[Operator] = &[
     op("Max", 1, 1..=MANY).direct(&["max"]).lower(|g, n| fold(g, n, BinaryKind::Max)),
     op("Mean", 1, 1..=MANY).lower(|g, n| g.div(fold(g, n, BinaryKind::Add)?, n.input_count())),
     op("Min", 1, 1..=MANY).direct(&["min"]).lower(|g, n| fold(g, n, BinaryKind::Min)),
+    op("Mod", 10, 2..=2).lower(remainder),
     op("Mul", 1, 2..=2).direct(&["mul"]).lower(|g, n| fold(g, n, BinaryKind::Mul)),
     op("Neg", 1, 1..=1).direct(&["neg"]).lower(|g, n| g.neg(n.input(0)?)),
     op("Pow", 1, 2..=2).direct(&["pow"]).lower(pow),
@@ -36,6 +37,12 @@ fn fold(g: &Builder, n: &Node, kind: BinaryKind) -> Result<Value> {
     g.combine(kind, n.variadic()?.into_iter().map(Ok))
 }
 
+fn remainder(g: &Builder, n: &Node) -> Result<Value> {
+    let [a, b] = n.inputs()?;
+    let kind = if n.attr_or("fmod", false)? { RemainderKind::Truncated } else { RemainderKind::Floored };
+    g.push(Remainder::new(kind, a, b))
+}
+
 /// Applies a function of floats. Integers go through float64 and are truncated.
 pub(crate) fn through_floats(
     g: &Builder,
@@ -45,11 +52,6 @@ pub(crate) fn through_floats(
     if g.dtype(x).is_float() { apply(x) } else { g.cast(apply(g.cast(x, DType::F64)?)?, g.dtype(x)) }
 }
 
-/// A 16-bit float as float32, for a formula whose steps would overflow or lose precision. Other types stay.
-pub(crate) fn widened(g: &Builder, x: Value) -> Result<Value> {
-    if matches!(g.dtype(x), DType::F16 | DType::BF16) { g.cast(x, DType::F32) } else { Ok(x) }
-}
-
 /// Applies a formula of floats in at least float32, and rounds only its result.
 pub(crate) fn in_full_precision(
     g: &Builder,
@@ -57,7 +59,7 @@ pub(crate) fn in_full_precision(
     apply: impl FnOnce(Value) -> Result<Value>,
 ) -> Result<Value> {
     ensure!(g.dtype(x).is_float(), "the input is {}, but must be floats", g.ty(x));
-    g.cast(apply(widened(g, x)?)?, g.dtype(x))
+    g.cast(apply(g.widened(x)?)?, g.dtype(x))
 }
 
 /// The result has the base's type, whatever the exponent's.

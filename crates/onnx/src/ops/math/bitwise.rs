@@ -1,121 +1,41 @@
-//! Bitwise operators as integer arithmetic.
-//!
-//! No constant or intermediate value is wider than the operands and the result, so a 64-bit
-//! operator stays exact on a target that computes it in 32 bits.
+//! Operators on the bits of an element.
 
-use itertools::iproduct;
-use webnnc_ir::{Builder, DType, Result, Tensor, Value, bail, ensure};
+use webnnc_ir::op::{BitCast, Bitwise, BitwiseKind};
+use webnnc_ir::{Builder, Number, Result, Value, bail, error};
 
 use crate::node::Node;
 use crate::ops::{Operator, op};
 
 pub(super) const OPERATORS: &[Operator] = &[
+    op("BitCast", 26, 1..=1).lower(bit_cast),
     op("BitShift", 11, 2..=2).lower(shift),
-    op("BitwiseAnd", 18, 2..=2).lower(|g, n| combine(g, n, |_, _, _, both| Ok(both))),
+    op("BitwiseAnd", 18, 2..=2).lower(|g, n| binary(g, n, BitwiseKind::And)),
     op("BitwiseNot", 18, 1..=1).lower(not),
-    op("BitwiseOr", 18, 2..=2).lower(|g, n| combine(g, n, |g, a, b, both| g.add(g.sub(a, both)?, b))),
-    op("BitwiseXor", 18, 2..=2)
-        .lower(|g, n| combine(g, n, |g, a, b, both| g.add(g.sub(a, both)?, g.sub(b, both)?))),
+    op("BitwiseOr", 18, 2..=2).lower(|g, n| binary(g, n, BitwiseKind::Or)),
+    op("BitwiseXor", 18, 2..=2).lower(|g, n| binary(g, n, BitwiseKind::Xor)),
 ];
 
-const LIMB_BITS: usize = 16;
-const LIMB: i64 = 1 << LIMB_BITS;
-
-/// The largest power of two in an int32.
-const MAX_STEP: i32 = 30;
-
-/// The node's inputs, and their common integer type.
-fn integers<const N: usize>(g: &Builder, n: &Node) -> Result<([Value; N], DType)> {
-    let inputs: [Value; N] = n.inputs()?;
-    let (first, last) = (g.ty(inputs[0]), g.ty(inputs[N - 1]));
-    ensure!(first.dtype.is_integer(), "the input is {first}, but must be integers");
-    ensure!(first.dtype == last.dtype, "the operands' types differ: {first} and {last}");
-    Ok((inputs, first.dtype))
-}
-
-/// The same low bits in a signed type that every target computes in.
-fn signed(g: &Builder, x: Value) -> Result<Value> {
-    g.cast(x, if g.dtype(x).bits() > 32 { DType::I64 } else { DType::I32 })
-}
-
-/// The quotient, rounded down, and the remainder. The divisor must be positive.
-fn divide(g: &Builder, x: Value, divisor: Value) -> Result<(Value, Value)> {
-    let truncated = g.div(x, divisor)?;
-    let rest = g.sub(x, g.mul(truncated, divisor)?)?;
-    if g.dtype(x).is_unsigned() {
-        return Ok((truncated, rest));
-    }
-    let borrow = g.cast(g.lesser(rest, 0)?, g.dtype(x))?;
-    Ok((g.sub(truncated, borrow)?, g.add(rest, g.mul(borrow, divisor)?)?))
-}
-
-fn not(g: &Builder, n: &Node) -> Result<Value> {
-    let ([x], dtype) = integers(g, n)?;
-    g.cast(g.sub(-1, signed(g, x)?)?, dtype)
-}
-
-/// Applies a formula of both operands and the bits that they share.
-fn combine(
-    g: &Builder,
-    n: &Node,
-    formula: fn(&Builder, Value, Value, Value) -> Result<Value>,
-) -> Result<Value> {
-    let ([a, b], dtype) = integers(g, n)?;
-    let (a, b) = (signed(g, a)?, signed(g, b)?);
-    let is_low_mask =
-        |x| g.as_scalar(x).is_some_and(|mask| (0..=MAX_STEP).any(|bits| mask.as_i128() + 1 == 1 << bits));
-    let both = match [(a, b), (b, a)].into_iter().find(|&(_, mask)| is_low_mask(mask)) {
-        Some((x, mask)) => divide(g, x, g.add(mask, 1)?)?.1,
-        None => and(g, a, b, dtype.bits())?,
-    };
-    g.cast(formula(g, a, b, both)?, dtype)
-}
-
-/// Works a limb at a time through the low `bits`. Above them, each operand is all zeros or all ones.
-fn and(g: &Builder, a: Value, b: Value, bits: usize) -> Result<Value> {
-    if bits == 0 {
-        return g.max(a, b);
-    }
-    let limb = g.scalar(g.dtype(a), LIMB)?;
-    let ((a_high, a_low), (b_high, b_low)) = (divide(g, a, limb)?, divide(g, b, limb)?);
-    let high = and(g, a_high, b_high, bits.saturating_sub(LIMB_BITS))?;
-    g.add(g.mul(high, limb)?, g.cast(and_limbs(g, a_low, b_low)?, g.dtype(a))?)
-}
-
-/// Looks up each pair of hexadecimal digits in a table.
-fn and_limbs(g: &Builder, a: Value, b: Value) -> Result<Value> {
-    let places = g.constant(Tensor::vector(vec![1, 0x10, 0x100, 0x1000]))?;
-    let shape = g.broadcast(g.shape(a), g.shape(b))?;
-    let digits = |x| {
-        let shifted = g.div(g.flatten(g.expand(g.cast(x, DType::I32)?, &shape)?, &[shape.len()])?, places)?;
-        g.sub(shifted, g.mul(g.div(shifted, 16)?, 16)?)
-    };
-    let table = g.constant(Tensor::vector::<i32>(iproduct!(0..16, 0..16).map(|(a, b)| a & b).collect()))?;
-    let shared = g.gather(table, g.add(g.mul(digits(a)?, 16)?, digits(b)?)?, 0)?;
-    g.reshape(g.sum_over(g.mul(shared, places)?, &[1])?, &shape)
+fn binary(g: &Builder, n: &Node, kind: BitwiseKind) -> Result<Value> {
+    let [a, b] = n.inputs()?;
+    g.push(Bitwise::new(kind, a, b))
 }
 
 fn shift(g: &Builder, n: &Node) -> Result<Value> {
-    let ([x, amount], dtype) = integers(g, n)?;
-    let is_left = match n.required("direction")? {
-        "LEFT" => true,
-        "RIGHT" => false,
+    match n.required("direction")? {
+        "LEFT" => binary(g, n, BitwiseKind::ShiftLeft),
+        "RIGHT" => binary(g, n, BitwiseKind::ShiftRight),
         other => bail!("the attribute `direction` is {other:?}, but must be LEFT or RIGHT"),
-    };
-    let (bits, amount) = (dtype.bits() as i32, signed(g, amount)?);
-    let is_in_range = g.and(g.greater_or_equal(amount, 0)?, g.lesser(amount, bits)?)?;
-    let amount = g.cast(g.select(is_in_range, amount, bits)?, DType::I32)?;
-    let mut x = if is_left || bits < 32 { signed(g, x)? } else { x };
-    if is_left {
-        x = g.select(is_in_range, x, 0)?;
     }
-    let powers = Tensor::vector::<i32>((0..=MAX_STEP).map(|step| 1 << step).collect());
-    let powers = g.constant(powers.cast(g.dtype(x)))?;
-    for done in (0..bits).step_by(MAX_STEP as usize) {
-        let factor = g.gather(powers, g.clamp(g.sub(amount, done)?, 0, MAX_STEP)?, 0)?;
-        if done == 0 || g.as_scalar(factor).is_none_or(|factor| factor.as_i128() > 1) {
-            x = if is_left { g.mul(x, factor)? } else { divide(g, x, factor)?.0 };
-        }
-    }
-    g.cast(x, dtype)
+}
+
+fn not(g: &Builder, n: &Node) -> Result<Value> {
+    let x = n.input(0)?;
+    let (low, high) = g.dtype(x).integer_range().unwrap_or_default();
+    let all_ones = g.scalar(g.dtype(x), Number::Int(if low < 0 { -1 } else { high }))?;
+    g.push(Bitwise::new(BitwiseKind::Xor, x, all_ones))
+}
+
+fn bit_cast(g: &Builder, n: &Node) -> Result<Value> {
+    let (x, to) = (n.input(0)?, n.dtype_attr("to")?.ok_or_else(|| error!("the attribute `to` is missing"))?);
+    if g.dtype(x) == to { Ok(x) } else { g.push(BitCast::new(x, to)) }
 }

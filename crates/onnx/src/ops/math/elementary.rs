@@ -53,7 +53,8 @@ pub(crate) fn signed_like(g: &Builder, x: Value, magnitude: Value) -> Result<Val
 
 /// `1 + √(1 + x²)`, which divides a tangent to halve its angle.
 fn one_plus_hypotenuse(g: &Builder, x: Value) -> Result<Value> {
-    g.add(g.sqrt(g.add(g.mul(x, x)?, 1)?)?, 1)
+    let hypotenuse = g.sqrt(g.add(g.mul(x, x)?, 1)?)?;
+    g.add(hypotenuse, 1)
 }
 
 /// For `|x| ≤ 1`.
@@ -76,7 +77,8 @@ fn asin(g: &Builder, x: Value) -> Result<Value> {
 
 fn acos(g: &Builder, x: Value) -> Result<Value> {
     let size = g.abs(x)?;
-    let acute = g.mul(small_atan(g, g.sqrt(g.div(g.sub(1, size)?, g.add(size, 1)?)?)?)?, 2)?;
+    let half_angle_tangent = g.sqrt(g.div(g.sub(1, size)?, g.add(size, 1)?)?)?;
+    let acute = g.mul(small_atan(g, half_angle_tangent)?, 2)?;
     let angle = g.select(g.lesser(x, 0)?, g.sub(PI, acute)?, acute)?;
     g.select(g.lesser_or_equal(size, 1)?, angle, f64::NAN)
 }
@@ -127,7 +129,8 @@ fn scaled_exp(g: &Builder, x: Value, factor: f64) -> Result<Value> {
     let whole = g.round_even(x)?;
     let place = g.cast(g.sub(whole, lowest)?, DType::I32)?;
     let root = g.gather(g.constant(roots.cast(g.dtype(x)))?, place, 0)?;
-    g.mul(g.mul(g.mul(g.exp(g.sub(x, whole)?)?, factor)?, root)?, root)
+    let of_fraction = g.mul(g.exp(g.sub(x, whole)?)?, factor)?;
+    g.mul(g.mul(of_fraction, root)?, root)
 }
 
 pub(crate) fn expm1(g: &Builder, x: Value) -> Result<Value> {

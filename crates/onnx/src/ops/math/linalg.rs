@@ -11,18 +11,27 @@ pub(super) const OPERATORS: &[Operator] = &[
     op("MatMul", 1, 2..=2).direct(&["matmul"]).lower(|g, n| matmul(g, n.input(0)?, n.input(1)?)),
 ];
 
-/// NumPy's product: a vector counts as a row on the left and as a column on the right.
 pub(crate) fn matmul(g: &Builder, a: Value, b: Value) -> Result<Value> {
+    as_matrices(g, a, b, &|a, b| g.matmul(a, b))
+}
+
+/// NumPy's rule for a product: a vector counts as a row on the left and as a column on the right.
+pub(crate) fn as_matrices(
+    g: &Builder,
+    a: Value,
+    b: Value,
+    multiply: &dyn Fn(Value, Value) -> Result<Value>,
+) -> Result<Value> {
     match (g.rank(a), g.rank(b)) {
         (1, 2..) => {
-            let product = g.matmul(g.unsqueeze(a, &[0])?, b)?;
+            let product = multiply(g.unsqueeze(a, &[0])?, b)?;
             g.squeeze(product, &[g.rank(product) - 2])
         }
         (1.., 1) => {
-            let product = matmul(g, a, g.unsqueeze(b, &[1])?)?;
+            let product = as_matrices(g, a, g.unsqueeze(b, &[1])?, multiply)?;
             g.squeeze(product, &[g.rank(product) - 1])
         }
-        _ => g.matmul(a, b),
+        _ => multiply(a, b),
     }
 }
 

@@ -2,7 +2,6 @@
 
 pub(super) mod activation;
 pub(super) mod arithmetic;
-mod bitcast;
 mod bitwise;
 mod cast;
 mod einsum;
@@ -10,17 +9,15 @@ pub(super) mod elementary;
 pub(super) mod linalg;
 mod logic;
 mod matrix;
-mod modulo;
 mod prefix;
 mod reduce;
-pub(super) mod top_k;
+mod top_k;
 
 use super::Operator;
 
 pub(super) const TABLES: &[&[Operator]] = &[
     activation::OPERATORS,
     arithmetic::OPERATORS,
-    bitcast::OPERATORS,
     bitwise::OPERATORS,
     cast::OPERATORS,
     einsum::OPERATORS,
@@ -28,7 +25,6 @@ pub(super) const TABLES: &[&[Operator]] = &[
     linalg::OPERATORS,
     logic::OPERATORS,
     matrix::OPERATORS,
-    modulo::OPERATORS,
     prefix::OPERATORS,
     reduce::OPERATORS,
     top_k::OPERATORS,

@@ -3,7 +3,7 @@
 use webnnc_ir::op::CumulativeSum;
 use webnnc_ir::{Builder, DType, Dim, Result, Value};
 
-use super::arithmetic::{in_full_precision, widened};
+use super::arithmetic::in_full_precision;
 use super::elementary::decay;
 use super::reduce::cumulative;
 use crate::node::Node;
@@ -13,16 +13,6 @@ pub(super) const OPERATORS: &[Operator] = &[
     op("CumProd", 26, 2..=2).lower(cumulative_product),
     op("LogCumSumExp", 29, 1..=1).lower(log_cumulative_sum_exp),
 ];
-
-/// A graph that takes a step for each doubling of an open size serves sizes up to this.
-const MAX_OPEN_SIZE: i64 = 1 << 24;
-
-/// How many times 1 must double to reach `size`.
-pub(crate) fn doublings(g: &Builder, size: Dim) -> Result<u32> {
-    let bound = size.as_int().unwrap_or(size.range().1.min(MAX_OPEN_SIZE));
-    g.require(Dim::int(bound).at_least(size), || format!("the size {size} is past the limit of {bound}"))?;
-    Ok((bound.max(1) as u64).next_power_of_two().ilog2())
-}
 
 /// Moves the elements towards the end of an axis, and fills the gap.
 fn delayed(g: &Builder, x: Value, axis: usize, distance: i64, fill: f64) -> Result<Value> {
@@ -38,14 +28,14 @@ fn scan(
     neutral: f64,
     combine: impl Fn(Value, Value) -> Result<Value>,
 ) -> Result<Value> {
-    (0..doublings(g, g.shape(x)[axis])?)
+    (0..g.doublings(g.shape(x)[axis])?)
         .try_fold(x, |x, step| combine(delayed(g, x, axis, 1 << step, neutral)?, x))
 }
 
 fn cumulative_product(g: &Builder, n: &Node) -> Result<Value> {
     let CumulativeSum { input, axis, exclusive, reversed } = cumulative(g, n)?;
     let oriented = |x| if reversed { g.reverse(x, &[axis]) } else { Ok(x) };
-    let x = oriented(widened(g, input)?)?;
+    let x = oriented(g.widened(input)?)?;
     let x = if exclusive { delayed(g, x, axis, 1, 1.0)? } else { x };
     g.cast(oriented(scan(g, x, axis, 1.0, |a, b| g.mul(a, b))?)?, g.dtype(input))
 }
@@ -55,7 +45,8 @@ fn log_cumulative_sum_exp(g: &Builder, n: &Node) -> Result<Value> {
     in_full_precision(g, n.input(0)?, |x| {
         let totals = scan(g, x, axis, f64::NEG_INFINITY, |a, b| {
             let peak = g.max(a, b)?;
-            let gain = g.log(g.add(decay(g, g.sub(g.min(a, b)?, peak)?)?, 1)?)?;
+            let ratio = decay(g, g.sub(g.min(a, b)?, peak)?)?;
+            let gain = g.log(g.add(ratio, 1)?)?;
             g.select(g.is_infinite(peak)?, peak, g.add(peak, gain)?)
         })?;
         let nans_so_far = g.push(CumulativeSum::new(g.cast(g.is_nan(x)?, DType::I32)?, axis))?;

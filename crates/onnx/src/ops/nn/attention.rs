@@ -30,11 +30,15 @@ fn attention(g: &Builder, n: &Node) -> Result<Vec<Value>> {
         softmax_dtype: n.dtype_attr("softmax_precision")?,
         bias,
         sink: None,
+        shows_steps: n.has_output(3),
     };
     let attended = attention.apply(g, query, present)?;
     // A query that may see no key gives zeros, where a softmax gives NaN.
     let guarded = |x| match bias.filter(|_| may_hide_all) {
-        Some(bias) => g.select(g.equal(g.max_over(bias, &[g.rank(bias) - 1])?, f64::NEG_INFINITY)?, 0, x),
+        Some(bias) => {
+            let sees_none = g.equal(g.max_over(bias, &[g.rank(bias) - 1])?, f64::NEG_INFINITY)?;
+            g.select(sees_none, 0, x)
+        }
         None => Ok(x),
     };
     let step = match n.attr_or("qk_matmul_output_mode", 0i64)? {

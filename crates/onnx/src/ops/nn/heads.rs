@@ -3,7 +3,7 @@
 //! Queries, keys and values are `[batch, heads, length, width]` here, and masks broadcast to the scores,
 //! `[batch, query heads, queries, keys]`.
 
-use webnnc_ir::{Builder, DType, Dim, Operand, Result, Value, dims, ensure, error};
+use webnnc_ir::{Builder, DType, Dim, Operand, Result, Value, dims, ensure, error, op};
 
 /// The sizes of an operand that must have this rank.
 pub(crate) fn sizes<const RANK: usize>(g: &Builder, x: Value, what: &str) -> Result<[Dim; RANK]> {
@@ -109,6 +109,8 @@ pub(crate) struct Attention {
     /// For each head or for all, the score of an extra key that has no value.
     pub sink: Option<Value>,
     pub softmax_dtype: Option<DType>,
+    /// Whether one of the steps is an output too.
+    pub shows_steps: bool,
 }
 
 /// The result, and the steps on the way that operators offer as outputs.
@@ -122,23 +124,18 @@ pub(crate) struct Attended {
 
 impl Attention {
     pub fn apply(&self, g: &Builder, query: Value, [key, value]: [Value; 2]) -> Result<Attended> {
-        let [batch, heads, queries, width] = sizes(g, query, "query")?;
+        let [batch, heads, _, width] = sizes(g, query, "query")?;
         let [_, key_heads, keys, _] = sizes(g, key, "key")?;
         let [.., value_width] = sizes::<4>(g, value, "value")?;
         g.require_shape("`key`", g.shape(key), &[batch, key_heads, keys, width])?;
         g.require_shape("`value`", g.shape(value), &[batch, key_heads, keys, value_width])?;
-        // The queries of a group of heads become rows of one matrix, so no key or value is repeated.
-        let rows = share(g, heads, key_heads, "the number of query heads")? * queries;
-        let grouped_product = |left: Value, right: Value| {
-            let product = g.matmul(g.reshape(left, &[batch, key_heads, rows, g.shape(left)[3]])?, right)?;
-            g.reshape(product, &[batch, heads, queries, g.shape(right)[3]])
-        };
+        share(g, heads, key_heads, "the number of query heads")?;
 
         let scaled = match self.scale {
             Some(scale) => g.mul(query, scale)?,
             None => g.mul(query, inverse_root(g, width, g.dtype(query))?)?,
         };
-        let scores = grouped_product(scaled, g.transpose_matrices(key)?)?;
+        let scores = g.grouped_matmul(scaled, g.transpose_matrices(key)?)?;
         let capped = match self.softcap {
             cap if cap > 0.0 => g.mul(g.tanh(g.div(scores, cap)?)?, cap)?,
             _ => scores,
@@ -149,8 +146,22 @@ impl Attention {
         }
         let biased = g.affine(capped, None, self.bias)?;
         let weights = g.cast(self.softmax(g, biased)?, g.dtype(query))?;
-        let output = grouped_product(weights, g.cast(value, g.dtype(query))?)?;
+        let value = g.cast(value, g.dtype(query))?;
+        let output = if self.is_plain(g.dtype(query)) {
+            let mask = self.bias.map(|bias| g.with_rank(bias, 4)).transpose()?;
+            g.push(op::Attention { query: scaled, key, value, mask })?
+        } else {
+            g.grouped_matmul(weights, value)?
+        };
         Ok(Attended { scores, capped, biased, weights, output })
+    }
+
+    /// Whether the IR's own operator gives the output. The steps are then dropped, since nothing reads them.
+    fn is_plain(&self, dtype: DType) -> bool {
+        !self.shows_steps
+            && self.softcap <= 0.0
+            && self.sink.is_none()
+            && self.softmax_dtype.is_none_or(|own| own == dtype)
     }
 
     fn softmax(&self, g: &Builder, scores: Value) -> Result<Value> {
@@ -164,5 +175,6 @@ impl Attention {
 }
 
 pub(crate) fn inverse_root(g: &Builder, size: Dim, dtype: DType) -> Result<Value> {
-    g.cast(g.reciprocal(g.sqrt(g.scalar(DType::F32, size)?)?)?, dtype)
+    let root = g.sqrt(g.scalar(DType::F32, size)?)?;
+    g.cast(g.reciprocal(root)?, dtype)
 }

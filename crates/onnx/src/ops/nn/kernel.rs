@@ -22,8 +22,8 @@ impl Kernel {
     pub fn weight(self, g: &Builder, offset: Value) -> Result<Value> {
         let distance = g.abs(offset)?;
         let Self::Cubic(a) = self else { return g.relu(g.sub(1, distance)?) };
-        let near =
-            g.add(g.mul(g.sub(g.mul(distance, a + 2.0)?, a + 3.0)?, g.mul(distance, distance)?)?, 1)?;
+        let linear = g.sub(g.mul(distance, a + 2.0)?, a + 3.0)?;
+        let near = g.add(g.mul(linear, g.mul(distance, distance)?)?, 1)?;
         let rest = g.relu(g.sub(2, distance)?)?;
         let far = g.mul(g.mul(g.sub(distance, 1)?, a)?, g.mul(rest, rest)?)?;
         g.select(g.lesser(distance, 1)?, near, far)

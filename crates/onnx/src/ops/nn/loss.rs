@@ -5,7 +5,7 @@ use webnnc_ir::op::ReduceKind;
 use webnnc_ir::{Builder, Result, Value, bail, ensure};
 
 use crate::node::Node;
-use crate::ops::math::arithmetic::{in_full_precision, widened};
+use crate::ops::math::arithmetic::in_full_precision;
 use crate::ops::math::elementary::{decay, log1p};
 use crate::ops::{Operator, op};
 
@@ -25,7 +25,7 @@ enum Reduction {
 fn cross_entropy(g: &Builder, n: &Node) -> Result<Vec<Value>> {
     let scores = n.input(0)?;
     ensure!(g.rank(scores) >= 2, "{} has no class axis", g.ty(scores));
-    let log_probabilities = precise_log_softmax(g, widened(g, scores)?)?;
+    let log_probabilities = precise_log_softmax(g, g.widened(scores)?)?;
     let results = [negative_log_likelihood(g, n, log_probabilities)?, log_probabilities];
     results.into_iter().map(|result| g.cast(result, g.dtype(scores))).collect()
 }
@@ -35,7 +35,8 @@ fn cross_entropy(g: &Builder, n: &Node) -> Result<Vec<Value>> {
 fn precise_log_softmax(g: &Builder, scores: Value) -> Result<Value> {
     let shifted = g.sub(scores, g.max_over(scores, &[1])?)?;
     let is_peak = g.equal(shifted, 0)?;
-    let ties = g.sub(g.sum_over(g.cast(is_peak, g.dtype(scores))?, &[1])?, 1)?;
+    let peak_count = g.sum_over(g.cast(is_peak, g.dtype(scores))?, &[1])?;
+    let ties = g.sub(peak_count, 1)?;
     let shares = g.select(g.is_nan(shifted)?, shifted, decay(g, shifted)?)?;
     let others = g.sum_over(g.select(is_peak, 0, shares)?, &[1])?;
     g.sub(shifted, log1p(g, g.add(others, ties)?)?)

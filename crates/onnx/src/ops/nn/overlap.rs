@@ -22,7 +22,10 @@ fn overlap_add(g: &Builder, x: Value, axis: usize, window: &Window) -> Result<Va
     let terms = |terms| g.coordinates(DType::I32, &[terms, window.size], 0);
     // Without dilation, only every `stride`th tap can land on an element.
     let tap = match window.dilation {
-        1 => g.add(at, g.mul(g.sub(terms(kernel.div_ceil(stride))?, g.div(at, stride)?)?, stride)?)?,
+        1 => {
+            let strides = g.sub(terms(kernel.div_ceil(stride))?, g.div(at, stride)?)?;
+            g.add(at, g.mul(strides, stride)?)?
+        }
         _ => terms(kernel)?,
     };
     let start = g.sub(at, g.mul(tap, window.dilation)?)?;

@@ -92,9 +92,11 @@ pub(crate) fn average_pool(g: &Builder, n: &Node, mut x: Value, dilations_since:
     if n.attr_since(7, "count_include_pad", false)? {
         // Does the overhang that `ceil_mode` adds count? The specification is silent. PyTorch and ONNX Runtime
         // say no. ONNX's test data covers only dilated windows, which PyTorch lacks, and says yes.
-        let is_dilated = actual.iter().any(|window| window.dilation > 1);
-        let counted =
-            if is_dilated { actual.iter().map(|window| window.padding).collect() } else { declared };
+        let counted = |(window, declared): (&Window, [Dim; 2])| {
+            let has_gaps = window.dilation > 1 && window.kernel != 1;
+            if has_gaps { window.padding } else { declared }
+        };
+        let counted = actual.iter().zip(declared).map(counted).collect_vec();
         x = pad_with_zeros(g, x, &mut actual, &counted)?;
     }
     pool(g, PoolKind::Average, x, &actual)

@@ -62,7 +62,8 @@ fn local_response(g: &Builder, n: &Node, x: Value) -> Result<Value> {
     let squares = g.flatten(g.mul(x, x)?, &[1, 1, 2])?;
     let padded = g.pad_axis(squares, 2, [(size - 1) / 2, size / 2].map(Dim::from), 0)?;
     let mean = g.push(Pool2d::new(PoolKind::Average, padded, [size.into(), Dim::ONE]))?;
-    g.div(x, g.pow(g.add(g.mul(g.reshape(mean, g.shape(x))?, alpha)?, bias)?, beta)?)
+    let energy = g.mul(g.reshape(mean, g.shape(x))?, alpha)?;
+    g.div(x, g.pow(g.add(energy, bias)?, beta)?)
 }
 
 fn standardize(g: &Builder, n: &Node, x: Value) -> Result<Value> {

@@ -80,7 +80,7 @@ impl Grid {
     }
 
     /// The IR wants both parameters, with one shape and the rank of `x`.
-    fn operands(self, g: &Builder, x: Value, dtype: DType) -> Result<[Value; 2]> {
+    pub fn operands(self, g: &Builder, x: Value, dtype: DType) -> Result<[Value; 2]> {
         let ranked = |parameter| match g.ty(parameter).volume() {
             Dim::ONE => g.reshape(parameter, &vec![Dim::ONE; g.rank(x)]),
             _ => g.with_rank(parameter, g.rank(x)),

@@ -1,12 +1,13 @@
 //! Exact products of 8-bit integers.
 
 use itertools::Itertools;
+use webnnc_ir::op::IntegerMatmul;
 use webnnc_ir::{Builder, DType, Result, Stage, Value, ensure, volume};
 
 use super::grid::Grid;
 use super::quantize::quantize_to_fit;
 use crate::node::Node;
-use crate::ops::math::linalg::matmul;
+use crate::ops::math::linalg::as_matrices;
 use crate::ops::nn::conv::conv;
 use crate::ops::{Operator, microsoft, op};
 
@@ -23,15 +24,15 @@ const EXACT: f64 = (1 << 24) as f64;
 /// No 8-bit integer is as far as this from its zero point.
 const SPAN: f64 = 256.0;
 
-/// `x - zero_point` as float32. A vector of zero points lies along `axis`.
-fn centred(g: &Builder, x: Value, zero_point: Option<Value>, axis: i64) -> Result<Value> {
+/// The grid on which `x` stands for `x - zero_point`. A vector of zero points lies along `axis`.
+fn unit_grid(g: &Builder, x: Value, zero_point: Option<Value>, axis: i64) -> Result<Grid> {
     ensure!(
         matches!(g.dtype(x), DType::I8 | DType::U8),
         "an operand is {}, but must be int8 or uint8",
         g.ty(x)
     );
     let zero_point = zero_point.map(|points| without_repeats(g, points)).transpose()?;
-    Grid { scale: g.scalar(DType::F32, 1)?, zero_point }.along_matrices(g, x, axis)?.dequantize(g, x)
+    Grid { scale: g.scalar(DType::F32, 1)?, zero_point }.along_matrices(g, x, axis)
 }
 
 /// Symmetric weights list the same zero point for every column.
@@ -43,11 +44,12 @@ fn without_repeats(g: &Builder, points: Value) -> Result<Value> {
 
 /// The int32 matrix product of the operands, less their zero points.
 fn product(g: &Builder, [a, b]: [Value; 2], [a_zero, b_zero]: [Option<Value>; 2]) -> Result<Value> {
-    matmul(
-        g,
-        g.cast(centred(g, a, a_zero, -2)?, DType::I32)?,
-        g.cast(centred(g, b, b_zero, -1)?, DType::I32)?,
-    )
+    let zero_point = |x, given, axis| {
+        unit_grid(g, x, given, axis)?.operands(g, x, g.dtype(x)).map(|[_, zero_point]| zero_point)
+    };
+    as_matrices(g, a, b, &|a, b| {
+        g.push(IntegerMatmul::new(a, b, zero_point(a, a_zero, -2)?, zero_point(b, b_zero, -1)?))
+    })
 }
 
 /// The real product of two quantized matrices, summed in integers.
@@ -78,7 +80,8 @@ fn dynamic_quantize_matmul(g: &Builder, n: &Node) -> Result<Value> {
 fn conv_integer(g: &Builder, n: &Node) -> Result<Value> {
     let [x, filter] = n.inputs()?;
     ensure!(g.rank(filter) >= 3, "the filter is {}, but must have at least rank 3", g.ty(filter));
-    let (mut x, filter) = (centred(g, x, n.optional(2)?, 1)?, centred(g, filter, n.optional(3)?, 0)?);
+    let centred = |x, zero_point, axis| unit_grid(g, x, n.optional(zero_point)?, axis)?.dequantize(g, x);
+    let (mut x, filter) = (centred(x, 2, 1)?, centred(filter, 3, 0)?);
     let gain = greatest_gain(g, filter)?;
     let base = (EXACT / gain).log2().floor().exp2();
     ensure!(
@@ -102,6 +105,7 @@ fn greatest_gain(g: &Builder, filter: Value) -> Result<f64> {
     if g.stage(filter) != Stage::Compile {
         return Ok(SPAN * g.known(volume(&g.shape(filter)[1..]), "the filter's size")? as f64);
     }
-    let gains = g.force(g.sum_over(g.abs(g.flatten(filter, &[1])?)?, &[1])?, "the filter")?;
+    let magnitudes = g.abs(g.flatten(filter, &[1])?)?;
+    let gains = g.force(g.sum_over(magnitudes, &[1])?, "the filter")?;
     Ok(gains.elements::<f64>().iter().copied().fold(1.0, f64::max))
 }

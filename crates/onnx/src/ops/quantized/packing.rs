@@ -101,7 +101,8 @@ fn on_rows(
     change: impl Fn(Value) -> Result<Value>,
 ) -> Result<Value> {
     let last = g.rank(x) - 1;
-    g.cast(g.move_axis(change(g.move_axis(g.cast(x, DType::I32)?, axis, last)?)?, last, axis)?, dtype)
+    let rows = g.move_axis(g.cast(x, DType::I32)?, axis, last)?;
+    g.cast(g.move_axis(change(rows)?, last, axis)?, dtype)
 }
 
 fn pack(g: &Builder, n: &Node) -> Result<Value> {

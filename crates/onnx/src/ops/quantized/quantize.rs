@@ -67,7 +67,8 @@ pub(crate) fn quantize_to_fit(g: &Builder, x: Value) -> Result<(Value, Grid)> {
     let low = g.min(g.reshape(g.min_over(x, &all)?, &[])?, 0)?;
     let high = g.max(g.reshape(g.max_over(x, &all)?, &[])?, 0)?;
     let scale = g.select(g.equal(high, low)?, 1, g.div(g.sub(high, low)?, 255)?)?;
-    let zero_point = g.cast(g.round_even(g.div(g.neg(low)?, scale)?)?, DType::U8)?;
+    let steps_to_zero = g.div(g.neg(low)?, scale)?;
+    let zero_point = g.cast(g.round_even(steps_to_zero)?, DType::U8)?;
     let grid = Grid { scale, zero_point: Some(zero_point) };
     Ok((grid.quantize(g, x, DType::U8)?, grid))
 }

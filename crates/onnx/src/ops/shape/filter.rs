@@ -58,9 +58,9 @@ fn non_zero(g: &Builder, n: &Node) -> Result<Value> {
     };
     let (mut rest, mut rows) = (positions, Vec::new());
     for &size in shape.iter().skip(1).rev() {
-        let above = g.div(rest, size.max(1))?;
-        rows.push(g.sub(rest, g.mul(above, size)?)?);
-        rest = above;
+        let quotient = g.div(rest, size.max(1))?;
+        rows.push(g.sub(rest, g.mul(quotient, size)?)?);
+        rest = quotient;
     }
     rows.push(rest);
     rows.reverse();

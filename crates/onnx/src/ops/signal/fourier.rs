@@ -99,7 +99,8 @@ impl Fourier<'_> {
         let (g, shape) = (self.g, dims![rows, columns]);
         let powers = g.mul(g.coordinates(DType::I32, &shape, 0)?, g.coordinates(DType::I32, &shape, 1)?)?;
         let turns = g.div(g.add(powers, order.div_floor(2))?, order)?;
-        let fraction = g.div(g.cast(g.sub(powers, g.mul(turns, order)?)?, dtype)?, order)?;
+        let reduced = g.sub(powers, g.mul(turns, order)?)?;
+        let fraction = g.div(g.cast(reduced, dtype)?, order)?;
         let angles = g.mul(fraction, if self.inverse { TAU } else { -TAU })?;
         Ok([g.cos(angles)?, g.sin(angles)?])
     }

@@ -94,7 +94,8 @@ fn frames(g: &Builder, x: Value, length: Dim, step: Dim) -> Result<Value> {
     let used = (count - 1) * hop + shape[1];
     let blocks = g.unflatten(g.narrow(x, 1, 0, used * block)?, 1, &dims![used, block])?;
     let starts = g.mul(g.coordinates(DType::I32, &shape, 0)?, hop)?;
-    g.flatten(g.gather(blocks, g.add(starts, g.coordinates(DType::I32, &shape, 1)?)?, 1)?, &[1, 2])
+    let indices = g.add(starts, g.coordinates(DType::I32, &shape, 1)?)?;
+    g.flatten(g.gather(blocks, indices, 1)?, &[1, 2])
 }
 
 fn hamming_window(g: &Builder, n: &Node) -> Result<Value> {
@@ -113,7 +114,8 @@ fn cosine_window(g: &Builder, n: &Node, amplitudes: &[f64]) -> Result<Value> {
     let phase = g.div(g.iota(working, size)?, period)?;
     let mut sum = g.scalar(working, amplitudes[0])?;
     for (harmonic, &amplitude) in amplitudes.iter().enumerate().skip(1) {
-        sum = g.add(sum, g.mul(g.cos(g.mul(phase, TAU * harmonic as f64)?)?, amplitude)?)?;
+        let wave = g.cos(g.mul(phase, TAU * harmonic as f64)?)?;
+        sum = g.add(sum, g.mul(wave, amplitude)?)?;
     }
     g.cast(sum, dtype)
 }

@@ -10,6 +10,7 @@ use webnnc_onnx::proto::Message;
 use webnnc_onnx::{shell_word, tensor_proto};
 
 use crate::cli::files::Files;
+use crate::source;
 use crate::verify::compare::Tolerance;
 use crate::verify::locate::Probe;
 use crate::verify::subgraph::RESULT;
@@ -24,7 +25,8 @@ pub(super) fn check_folder(folder: &Path) -> Result<()> {
 
 /// Returns the command that shows the fault again.
 pub(super) fn save(folder: &Path, probe: &Probe) -> Result<String> {
-    let Description { document, tensors, .. } = Description::new(&probe.subgraph.graph, Style::default())?;
+    let graph = source::expanded(probe.subgraph.graph.clone())?;
+    let Description { document, tensors, .. } = Description::new(&graph, Style::default())?;
     let (mut files, model) = (Files::default(), folder.join("model.webnn"));
     files.add(&model, |out| write!(out, "{document}"))?;
     if !tensors.is_empty() {

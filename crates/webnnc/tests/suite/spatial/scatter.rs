@@ -12,7 +12,7 @@ fn scatter(model: Onnx, reduction: &str) -> Onnx {
     )
 }
 
-/// Repeats are found by sorting, by comparing pairs, or at compile time, so each way gets its turn.
+/// Repeats are found by sorting, by comparing pairs, by marking rows, or at compile time, so each way gets its turn.
 #[test]
 fn reductions_take_in_every_repeated_index() {
     const SIZE: usize = 300;
@@ -37,8 +37,9 @@ fn reductions_take_in_every_repeated_index() {
             inputs.insert("indices".into(), longs(&indices));
             model.input("indices", &format!("int64[{declared}]"))
         };
-        for reduction in ["add", "min", "mean"] {
+        for reduction in ["none", "add", "min", "mean"] {
             let reduce = |group: &Vec<i32>| match reduction {
+                "none" => group[group.len() - 1],
                 "add" => group.iter().sum(),
                 "min" => *group.iter().min().unwrap(),
                 _ => group.iter().sum::<i32>().div_euclid(group.len() as i32),
@@ -70,4 +71,24 @@ fn overlapping_windows_unpool_a_shared_maximum_once() {
         .node_with("MaxUnpool", &["peaks", "places"], &["y"], [ints("kernel_shape", &[2])]);
     let x = tensors([("x", floats([1, 1, 4], &[1.0, 5.0, 2.0, 3.0]))]);
     check(&mut browser(), &model, &[], &x, floats([1, 1, 4], &[0.0, 5.0, 0.0, 3.0]));
+}
+
+#[test]
+fn only_indices_that_may_repeat_are_searched_for_repeats() {
+    let searches = |model: Onnx| {
+        let model = model.input("data", "float32[50, 3]").input("updates", "float32[n, 3]");
+        let model = model.weight("axes", longs(&[1])).node("Unsqueeze", &["rows", "axes"], "indices");
+        let graph = model.node("ScatterND", &["data", "indices", "updates"], "y").output("y").import();
+        operators(&graph.unwrap()).contains(&"scatterRows")
+    };
+    let scalar = |value: i64| Tensor::new([], vec![value]);
+    let counted = Onnx::new(18)
+        .weight("zero", scalar(0))
+        .weight("one", scalar(1))
+        .node("Shape", &["updates"], "shape")
+        .node("Gather", &["shape", "zero"], "count")
+        .node("Range", &["zero", "count", "one"], "range");
+    assert!(!searches(counted.clone().node("Add", &["range", "count"], "rows")));
+    assert!(searches(counted.node("Min", &["range", "one"], "rows")));
+    assert!(searches(Onnx::new(18).input("rows", "int64[n]")));
 }

@@ -126,3 +126,20 @@ fn an_open_size_may_be_smaller_than_the_stride() {
         check(browser, &model, &[("rows", 2), ("columns", 4)], &x, floats([1, 1, 1, 2], &[-1., -4.]));
     }
 }
+
+#[test]
+fn a_dilation_of_a_window_of_one_changes_no_average() {
+    let (browser, x) = (&mut browser(), tensors([("x", floats([1, 1, 1, 6], &[1.0; 6]))]));
+    for dilations in [[1, 1], [2, 1]] {
+        let attributes = [
+            ints("kernel_shape", &[1, 3]),
+            ints("strides", &[1, 2]),
+            ints("dilations", &dilations),
+            int("ceil_mode", 1),
+            int("count_include_pad", 1),
+        ];
+        let model = Onnx::new(19).input("x", "float32[1, 1, 1, 6]");
+        let model = model.node_with("AveragePool", &["x"], &["y"], attributes);
+        check(browser, &model, &[], &x, floats([1, 1, 1, 3], &[1.0; 3]));
+    }
+}

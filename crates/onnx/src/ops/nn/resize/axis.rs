@@ -147,7 +147,8 @@ impl Axis {
             (Transform::AlignCorners, _) => g.div(g.mul(at, last)?, steps),
             (Transform::Crop, region) => {
                 let [start, end] = region.unwrap_or([g.scalar(DType::F32, 0)?, g.scalar(DType::F32, 1)?]);
-                let along = g.div(g.mul(g.mul(at, g.sub(end, start)?)?, last)?, steps)?;
+                let extent = g.sub(end, start)?;
+                let along = g.div(g.mul(g.mul(at, extent)?, last)?, steps)?;
                 let middle = g.mul(g.mul(g.add(start, end)?, 0.5)?, last)?;
                 g.select(has_several, g.add(g.mul(start, last)?, along)?, middle)
             }
@@ -164,26 +165,28 @@ pub(super) fn scale_factors(g: &Builder, scales: Value) -> Result<Vec<f32>> {
 
 /// A fraction whose float32 quotient is `factor`: a simple one, such as 7/10, or else its exact value.
 fn fraction(factor: f32) -> [i64; 2] {
-    let over = |below: i64| [(f64::from(factor) * below as f64).round() as i64, below];
+    let over = |denominator: i64| [(f64::from(factor) * denominator as f64).round() as i64, denominator];
     let mut candidates = (1..1024).chain((10..55).map(|bits| 1 << bits)).map(over);
-    candidates.find(|&[above, below]| above as f32 / below as f32 == factor).unwrap_or(over(1))
+    candidates
+        .find(|&[numerator, denominator]| numerator as f32 / denominator as f32 == factor)
+        .unwrap_or(over(1))
 }
 
 /// The product in float32, rounded down.
-fn scaled_size(g: &Builder, size: Dim, factor: f32, [above, below]: [i64; 2]) -> Result<Dim> {
+fn scaled_size(g: &Builder, size: Dim, factor: f32, [numerator, denominator]: [i64; 2]) -> Result<Dim> {
     /// Below this, rounding cannot carry a product up to the next whole number.
     const MAX_PRODUCT: i64 = 1 << 22;
-    if below == 1 {
-        return Ok(size * above);
+    if denominator == 1 {
+        return Ok(size * numerator);
     }
     // A factor that is too far below its fraction makes some whole products fall short.
-    let shortfall = 1.0 - f64::from(factor) * below as f64 / above as f64;
-    if size.as_int().is_some() || shortfall > f64::from(f32::EPSILON) / 4.0 || above >= 1024 {
+    let shortfall = 1.0 - f64::from(factor) * denominator as f64 / numerator as f64;
+    if size.as_int().is_some() || shortfall > f64::from(f32::EPSILON) / 4.0 || numerator >= 1024 {
         let size = g.known(size, &format!("a size that is scaled by {factor}"))?;
         return Ok(Dim::int((size as f32 * factor) as i64));
     }
-    g.require(Dim::int(MAX_PRODUCT / above).at_least(size), || format!("{size} is too large to scale"))?;
-    Ok((size * above).div_floor(below))
+    g.require(Dim::int(MAX_PRODUCT / numerator).at_least(size), || format!("{size} is too large to scale"))?;
+    Ok((size * numerator).div_floor(denominator))
 }
 
 /// 1 where the first of two scales is to be preferred, and 0 elsewhere.
@@ -195,8 +198,10 @@ fn keep_aspect_ratio(axes: &mut [Axis], prefers: Choose) {
         let first = prefers(a * d, c * b);
         [first.select(a, c), first.select(b, d)]
     };
-    let Some(scale @ [above, below]) = axes.iter().map(|axis| axis.scale).reduce(better) else { return };
+    let Some(scale @ [numerator, denominator]) = axes.iter().map(|axis| axis.scale).reduce(better) else {
+        return;
+    };
     for axis in axes {
-        (axis.scale, axis.to) = (scale, (axis.from * above * 2 + below).div_floor(below * 2));
+        (axis.scale, axis.to) = (scale, (axis.from * numerator * 2 + denominator).div_floor(denominator * 2));
     }
 }

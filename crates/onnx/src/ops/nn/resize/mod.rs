@@ -159,8 +159,10 @@ impl Method {
 
     fn nearest(&self, g: &Builder, axis: &Axis) -> Result<Value> {
         let at = axis.positions(g, self.transform)?;
-        let up_past =
-            |share: f64| g.select(g.greater(g.sub(at, g.floor(at)?)?, share)?, g.ceil(at)?, g.floor(at)?);
+        let up_past = |share: f64| {
+            let fraction = g.sub(at, g.floor(at)?)?;
+            g.select(g.greater(fraction, share)?, g.ceil(at)?, g.floor(at)?)
+        };
         let rounded = match self.rounding {
             Rounding::HalfDown => up_past(0.5 + TIE)?,
             Rounding::HalfUp => up_past(0.5 - TIE)?,

@@ -94,7 +94,8 @@ fn deform_conv(g: &Builder, n: &Node) -> Result<Value> {
     let offsets = g.reshape(g.cast(offsets, DType::F32)?, &dims![images, taps, rank, places])?;
     let position = |(axis, window): (usize, &Window)| {
         let steps = |sizes: &[Dim], step: usize| {
-            g.flatten(g.expand(g.mul(g.coordinates(DType::F32, sizes, axis)?, step)?, sizes)?, &[])
+            let along_axis = g.mul(g.coordinates(DType::F32, sizes, axis)?, step)?;
+            g.flatten(g.expand(along_axis, sizes)?, &[])
         };
         let tap = g.unsqueeze(g.sub(steps(kernel, window.dilation)?, window.padding[0])?, &[1])?;
         g.flatten(g.add(g.add(tap, steps(&counts, window.stride)?)?, g.pick(offsets, 2, axis)?)?, &[1])

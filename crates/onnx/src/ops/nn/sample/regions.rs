@@ -28,13 +28,16 @@ struct Bins {
 
 impl Bins {
     fn position(&self, g: &Builder, sample: Value) -> Result<Value> {
-        g.add(self.start, g.div(g.mul(g.add(sample, 0.5)?, self.width)?, g.max(self.samples, 1)?)?)
+        let centre = g.add(sample, 0.5)?;
+        let offset = g.div(g.mul(centre, self.width)?, g.max(self.samples, 1)?)?;
+        g.add(self.start, offset)
     }
 
     /// A run of sample numbers, from the last one at or before `position`.
     fn samples_from(&self, g: &Builder, position: Value, count: Dim) -> Result<Value> {
         let spacing = g.div(g.max(self.width, 0.5)?, g.max(self.samples, 1)?)?;
-        let first = g.relu(g.floor(g.sub(g.div(g.sub(position, self.start)?, spacing)?, 0.5)?)?)?;
+        let in_samples = g.div(g.sub(position, self.start)?, spacing)?;
+        let first = g.relu(g.floor(g.sub(in_samples, 0.5)?)?)?;
         g.add(first, g.iota(DType::F32, count)?)
     }
 
@@ -155,15 +158,20 @@ pub(super) fn max_roi_pool(g: &Builder, n: &Node) -> Result<Value> {
     };
     let regions = g.unsqueeze(g.cast(regions, DType::F32)?, &[2])?;
     let scaled = g.mul(regions, n.attr_or("spatial_scale", 1.0)?)?;
-    let corners = g.mul(g.sign(scaled)?, g.floor(g.add(g.abs(scaled)?, 0.5)?)?)?;
+    let rounded_size = g.floor(g.add(g.abs(scaled)?, 0.5)?)?;
+    let corners = g.mul(g.sign(scaled)?, rounded_size)?;
 
     let (mut table, mut entry) = (x, g.cast(g.narrow(regions, 1, 0, 1)?, DType::I32)?);
     let (mut axes, mut lengths) = (Vec::new(), Vec::new());
     for (axis, size, bins) in [(1, height, rows), (2, width, columns)] {
         let start = g.narrow(corners, 1, 3 - axis, 1)?;
-        let length = g.max(g.add(g.sub(g.narrow(corners, 1, 5 - axis, 1)?, start)?, 1)?, 1)?;
+        let end = g.narrow(corners, 1, 5 - axis, 1)?;
+        let length = g.max(g.add(g.sub(end, start)?, 1)?, 1)?;
         let (step, number) = (g.div(length, bins)?, g.along_axis(g.iota(DType::F32, bins)?, axis, 3)?);
-        let edge = |offset| g.cast(g.min(g.relu(g.add(start, offset)?)?, size)?, DType::I32);
+        let edge = |offset| {
+            let clamped = g.min(g.relu(g.add(start, offset)?)?, size)?;
+            g.cast(clamped, DType::I32)
+        };
         let first = edge(g.floor(g.mul(number, step)?)?)?;
         let end = edge(g.ceil(g.mul(g.add(number, 1)?, step)?)?)?;
         let length = g.sub(end, first)?;

@@ -40,7 +40,8 @@ pub(super) fn taps(
         Outside::Zeros => clamped_index(g, g.add(neighbour, 1)?, size + 2),
         Outside::Reflection { at_centres } => {
             let (period, far) = if at_centres { ((size * 2 - 2).max(1), 0) } else { (size * 2, 1) };
-            let phase = g.sub(neighbour, g.mul(g.floor(g.div(neighbour, period)?)?, period)?)?;
+            let periods = g.floor(g.div(neighbour, period)?)?;
+            let phase = g.sub(neighbour, g.mul(periods, period)?)?;
             clamped_index(g, g.min(phase, g.sub(period - far, phase)?)?, size)
         }
     };

@@ -1,11 +1,12 @@
-//! Scattering by index. Whatever WebNN's operators cannot do is done on the rows of a matrix.
+//! Scattering by index. Where indices may repeat, it is done on the rows of a matrix.
 
-mod chains;
+mod distinct;
 
-use webnnc_ir::op::{Binary, BinaryKind, ReduceKind, ScatterElements, ScatterND};
+use webnnc_ir::op::{
+    BinaryKind, GatherND, Reduction, Remainder, RemainderKind, ScatterElements, ScatterND, ScatterRows,
+};
 use webnnc_ir::{Builder, DType, Dim, Result, Type, Value, bail, ensure, volume};
 
-use self::chains::Chains;
 use super::gather::check_indices;
 use crate::node::Node;
 use crate::ops::nn::window::Window;
@@ -24,26 +25,28 @@ pub(super) const OPERATORS: &[Operator] = &[
 
 /// What becomes of an element and its updates.
 #[derive(Clone, Copy, PartialEq)]
-enum Reduction {
+enum Mode {
     /// It has at most one update, which replaces it.
-    None,
-    Last,
-    Combine(BinaryKind),
+    Distinct,
+    InOrder(Reduction),
     Mean,
 }
 
-impl Reduction {
+impl Mode {
+    /// ONNX forbids repeated indices without a reduction, but models have them, and its runtime keeps the last.
+    const LAST: Self = Self::InOrder(Reduction::None);
+
     fn of(n: &Node) -> Result<Self> {
         let options = [
-            ("none", Self::None),
-            ("add", Self::Combine(BinaryKind::Add)),
-            ("mul", Self::Combine(BinaryKind::Mul)),
-            ("max", Self::Combine(BinaryKind::Max)),
-            ("min", Self::Combine(BinaryKind::Min)),
+            ("none", Self::LAST),
+            ("add", Self::InOrder(Reduction::Add)),
+            ("mul", Self::InOrder(Reduction::Mul)),
+            ("max", Self::InOrder(Reduction::Max)),
+            ("min", Self::InOrder(Reduction::Min)),
             ("mean", Self::Mean),
         ];
         match n.opset {
-            ..16 => Ok(Self::None),
+            ..16 => Ok(Self::LAST),
             16..18 => n.choice("reduction", &options[..3]),
             18..29 => n.choice("reduction", &options[..5]),
             _ => n.choice("reduction", &options),
@@ -56,69 +59,59 @@ fn scatter_rows(
     g: &Builder,
     data: Value,
     depth: usize,
-    targets: Value,
+    rows: Value,
     updates: Value,
-    reduction: Reduction,
+    mode: Mode,
 ) -> Result<Value> {
     let dtype = g.dtype(data);
     ensure!(g.dtype(updates) == dtype, "the updates are {}, but the data is {dtype}", g.dtype(updates));
     if g.ty(updates).is_empty() {
         return Ok(data);
     }
-    let (matrix, targets) = (g.flatten(data, &[depth])?, g.flatten(g.cast(targets, DType::I32)?, &[])?);
-    let updates = g.reshape(updates, &[g.shape(targets)[0], g.shape(matrix)[1]])?;
-    if reduction == Reduction::None {
-        return g
-            .reshape(g.push(ScatterND::new(matrix, g.unsqueeze(targets, &[1])?, updates))?, g.shape(data));
-    }
-    let chains = Chains::of(g, targets)?;
-    let combined = |kind, working| {
-        let old = g.cast(g.gather(matrix, targets, 0)?, working)?;
-        g.push(Binary::new(kind, old, chains.accumulate(g, kind, g.cast(updates, working)?)?))
+    let (input, rows) = (g.flatten(data, &[depth])?, g.flatten(g.cast(rows, DType::I32)?, &[])?);
+    let updates = g.reshape(updates, &[g.shape(rows)[0], g.shape(input)[1]])?;
+    let scattered = match mode {
+        Mode::Distinct => g.push(ScatterND::new(input, g.unsqueeze(rows, &[1])?, updates))?,
+        Mode::InOrder(reduction) => g.push(ScatterRows { input, rows, updates, reduction })?,
+        Mode::Mean => mean(g, input, rows, updates)?,
     };
-    let rows = match reduction {
-        Reduction::None | Reduction::Last => updates,
-        // The sum of truth values is their maximum, and the product their minimum.
-        Reduction::Combine(kind) if dtype == DType::Bool => {
-            let is_any = matches!(kind, BinaryKind::Add | BinaryKind::Max);
-            combined(if is_any { BinaryKind::Max } else { BinaryKind::Min }, DType::I32)?
-        }
-        Reduction::Combine(kind) => combined(kind, dtype)?,
-        Reduction::Mean => mean(g, &chains, matrix, targets, updates)?,
-    };
-    g.reshape(chains.write_last(g, matrix, targets, g.cast(rows, dtype)?)?, g.shape(data))
+    g.reshape(scattered, g.shape(data))
 }
 
-/// The mean of an element and its updates, in each chain's last row. Dividing first keeps the sum in range.
-fn mean(g: &Builder, chains: &Chains, matrix: Value, targets: Value, updates: Value) -> Result<Value> {
+/// The mean of each row and its updates, rounded down for integers. Dividing first keeps the sum in range.
+fn mean(g: &Builder, matrix: Value, rows: Value, updates: Value) -> Result<Value> {
     let dtype = g.dtype(matrix);
     ensure!(dtype != DType::Bool, "truth values have no mean");
-    let ones = |like| g.full(&Type::new(DType::I32, [g.shape(like)[0], Dim::ONE]), 1);
-    let so_far = g.add(chains.accumulate(g, BinaryKind::Add, ones(updates)?)?, 1)?;
-    let counts = g.gather(chains.write_last(g, ones(matrix)?, targets, so_far)?, targets, 0)?;
-
     let working = match dtype.bits() {
         32.. => dtype,
         _ if dtype.is_float() => DType::F32,
         _ => DType::I32,
     };
-    let (old, new) = (g.cast(g.gather(matrix, targets, 0)?, working)?, g.cast(updates, working)?);
-    let counts = g.cast(counts, working)?;
-    let total = |part: &dyn Fn(Value) -> Result<Value>| {
-        g.add(part(old)?, chains.accumulate(g, BinaryKind::Add, part(new)?)?)
-    };
-    let quotient = total(&|x| g.div(x, counts))?;
+    let scatter_add =
+        |input, updates| g.push(ScatterRows { input, rows, updates, reduction: Reduction::Add });
+    let ones = |like| g.full(&Type::new(DType::I32, [g.shape(like)[0], Dim::ONE]), 1);
+    let counts = g.cast(scatter_add(ones(matrix)?, ones(updates)?)?, working)?;
+    let update_counts = g.gather(counts, rows, 0)?;
+
+    let (old, new) = (g.cast(matrix, working)?, g.cast(updates, working)?);
+    let quotient = scatter_add(g.div(old, counts)?, g.div(new, update_counts)?)?;
     if dtype.is_float() {
-        return Ok(quotient);
+        return g.cast(quotient, dtype);
     }
-    let remainder = |x| g.sub(x, g.mul(g.div(x, counts)?, counts)?);
-    let rest = total(&remainder)?;
-    let rounds_down = g.cast(g.lesser(remainder(rest)?, 0)?, working)?;
-    g.add(quotient, g.sub(g.div(rest, counts)?, rounds_down)?)
+    let remainder = |x, count| g.sub(x, g.mul(g.div(x, count)?, count)?);
+    let rest = scatter_add(remainder(old, counts)?, remainder(new, update_counts)?)?;
+    let rounds_down = g.cast(g.lesser(remainder(rest, counts)?, 0)?, working)?;
+    let carry = g.sub(g.div(rest, counts)?, rounds_down)?;
+    g.cast(g.add(quotient, carry)?, dtype)
+}
+
+/// Each element's place in row-major order. Gathering from it resolves indices just as any other gather does.
+fn places(g: &Builder, shape: &[Dim]) -> Result<Value> {
+    g.reshape(g.iota(DType::I32, volume(shape))?, shape)
 }
 
 fn scatter_nd(g: &Builder, n: &Node) -> Result<Value> {
-    let ([data, indices, updates], reduction) = (n.inputs()?, Reduction::of(n)?);
+    let ([data, indices, updates], mode) = (n.inputs()?, Mode::of(n)?);
     let shape = g.shape(data);
     let Some((&depth, outer)) = g.shape(indices).split_last() else {
         bail!("the indices must have at least rank 1");
@@ -127,13 +120,14 @@ fn scatter_nd(g: &Builder, n: &Node) -> Result<Value> {
     ensure!(depth <= shape.len(), "indices of length {depth} cannot address {}", g.ty(data));
     g.require_shape("`updates`", g.shape(updates), &[outer, &shape[depth..]].concat())?;
     check_indices(g, indices, &shape[..depth])?;
-    if reduction == Reduction::None && depth > 0 {
+    if depth == 0 {
+        return scatter_rows(g, data, 0, g.full(&Type::new(DType::I32, outer), 0)?, updates, mode);
+    }
+    if mode == Mode::LAST && distinct::tuples(g, indices) {
         return g.push(ScatterND::new(data, indices, updates));
     }
-    let tuples = g.wrap_indices(g.cast(indices, DType::I32)?, g.vector(DType::I32, &shape[..depth])?)?;
-    let strides = g.vector(DType::I32, (1..=depth).map(|axis| volume(&shape[axis..depth])))?;
-    let targets = g.reduce(ReduceKind::Sum, g.mul(tuples, strides)?, &[outer.len()], false)?;
-    scatter_rows(g, data, depth, targets, updates, reduction)
+    let rows = g.push(GatherND::new(places(g, &shape[..depth])?, indices))?;
+    scatter_rows(g, data, depth, rows, updates, mode)
 }
 
 /// Where each index points in a flattened tensor of `shape`, when it stands in for its coordinate on `axis`.
@@ -146,19 +140,21 @@ fn offsets(g: &Builder, shape: &[Dim], indices: Value, axis: usize) -> Result<Va
 }
 
 fn scatter_elements(g: &Builder, n: &Node) -> Result<Value> {
-    let ([data, indices, updates], reduction) = (n.inputs()?, Reduction::of(n)?);
+    let ([data, indices, updates], mode) = (n.inputs()?, Mode::of(n)?);
     let (axis, shape, reached) = (n.axis(data, 0)?, g.shape(data), g.shape(indices));
     let misfit = || format!("the indices, {}, do not fit in {}", g.ty(indices), g.ty(data));
     ensure!(reached.len() == shape.len(), "{}", misfit());
     g.require_shape("`updates`", g.shape(updates), reached)?;
     check_indices(g, indices, &[shape[axis]])?;
     let others = || (0..shape.len()).filter(|&other| other != axis);
-    if reduction == Reduction::None && others().all(|other| reached[other] == shape[other]) {
+    let covers_others = others().all(|other| reached[other] == shape[other]);
+    if mode == Mode::LAST && covers_others && distinct::along_axis(g, indices, axis) {
         return g.push(ScatterElements { input: data, indices, updates, axis });
     }
     others().try_for_each(|other| g.require(shape[other].at_least(reached[other]), misfit))?;
-    let targets = offsets(g, shape, g.wrap_indices(g.cast(indices, DType::I32)?, shape[axis])?, axis)?;
-    scatter_rows(g, data, shape.len(), targets, updates, reduction)
+    let reachable =
+        others().try_fold(places(g, shape)?, |all, other| g.narrow(all, other, 0, reached[other]))?;
+    scatter_rows(g, data, shape.len(), g.gather_elements(reachable, indices, axis)?, updates, mode)
 }
 
 fn tensor_scatter(g: &Builder, n: &Node) -> Result<Value> {
@@ -181,10 +177,10 @@ fn tensor_scatter(g: &Builder, n: &Node) -> Result<Value> {
     let starts = g.along_axis(g.cast(starts, DType::I32)?, 0, axis + 1)?;
     let mut steps = g.add(starts, g.coordinates(DType::I32, written, axis)?)?;
     if is_circular {
-        steps = g.wrap_indices(g.sub(steps, g.mul(g.div(steps, capacity)?, capacity)?)?, capacity)?;
+        steps = g.push(Remainder::new(RemainderKind::Floored, steps, g.scalar(DType::I32, capacity)?))?;
     }
     let targets = offsets(g, &shape[..=axis], g.expand(steps, written)?, axis)?;
-    scatter_rows(g, cache, axis + 1, targets, update, Reduction::None)
+    scatter_rows(g, cache, axis + 1, targets, update, Mode::Distinct)
 }
 
 fn max_unpool(g: &Builder, n: &Node) -> Result<Value> {
@@ -202,5 +198,6 @@ fn max_unpool(g: &Builder, n: &Node) -> Result<Value> {
     // Only windows that overlap can share a maximum.
     let are_apart = windows.iter().all(|window| Dim::from(window.stride).at_least(window.kernel).is_proven());
     let zeros = g.full(&Type::new(g.dtype(x), &shape), 0)?;
-    scatter_rows(g, zeros, shape.len(), indices, x, if are_apart { Reduction::None } else { Reduction::Last })
+    let rows = g.wrap_indices(indices, volume(&shape))?;
+    scatter_rows(g, zeros, shape.len(), rows, x, if are_apart { Mode::Distinct } else { Mode::LAST })
 }

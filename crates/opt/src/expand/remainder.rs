@@ -1,48 +1,24 @@
 //! Remainders, which are exact for every type.
 
-use webnnc_ir::op::Leaf;
-use webnnc_ir::{Builder, DType, Dim, Result, Type, Value, ensure};
-
-use super::arithmetic::widened;
-use super::elementary::signed_like;
-use crate::node::Node;
-use crate::ops::{Operator, op};
-
-pub(super) const OPERATORS: &[Operator] = &[op("Mod", 10, 2..=2).lower(modulo)];
+use webnnc_ir::op::{Remainder, RemainderKind};
+use webnnc_ir::{Builder, DType, Result, Value};
 
 /// Long division takes half a float32 significand at a time, so that each product is exact.
 const DIGIT_BITS: i32 = 12;
 const RADIX: f64 = (1 << DIGIT_BITS) as f64;
 
-fn modulo(g: &Builder, n: &Node) -> Result<Value> {
-    let ([a, b], truncates) = (n.inputs()?, n.attr_or("fmod", false)?);
-    let dtype = g.dtype(a);
-    ensure!(g.dtype(b) == dtype, "the operands' types differ: {} and {}", g.ty(a), g.ty(b));
-    if let Some(sizes) = of_sizes(g, a, b, truncates)? {
-        return Ok(sizes);
-    }
-    let (a, b) = (widened(g, a)?, widened(g, b)?);
+pub(super) fn expand(g: &Builder, op: &Remainder) -> Result<Value> {
+    let dtype = g.dtype(op.a);
+    let (a, b) = (g.widened(op.a)?, g.widened(op.b)?);
     let rest = if dtype.is_float() { float_remainder(g, a, b, dtype)? } else { integer_remainder(g, a, b)? };
-    if truncates || dtype.is_unsigned() {
+    if op.kind == RemainderKind::Truncated || dtype.is_unsigned() {
         return g.cast(rest, dtype);
     }
     let is_downward = g.lesser(b, 0)?;
-    let floored = g.add(rest, g.select(g.xor(g.lesser(rest, 0)?, is_downward)?, b, 0)?)?;
+    let signs_differ = g.xor(g.lesser(rest, 0)?, is_downward)?;
+    let floored = g.add(rest, g.select(signs_differ, b, 0)?)?;
     let zero = g.select(is_downward, -0.0, g.scalar(g.dtype(rest), 0)?)?;
     g.cast(g.select(g.equal(rest, 0)?, zero, floored)?, dtype)
-}
-
-/// The remainders of sizes, as expressions simple enough that padding to a multiple provably divides.
-fn of_sizes(g: &Builder, a: Value, b: Value, truncates: bool) -> Result<Option<Value>> {
-    let ty = Type { dtype: g.dtype(a), shape: g.broadcast(g.shape(a), g.shape(b))? };
-    if !matches!(ty.dtype, DType::I32 | DType::I64) || g.as_dims(a).is_none() || g.as_dims(b).is_none() {
-        return Ok(None);
-    }
-    let (a, b) = (g.expand(a, &ty.shape)?, g.expand(b, &ty.shape)?);
-    let Some((dividends, divisors)) = g.as_dims(a).zip(g.as_dims(b)) else { return Ok(None) };
-    let rest = |(a, b): (Dim, Dim)| if truncates { a - a.div_trunc(b) * b } else { a.modulo(b) };
-    let values: Vec<Dim> = dividends.into_iter().zip(divisors).map(rest).collect();
-    values.iter().all(|dim| dim.is_defined()).then(|| g.push(Leaf::Dims { ty, values })).transpose()
 }
 
 /// It has the sign of `a`. Dividing by 0 or -1 can trap, so both become 1, which leaves no remainder.
@@ -58,11 +34,13 @@ fn float_remainder(g: &Builder, a: Value, b: Value, declared: DType) -> Result<V
     let (dividend, divisor) = (g.abs(a)?, g.abs(b)?);
     let scales_exactly = |b: f64| b >= 1.0 && b.log2().round().exp2() == b;
     let rest = if g.as_scalar(divisor).is_some_and(|b| scales_exactly(b.as_f64())) {
-        g.sub(dividend, g.mul(g.floor(g.div(dividend, divisor)?)?, divisor)?)?
+        let quotient = g.floor(g.div(dividend, divisor)?)?;
+        g.sub(dividend, g.mul(quotient, divisor)?)?
     } else {
         long_division(g, dividend, divisor, declared)?
     };
-    g.select(g.lesser(dividend, divisor)?, a, signed_like(g, a, rest)?)
+    let signed = g.select(g.lesser(a, 0)?, g.neg(rest)?, rest)?;
+    g.select(g.lesser(dividend, divisor)?, a, signed)
 }
 
 /// Takes away multiples of `divisor · RADIXᵏ`, from the largest `k` down. Neither operand is negative.

@@ -1,14 +1,14 @@
-//! Finding the updates that go to the same place. Browsers disagree about what scattering does with them.
+//! Finding the updates that go to the same place.
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use webnnc_ir::op::{Binary, BinaryKind, ReduceKind, ScatterND};
 use webnnc_ir::{Builder, DType, Dim, Result, Stage, Tensor, Value};
 
-use crate::ops::math::top_k::ascending_order;
+use super::top_k::ascending_order;
 
 /// Up to this many indices, comparing every pair is cheaper than sorting.
-const FEW: usize = 1024;
+pub(super) const FEW: usize = 1024;
 
 /// A sorting network needs its size at compile time. Without that, every pair is compared, up to this many.
 const MAX_COMPARED: usize = 8192;
@@ -18,9 +18,9 @@ pub(super) struct Chains {
     /// For each update, the last one before it with the same target, or -1.
     previous: Value,
     /// No chain has more links.
-    longest: usize,
+    pub longest: usize,
     /// Whether an update ends its chain.
-    is_last: Value,
+    pub is_last: Value,
 }
 
 impl Chains {
@@ -29,7 +29,7 @@ impl Chains {
         match g.shape(targets)[0].as_usize() {
             _ if g.stage(targets) == Stage::Compile => Self::at_compile_time(g, targets),
             Some(count) if count > FEW => Self::by_sorting(g, targets, count),
-            count => Self::by_comparing(g, targets, count.unwrap_or(MAX_COMPARED)),
+            _ => Self::by_comparing(g, targets),
         }
     }
 
@@ -46,8 +46,9 @@ impl Chains {
         })
     }
 
-    fn by_comparing(g: &Builder, targets: Value, longest: usize) -> Result<Self> {
+    fn by_comparing(g: &Builder, targets: Value) -> Result<Self> {
         let count = g.shape(targets)[0];
+        let longest = (count.range().1 as usize).min(MAX_COMPARED);
         g.require(Dim::from(longest).at_least(count), || format!("{count} indices are more than {longest}"))?;
         let at = g.iota(DType::I32, count)?;
         let matches = g.select(g.equal(g.unsqueeze(targets, &[1])?, targets)?, at, -1)?;
@@ -86,15 +87,5 @@ impl Chains {
             previous = g.select(is_linked, g.gather(previous, previous, 0)?, previous)?;
         }
         Ok(rows)
-    }
-
-    /// Scatters the last row of each chain. The others go to a spare row, which is then cut off.
-    pub fn write_last(&self, g: &Builder, matrix: Value, targets: Value, rows: Value) -> Result<Value> {
-        let write = |matrix, targets| g.push(ScatterND::new(matrix, g.unsqueeze(targets, &[1])?, rows));
-        if self.longest <= 1 {
-            return write(matrix, targets);
-        }
-        let (spare, padded) = (g.shape(matrix)[0], g.pad_axis(matrix, 0, [Dim::ZERO, Dim::ONE], 0)?);
-        g.narrow(write(padded, g.select(self.is_last, targets, spare)?)?, 0, 0, spare)
     }
 }

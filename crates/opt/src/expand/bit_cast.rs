@@ -2,18 +2,11 @@
 
 use std::f64::consts::LOG2_E;
 
-use webnnc_ir::{Builder, DType, Result, Stage, Tensor, Value, ensure, error};
+use webnnc_ir::op::BitCast;
+use webnnc_ir::{Builder, DType, Result, Stage, Tensor, Value, error};
 
-use crate::node::Node;
-use crate::ops::{Operator, op};
-
-pub(super) const OPERATORS: &[Operator] = &[op("BitCast", 26, 1..=1).lower(bit_cast)];
-
-fn bit_cast(g: &Builder, n: &Node) -> Result<Value> {
-    let x = n.input(0)?;
-    let (from, to) =
-        (g.dtype(x), n.dtype_attr("to")?.ok_or_else(|| error!("the attribute `to` is missing"))?);
-    ensure!(from.bits() == to.bits(), "{from} has {} bits, but {to} has {}", from.bits(), to.bits());
+pub(super) fn expand(g: &Builder, op: &BitCast) -> Result<Value> {
+    let (x, from, to) = (op.input, g.dtype(op.input), op.data_type);
     if from == to || !(from.is_float() || to.is_float()) {
         return g.cast(x, to);
     }
@@ -69,9 +62,11 @@ impl Format {
         let size = g.select(g.lesser(g.abs(x)?, f64::INFINITY)?, g.abs(x)?, 1)?;
         // The logarithm is inexact, but rounds to the right binade or to the next.
         let normal = g.max(size, f64::from(1 - self.bias).exp2())?;
-        let exponent = g.min(g.round_even(g.mul(g.log(normal)?, LOG2_E)?)?, self.bias)?;
+        let log2 = g.mul(g.log(normal)?, LOG2_E)?;
+        let exponent = g.min(g.round_even(log2)?, self.bias)?;
         let guess = g.add(g.cast(exponent, DType::I32)?, self.bias - 1)?;
-        let binade = g.sub(guess, g.cast(g.lesser(normal, self.power(g, guess)?)?, DType::I32)?)?;
+        let is_too_high = g.lesser(normal, self.power(g, guess)?)?;
+        let binade = g.sub(guess, g.cast(is_too_high, DType::I32)?)?;
 
         let significand = g.mul(g.div(size, self.power(g, binade)?)?, self.unit())?;
         let finite = g.add(g.mul(binade, self.unit())?, g.cast(significand, DType::I32)?)?;
