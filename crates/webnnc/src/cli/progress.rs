@@ -13,8 +13,20 @@ pub(super) struct Bar(ProgressBar);
 
 impl Bar {
     #[cfg(feature = "hub")]
-    pub fn of_bytes(title: String) -> Self {
-        Self::new(title, "{msg} [{wide_bar}] {decimal_bytes} of {decimal_total_bytes}, {eta} left")
+    pub fn of_bytes(title: String, total: u64) -> Self {
+        let bar = Self::new(title, "{msg} [{wide_bar}] {decimal_bytes} of {decimal_total_bytes}, {eta} left");
+        bar.0.set_length(total);
+        bar
+    }
+
+    pub fn set_position(&self, position: u64) {
+        if self.0.is_hidden() && self.0.elapsed() > PATIENCE {
+            self.0.set_draw_target(ProgressDrawTarget::stderr());
+        }
+        self.0.set_position(position);
+        if Some(position) == self.0.length() {
+            self.0.finish_and_clear();
+        }
     }
 
     pub fn of_steps(title: &str) -> Self {
@@ -35,12 +47,6 @@ impl Progress for Bar {
     }
 
     fn advance(&self, count: usize) {
-        if self.0.is_hidden() && self.0.elapsed() > PATIENCE {
-            self.0.set_draw_target(ProgressDrawTarget::stderr());
-        }
-        self.0.inc(count as u64);
-        if Some(self.0.position()) == self.0.length() {
-            self.0.finish_and_clear();
-        }
+        self.set_position(self.0.position() + count as u64);
     }
 }

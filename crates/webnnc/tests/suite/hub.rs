@@ -1,12 +1,14 @@
 //! `hf:` models, from a hub of our own on loopback.
 
+use std::collections::VecDeque;
 use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
 use serde_json::json;
 use tempfile::TempDir;
-use tiny_http::{Header, Request, Response, ResponseBox, Server};
 use webnnc_onnx::proto::{EXTERNAL, EntryProto, Message};
 
 use crate::support::*;
@@ -17,50 +19,93 @@ struct Contents {
     /// The revision, name and bytes of each file.
     files: Vec<(&'static str, &'static str, Vec<u8>)>,
     token: Option<&'static str>,
-    /// As a mirror may, it sends none of the hub's own headers.
+    /// As a mirror may, it sends none of the hub's own headers, and only whole files.
     is_plain: bool,
+    /// The other server that files are redirected to.
+    store: Option<String>,
+    /// What goes wrong with the coming requests, in order.
+    faults: VecDeque<Fault>,
+    /// The files that were sent, each with the byte that it started at if that was not 0.
     downloads: Vec<String>,
+    /// Each request's head, in lower case.
+    requests: Vec<String>,
+    /// The connections that are left hanging.
+    stalled: Vec<TcpStream>,
+    is_stopped: bool,
 }
 
+#[derive(Clone, Copy)]
+enum Fault {
+    None,
+    Status(u16),
+    /// The connection is closed after so many bytes of the body.
+    Drop(usize),
+    Stall(usize),
+}
+
+/// A status, lines of headers, and a body.
+type Answer = (u16, String, Vec<u8>);
+
 impl Contents {
-    fn answer(&mut self, request: &Request) -> Option<ResponseBox> {
-        let header = |name| {
-            request
-                .headers()
-                .iter()
-                .find(|header| header.field.equiv(name))
-                .map(|header| header.value.as_str())
+    fn serve(&mut self, mut stream: TcpStream) {
+        let lines = BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+        let head = lines.collect::<Vec<_>>().join("\n");
+        self.requests.push(head.to_lowercase());
+        let fault = self.faults.pop_front().unwrap_or(Fault::None);
+        let bare = |status| (status, String::new(), Vec::new());
+        let (status, headers, body) = match fault {
+            Fault::Status(status) => bare(status),
+            _ => self.answer(&head).unwrap_or_else(|| bare(404)),
         };
-        if self.token.is_some_and(|token| header("Authorization") != Some(&format!("Bearer {token}"))) {
-            return Some(Response::empty(401).boxed());
+        let length = body.len();
+        let head =
+            format!("HTTP/1.1 {status} \r\n{headers}Content-Length: {length}\r\nConnection: close\r\n\r\n");
+        let sent = if let Fault::Drop(count) | Fault::Stall(count) = fault { count } else { length };
+        // A client hangs up on a file that it has already.
+        let _ = stream.write_all(&[head.as_bytes(), &body[..sent]].concat());
+        self.stalled.extend(matches!(fault, Fault::Stall(_)).then_some(stream));
+    }
+
+    fn answer(&mut self, head: &str) -> Option<Answer> {
+        let url = head.split(' ').nth(1)?;
+        let header = |name: &str| head.lines().find_map(|line| line.strip_prefix(name));
+        if self.token.is_some_and(|token| header("authorization: Bearer ") != Some(token)) {
+            return Some((401, String::new(), Vec::new()));
         }
-        let listed = request.url().strip_prefix("/api/models/owner/tiny.v1/revision/");
+        let listed = url.strip_prefix("/api/models/owner/tiny.v1/revision/");
         let (revision, name) = match listed {
             Some(revision) => (revision, ""),
-            None => request.url().strip_prefix("/owner/tiny.v1/resolve/")?.split_once('/')?,
+            None => url.strip_prefix("/owner/tiny.v1/resolve/")?.split_once('/')?,
         };
         let revision = revision.replace("%2F", "/");
         let files: Vec<_> = self.files.iter().filter(|file| file.0 == revision).collect();
         let commit = hash(&files.first().map(|_| &files)?);
         if listed.is_some() {
             let siblings: Vec<_> = files.iter().map(|file| json!({ "rfilename": file.1 })).collect();
-            return Some(
-                Response::from_string(json!({ "sha": commit, "siblings": siblings }).to_string()).boxed(),
-            );
+            return Some((
+                200,
+                String::new(),
+                json!({ "sha": commit, "siblings": siblings }).to_string().into(),
+            ));
         }
         let bytes = &files.iter().find(|file| file.1 == name)?.2;
         if self.is_plain {
-            return Some(Response::from_data(bytes.clone()).boxed());
+            return Some((200, String::new(), bytes.clone()));
         }
-        let (first, last) = header("Range")?.strip_prefix("bytes=")?.split_once('-')?;
-        let (first, last) = (first.parse().ok()?, last.parse::<usize>().ok()?.min(bytes.len() - 1));
-        let mut response = Response::from_data(&bytes[first..=last]).with_status_code(206);
-        let range = format!("bytes {first}-{last}/{}", bytes.len());
-        for (name, value) in [("X-Repo-Commit", commit), ("ETag", hash(bytes)), ("Content-Range", range)] {
-            response.add_header(Header::from_bytes(name, value).unwrap());
+        let (etag, size) = (hash(bytes), bytes.len());
+        let known =
+            format!("X-Repo-Commit: {commit}\r\nX-Linked-ETag: \"{etag}\"\r\nX-Linked-Size: {size}\r\n");
+        if let Some(store) = &self.store {
+            return Some((302, format!("{known}Location: {store}{}\r\n", &url[1..]), Vec::new()));
         }
-        self.downloads.extend((last > 0).then(|| name.to_owned()));
-        Some(response.boxed())
+        let Some(start) = header("range: bytes=") else {
+            self.downloads.push(name.into());
+            return Some((200, known, bytes.clone()));
+        };
+        let start: usize = start.strip_suffix('-')?.parse().ok()?;
+        self.downloads.push(format!("{name} from {start}"));
+        let range = format!("Content-Range: bytes {start}-{}/{size}\r\n", size - 1);
+        Some((206, known + &range, bytes[start..].into()))
     }
 }
 
@@ -72,7 +117,7 @@ fn hash(value: &impl std::hash::Hash) -> String {
 struct Hub {
     contents: Arc<Mutex<Contents>>,
     endpoint: String,
-    running: Option<(Arc<Server>, JoinHandle<()>)>,
+    running: Option<(SocketAddr, JoinHandle<()>)>,
     /// Where commands run. Its `home` is their `HF_HOME`.
     folder: TempDir,
 }
@@ -80,21 +125,21 @@ struct Hub {
 impl Hub {
     fn with(files: impl Into<Vec<(&'static str, &'static str, Vec<u8>)>>) -> Self {
         let contents = Arc::new(Mutex::new(Contents { files: files.into(), ..Contents::default() }));
-        let server = Arc::new(Server::http("127.0.0.1:0").unwrap());
-        let (shared, listener) = (contents.clone(), server.clone());
+        let (shared, listener) = (contents.clone(), TcpListener::bind("127.0.0.1:0").unwrap());
+        let address = listener.local_addr().unwrap();
         let thread = thread::spawn(move || {
-            for request in listener.incoming_requests() {
-                let response = shared.lock().unwrap().answer(&request);
-                request.respond(response.unwrap_or_else(|| Response::empty(404).boxed())).unwrap();
+            for stream in listener.incoming().take_while(|_| !shared.lock().unwrap().is_stopped) {
+                shared.lock().unwrap().serve(stream.unwrap());
             }
         });
-        let endpoint = format!("http://{}/", server.server_addr());
-        Self { contents, endpoint, running: Some((server, thread)), folder: tempfile::tempdir().unwrap() }
+        let endpoint = format!("http://{address}/");
+        Self { contents, endpoint, running: Some((address, thread)), folder: tempfile::tempdir().unwrap() }
     }
 
     fn stop(&mut self) {
-        if let Some((server, thread)) = self.running.take() {
-            server.unblock();
+        if let Some((address, thread)) = self.running.take() {
+            self.contents.lock().unwrap().is_stopped = true;
+            TcpStream::connect(address).unwrap();
             thread.join().unwrap();
         }
     }
@@ -105,6 +150,10 @@ impl Hub {
             ("HF_HOME", "home"),
             ("HF_HUB_CACHE", ""),
             ("HF_TOKEN", ""),
+            ("HF_TOKEN_PATH", ""),
+            ("HF_HUB_OFFLINE", ""),
+            ("TRANSFORMERS_OFFLINE", ""),
+            ("HF_HUB_DISABLE_IMPLICIT_TOKEN", ""),
             ("NO_PROXY", "127.0.0.1"),
         ];
         webnnc_with(&[&ours, variables].concat(), self.folder.path(), &line.split(' ').collect::<Vec<_>>())
@@ -113,7 +162,18 @@ impl Hub {
     /// Checks that the command writes to `output` what the local `model` compiles to.
     #[track_caller]
     fn assert_compiles(&self, line: &str, output: &str, model: &Onnx) -> Finished {
-        let (run, local) = (self.run(line, &[]), model.save());
+        self.assert_compiles_with(&[], line, output, model)
+    }
+
+    #[track_caller]
+    fn assert_compiles_with(
+        &self,
+        variables: &[(&str, &str)],
+        line: &str,
+        output: &str,
+        model: &Onnx,
+    ) -> Finished {
+        let (run, local) = (self.run(line, variables), model.save());
         assert_eq!(run.code, Some(0), "{run:?}");
         webnnc(local.path(), &["compile", "model.onnx"]);
         assert_eq!(files(&self.folder.path().join(output)), files(&local.path().join("model")));
@@ -126,6 +186,14 @@ impl Hub {
         assert_eq!(run.code, Some(1), "{run:?}");
         assert_mentions(&run.stderr, &[&[model], phrases].concat());
         assert!(!self.folder.path().join("refused").exists());
+    }
+
+    fn fail(&self, faults: impl Into<VecDeque<Fault>>) {
+        self.contents.lock().unwrap().faults = faults.into();
+    }
+
+    fn requests(&self) -> Vec<String> {
+        std::mem::take(&mut self.contents.lock().unwrap().requests)
     }
 
     fn downloads(&self) -> Vec<String> {
@@ -236,4 +304,83 @@ fn every_command_that_takes_a_model_takes_one_from_the_hub() {
         assert_eq!(run.code, Some(0), "{command}: {run:?}");
     }
     assert!(["out/y.npy", "tiny.v1.webnn"].iter().all(|name| hub.folder.path().join(name).exists()));
+}
+
+fn one_model() -> Hub {
+    Hub::with([("main", "only.onnx", bytes(&linear(1)))])
+}
+
+#[test]
+fn the_token_does_not_follow_a_redirect() {
+    let (hub, store) = (one_model(), one_model());
+    hub.contents.lock().unwrap().token = Some("sesame");
+    hub.contents.lock().unwrap().store = Some(store.endpoint.clone());
+    store.fail([Fault::Drop(100)]);
+    hub.assert_compiles_with(&[("HF_TOKEN", "sesame")], "compile hf:owner/tiny.v1", "tiny.v1", &linear(1));
+    assert_eq!(store.downloads(), ["only.onnx", "only.onnx from 100"]);
+    assert!(store.requests().iter().all(|head| !head.contains("authorization")));
+}
+
+#[test]
+fn a_download_goes_on_after_errors_drops_and_stalls() {
+    let hub = one_model();
+    let download = [Fault::Status(429), Fault::Drop(1000), Fault::Status(502), Fault::Stall(500)];
+    hub.fail([&[Fault::Status(503), Fault::None][..], &download].concat());
+    let impatient = [("HF_HUB_DOWNLOAD_TIMEOUT", "2")];
+    hub.assert_compiles_with(&impatient, "compile hf:owner/tiny.v1", "tiny.v1", &linear(1));
+    assert_eq!(hub.downloads(), ["only.onnx", "only.onnx from 1000", "only.onnx from 1500"]);
+
+    let mirror = one_model();
+    mirror.contents.lock().unwrap().is_plain = true;
+    mirror.fail([Fault::None, Fault::Drop(1000)]);
+    mirror.assert_compiles("compile hf:owner/tiny.v1", "tiny.v1", &linear(1));
+}
+
+#[test]
+fn the_next_run_resumes_a_download_that_failed() {
+    let hub = one_model();
+    hub.fail([Fault::None, Fault::Drop(1000), Fault::Status(403)]);
+    hub.assert_refuses("hf:owner/tiny.v1", &["cannot download only.onnx", "403"]);
+    hub.assert_compiles("compile hf:owner/tiny.v1", "tiny.v1", &linear(1));
+    assert_eq!(hub.downloads().last().unwrap(), "only.onnx from 1000");
+}
+
+#[test]
+fn a_cached_model_serves_while_the_hub_is_in_trouble() {
+    let hub = one_model();
+    hub.assert_compiles("compile hf:owner/tiny.v1", "tiny.v1", &linear(1));
+    for (fault, cause) in
+        [(Fault::Status(503), "503"), (Fault::Status(429), "429"), (Fault::Stall(0), "timed out")]
+    {
+        hub.fail([fault]);
+        let impatient = [("HF_HUB_ETAG_TIMEOUT", "2")];
+        let run = hub.assert_compiles_with(&impatient, "compile hf:owner/tiny.v1", "tiny.v1", &linear(1));
+        assert_mentions(&run.stderr, &["using the cached model only.onnx", cause]);
+    }
+}
+
+#[test]
+fn offline_nothing_is_asked_of_the_hub() {
+    let (hub, offline) = (one_model(), [("HF_HUB_OFFLINE", "1")]);
+    assert_mentions(
+        &hub.run("compile hf:owner/tiny.v1", &offline).stderr,
+        &["not in the cache", "HF_HUB_OFFLINE"],
+    );
+    assert_eq!(hub.requests(), [""; 0]);
+
+    hub.assert_compiles("compile hf:owner/tiny.v1", "tiny.v1", &linear(1));
+    hub.requests();
+    let commit =
+        fs::read_to_string(hub.folder.path().join("home/hub/models--owner--tiny.v1/refs/main")).unwrap();
+    for model in ["".into(), "/only.onnx".into(), format!("@{commit}")] {
+        hub.assert_compiles_with(
+            &offline,
+            &format!("compile hf:owner/tiny.v1{model} -o out"),
+            "out",
+            &linear(1),
+        );
+    }
+    // A file of a commit cannot have changed.
+    hub.assert_compiles(&format!("compile hf:owner/tiny.v1/only.onnx@{commit} -o out"), "out", &linear(1));
+    assert_eq!(hub.requests(), [""; 0]);
 }
