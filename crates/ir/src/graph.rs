@@ -96,6 +96,8 @@ pub struct Port {
 pub struct Guard {
     pub condition: Condition,
     pub origin: Origin,
+    /// Whether sizes that break it may still suit another graph of the same model.
+    pub is_assumption: bool,
 }
 
 /// A step that is exact only within some range or precision, which the user should hear about.
@@ -117,6 +119,10 @@ pub struct Graph {
     pub(crate) guards: Vec<Guard>,
     pub(crate) notes: Vec<Note>,
     pub(crate) names: FxHashMap<Value, Arc<str>>,
+    /// How many graphs are around this one.
+    pub(crate) depth: usize,
+    /// How many symbols its builders have made up.
+    pub(crate) names_made: usize,
 }
 
 impl Graph {
@@ -129,6 +135,8 @@ impl Graph {
             guards: Vec::new(),
             notes: Vec::new(),
             names: FxHashMap::default(),
+            depth: 0,
+            names_made: 0,
         }
     }
 
@@ -232,6 +240,24 @@ impl Graph {
         }
         found.reverse();
         found
+    }
+
+    /// The ancestors, and the nodes that define their sizes or those of the guards, and their ancestors too.
+    pub fn needed(&self, roots: impl IntoIterator<Item = Value>, guards: &[Guard]) -> Vec<NodeId> {
+        if !self.is_dynamic() {
+            return self.ancestors(roots);
+        }
+        let mut is_needed = vec![false; self.node_count()];
+        roots.into_iter().for_each(|root| is_needed[root.node.index()] = true);
+        let mut sizes = crate::symbols(guards.iter().flat_map(|guard| guard.condition.sides()));
+        for (id, node) in self.nodes().rev() {
+            is_needed[id.index()] |= node.op.defined_sizes().any(|name| sizes.contains(name));
+            if is_needed[id.index()] {
+                node.op.for_each_operand(|_, operand| is_needed[operand.node.index()] = true);
+                node.collect_symbols(&mut sizes);
+            }
+        }
+        is_needed.into_iter().positions(|is_needed| is_needed).map(NodeId::new).collect()
     }
 }
 

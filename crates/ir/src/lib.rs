@@ -15,11 +15,12 @@ mod interface;
 pub mod op;
 mod origin;
 pub mod recurrent;
+mod region;
 mod replay;
 mod tensor;
 
 pub use buffer::Buffer;
-pub use builder::{Builder, Operand, Rule, SMALL};
+pub use builder::{Builder, Closure, Dynamic, Nested, Operand, Rule, SMALL, Trip};
 pub use constant::Constant;
 pub use dim::{Condition, Dim, Form, MAX_SIZE, Relation, Symbol, symbols, volume};
 pub use dtype::{DType, Type};
@@ -29,6 +30,7 @@ pub use infer::window_count;
 pub use interface::Interface;
 pub use op::{Number, Op};
 pub use origin::Origin;
+pub use region::Region;
 pub use tensor::{Element, Tensor};
 
 /// Sizes for named dimensions.

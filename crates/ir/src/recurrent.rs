@@ -8,8 +8,8 @@ pub fn expand(g: &Builder, op: &Op) -> Result<Option<Vec<Value>>> {
     Ok(Some(match op {
         Op::Gru(op) => gru(g, op)?,
         Op::Lstm(op) => lstm(g, op)?,
-        Op::GruCell(op) => vec![gru_cell(g, op)?],
-        Op::LstmCell(op) => lstm_cell(g, op)?,
+        Op::GruCell(op) => vec![gru_cell(g, op, project(g, op.input, op.weight, op.bias)?)?],
+        Op::LstmCell(op) => lstm_cell(g, op, project(g, op.input, op.weight, op.bias)?)?,
         _ => return Ok(None),
     }))
 }
@@ -17,39 +17,57 @@ pub fn expand(g: &Builder, op: &Op) -> Result<Option<Vec<Value>>> {
 fn gru(g: &Builder, op: &Gru) -> Result<Vec<Value>> {
     let network = Network { input: op.input, hidden_size: op.hidden_size, direction: op.direction };
     network.unroll(g, &[op.initial_hidden_state], op.return_sequence, |lane, input, state| {
-        let own = |value| g.pick(value, 0, lane);
-        g.push_all(GruCell {
-            bias: op.bias.map(own).transpose()?,
-            recurrent_bias: op.recurrent_bias.map(own).transpose()?,
-            reset_after: op.reset_after,
-            layout: op.layout,
-            activations: op.activations,
-            ..GruCell::new(input, own(op.weight)?, own(op.recurrent_weight)?, state[0], op.hidden_size)
-        })
+        g.push_all(op.cell(input, state, &|value| g.pick(value, 0, lane))?)
     })
 }
 
 fn lstm(g: &Builder, op: &Lstm) -> Result<Vec<Value>> {
     let network = Network { input: op.input, hidden_size: op.hidden_size, direction: op.direction };
-    let initial = [op.initial_hidden_state, op.initial_cell_state];
-    network.unroll(g, &initial, op.return_sequence, |lane, input, state| {
-        let own = |value| g.pick(value, 0, lane);
-        g.push_all(LstmCell {
-            bias: op.bias.map(own).transpose()?,
-            recurrent_bias: op.recurrent_bias.map(own).transpose()?,
-            peephole_weight: op.peephole_weight.map(own).transpose()?,
-            layout: op.layout,
-            activations: op.activations,
-            ..LstmCell::new(
-                input,
-                own(op.weight)?,
-                own(op.recurrent_weight)?,
-                state[0],
-                state[1],
-                op.hidden_size,
-            )
+    network.unroll(
+        g,
+        &[op.initial_hidden_state, op.initial_cell_state],
+        op.return_sequence,
+        |lane, input, state| g.push_all(op.cell(input, state, &|value| g.pick(value, 0, lane))?),
+    )
+}
+
+impl Gru {
+    /// One step. `own` gives one direction's part of a parameter.
+    pub fn cell(
+        &self,
+        input: Value,
+        state: &[Value],
+        own: &dyn Fn(Value) -> Result<Value>,
+    ) -> Result<GruCell> {
+        Ok(GruCell {
+            bias: self.bias.map(own).transpose()?,
+            recurrent_bias: self.recurrent_bias.map(own).transpose()?,
+            reset_after: self.reset_after,
+            layout: self.layout,
+            activations: self.activations,
+            ..GruCell::new(input, own(self.weight)?, own(self.recurrent_weight)?, state[0], self.hidden_size)
         })
-    })
+    }
+}
+
+impl Lstm {
+    /// Like [`Gru::cell`].
+    pub fn cell(
+        &self,
+        input: Value,
+        state: &[Value],
+        own: &dyn Fn(Value) -> Result<Value>,
+    ) -> Result<LstmCell> {
+        let (weight, recurrent_weight) = (own(self.weight)?, own(self.recurrent_weight)?);
+        Ok(LstmCell {
+            bias: self.bias.map(own).transpose()?,
+            recurrent_bias: self.recurrent_bias.map(own).transpose()?,
+            peephole_weight: self.peephole_weight.map(own).transpose()?,
+            layout: self.layout,
+            activations: self.activations,
+            ..LstmCell::new(input, weight, recurrent_weight, state[0], state[1], self.hidden_size)
+        })
+    }
 }
 
 /// A sequence of shape `[steps, batch, inputs]`, to be read in one or two directions.
@@ -98,7 +116,7 @@ impl Network {
 }
 
 /// `x · weightᵀ + bias`.
-fn project(g: &Builder, x: Value, weight: Value, bias: Option<Value>) -> Result<Value> {
+pub fn project(g: &Builder, x: Value, weight: Value, bias: Option<Value>) -> Result<Value> {
     g.push(Gemm { c: bias, b_transpose: true, ..Gemm::new(x, weight) })
 }
 
@@ -106,11 +124,11 @@ fn activate(g: &Builder, activation: Activation, x: Value) -> Result<Value> {
     g.push(Unary::new(activation.into(), x))
 }
 
-fn gru_cell(g: &Builder, op: &GruCell) -> Result<Value> {
+/// `from_input` is the input's projection, here and below, which a loop can compute for all steps at once.
+pub fn gru_cell(g: &Builder, op: &GruCell, from_input: Value) -> Result<Value> {
     let size = op.hidden_size;
     let gate = |all, axis, index: usize| g.narrow(all, axis, size * index, size);
     let [update_at, reset_at] = if op.layout == GruLayout::Zrn { [0, 1] } else { [1, 0] };
-    let from_input = project(g, op.input, op.weight, op.bias)?;
     let from_state = |state, index| {
         let bias = op.recurrent_bias.map(|bias| gate(bias, 0, index)).transpose()?;
         project(g, state, gate(op.recurrent_weight, 0, index)?, bias)
@@ -131,14 +149,11 @@ fn gru_cell(g: &Builder, op: &GruCell) -> Result<Value> {
     g.add(g.mul(update, op.hidden_state)?, g.mul(g.sub(1, update)?, candidate)?)
 }
 
-fn lstm_cell(g: &Builder, op: &LstmCell) -> Result<Vec<Value>> {
+pub fn lstm_cell(g: &Builder, op: &LstmCell, from_input: Value) -> Result<Vec<Value>> {
     let size = op.hidden_size;
     let [input_at, output_at, forget_at, cell_at] =
         if op.layout == LstmLayout::Iofg { [0, 1, 2, 3] } else { [0, 3, 1, 2] };
-    let gates = g.add(
-        project(g, op.input, op.weight, op.bias)?,
-        project(g, op.hidden_state, op.recurrent_weight, op.recurrent_bias)?,
-    )?;
+    let gates = g.add(from_input, project(g, op.hidden_state, op.recurrent_weight, op.recurrent_bias)?)?;
     let gate = |index: usize| g.narrow(gates, 1, size * index, size);
     // In WebNN all three peepholes see the old cell state. Their order is input, output, forget.
     let open = |index, peephole: usize| {

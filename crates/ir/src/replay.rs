@@ -2,8 +2,10 @@
 
 use itertools::Itertools;
 
+use crate::builder::numbered;
 use crate::{
-    Bindings, Builder, Dim, Graph, NamedTensors, Node, Op, Port, Result, Rule, Symbol, Value, ensure, error,
+    Bindings, Builder, Dim, Error, Graph, NamedTensors, Node, Op, Port, Result, Rule, Symbol, Value, ensure,
+    error,
 };
 
 impl Graph {
@@ -55,7 +57,7 @@ impl Graph {
 
     /// Replaces some dimensions with expressions, and checks the guards on them.
     pub fn substitute(&self, binding: &dyn Fn(Symbol) -> Option<Dim>) -> Result<Self> {
-        let g = Builder::new(self.dialect);
+        let g = Builder::in_place_of(self, self.dialect);
         for note in &self.notes {
             g.set_origin(note.origin.clone());
             g.note(&note.message);
@@ -69,14 +71,28 @@ impl Graph {
                 format!("{} breaks the rule {rule}", given.join(", "))
             };
             g.set_origin(guard.origin.clone());
-            g.require(rule.map(|dim| dim.substitute(binding)), failure)
+            g.guard(rule.map(|dim| dim.substitute(binding)), guard.is_assumption, failure)
                 .map_err(|error| error.at(&guard.origin))?;
         }
         let outputs = self.replay(&g, |_, mut op| {
             op.dims_mut(&mut |dim| *dim = dim.substitute(binding));
+            for region in op.regions_mut() {
+                *region = region.substitute(binding).or_else(|cause| region.failing(&cause, binding))?.into();
+            }
             g.push_all(op)
         })?;
         Ok(g.finish(outputs))
+    }
+
+    /// A region with the same ports that fails, for sizes that cannot suit this one.
+    fn failing(&self, cause: &Error, binding: &dyn Fn(Symbol) -> Option<Dim>) -> Result<Self> {
+        let g = Builder::in_place_of(self, self.dialect);
+        for input in &self.inputs {
+            g.input(&input.name, self.ty(input.value).map_dims(|dim| dim.substitute(binding)))?;
+        }
+        let types = self.outputs.iter().map(|output| self.ty(output.value).map_dims(|_| Dim::ZERO));
+        let results = g.fail(cause, types.collect())?;
+        Ok(g.finish(numbered(&results)))
     }
 
     /// The sizes that these input tensors give to the graph's dimensions.

@@ -12,6 +12,15 @@ pub struct Pass<C> {
     pub run: fn(&Graph, &C) -> Result<Option<Graph>>,
 }
 
+impl<C> Pass<C> {
+    /// Runs the pass on the graphs inside a graph, and then on that.
+    fn apply(&self, graph: &Graph, settings: &C) -> Result<Option<Graph>> {
+        let inside = graph
+            .map_regions(&mut |region| Ok(self.apply(region, settings)?.unwrap_or_else(|| region.clone())))?;
+        Ok((self.run)(inside.as_ref().unwrap_or(graph), settings)?.or(inside))
+    }
+}
+
 /// Shown each pass's name and the graph after it, changed or not.
 pub type Observer<'a> = dyn FnMut(&'static str, &Graph) + 'a;
 
@@ -24,7 +33,7 @@ pub fn run_passes<C>(
 ) -> Result<Graph> {
     let mut graph = Cow::Borrowed(graph);
     for pass in passes {
-        if let Some(next) = (pass.run)(&graph, settings)? {
+        if let Some(next) = pass.apply(&graph, settings)? {
             graph = Cow::Owned(next);
         }
         observe(pass.name, &graph);

@@ -51,6 +51,9 @@ impl Builder<'_> {
             return results.into_iter().map(|tensor| self.constant(tensor)).collect::<Result<_>>().map(Some);
         }
 
+        if !self.makes_recipes {
+            return Ok(None);
+        }
         let growth = if matches!(op, Op::Gather(_) | Op::GatherND(_)) { LOOKUP_GROWTH_BYTES } else { 0 };
         let lengths = || constants.iter().map(Constant::byte_len);
         let budget = growth + lengths().sum::<usize>().min(lengths().max().unwrap_or(0) + JOIN_GROWTH_BYTES);
@@ -136,6 +139,9 @@ impl Builder<'_> {
             return Ok(values.clone());
         }
         ensure!(!self.dtype(value).is_float(), "{what} must be integers, not {}", self.dtype(value));
+        if self.may_be_dynamic() && self.stage(value) != Stage::Compile {
+            return self.read_sizes(value, what);
+        }
         let count = self.ty(value).volume().as_usize().unwrap_or(0);
         ensure!(count <= MAX_LISTED, "{what} has {count} elements, past the limit of {MAX_LISTED}");
         Ok(self.force(value, what)?.elements::<i64>().iter().map(|&int| Dim::int(int)).collect())

@@ -1,6 +1,8 @@
 //! The one way to make nodes. It validates each, infers its type, folds it, and reuses an equal one.
 
 mod arithmetic;
+mod control;
+mod dynamic;
 mod fold;
 mod fractions;
 mod layout;
@@ -11,17 +13,21 @@ mod symbolic;
 use std::cell::{Cell, RefCell};
 use std::hash::BuildHasher;
 use std::ops::Deref;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
+pub(crate) use control::numbered;
+pub use control::{Closure, Nested, Trip};
+pub use dynamic::Dynamic;
 pub use fold::SMALL;
 pub use leaves::Operand;
 
 use crate::op::{Leaf, Op};
 use crate::{
-    Condition, Dialect, Graph, Guard, Node, NodeId, Note, Origin, Port, Result, Stage, Type, Value, ensure,
-    infer,
+    Condition, Dialect, Dim, Graph, Guard, Node, NodeId, Note, Origin, Port, Result, Stage, Type, Value,
+    ensure, infer,
 };
 
 /// Offered each new node and its result types. It may answer with other values that mean the same.
@@ -38,6 +44,9 @@ pub struct Builder<'r> {
     rule_depth: Cell<usize>,
     /// Whether to fold and share nodes, or keep each as written.
     optimises: bool,
+    /// Whether large results fold too.
+    makes_recipes: bool,
+    dynamic: Option<Rc<Dynamic>>,
 }
 
 #[derive(Default)]
@@ -52,6 +61,9 @@ struct State {
     by_hash: FxHashMap<u64, NodeId>,
     expected_uses: FxHashMap<Value, usize>,
     computed_elements: usize,
+    /// The size that each scalar has defined.
+    read_sizes: FxHashMap<Value, Dim>,
+    names_made: usize,
 }
 
 impl<'r> Builder<'r> {
@@ -62,6 +74,8 @@ impl<'r> Builder<'r> {
             rule: None,
             rule_depth: Cell::new(0),
             optimises: true,
+            makes_recipes: true,
+            dynamic: None,
         }
     }
 
@@ -75,10 +89,23 @@ impl<'r> Builder<'r> {
         Self { optimises: false, ..self }
     }
 
+    /// Stops making large constants, for a pass after which every back end must still have the same weights.
+    pub fn keeping_weights(self) -> Self {
+        Self { makes_recipes: false, ..self }
+    }
+
+    /// An empty builder for a graph in the same place as this one.
+    pub(crate) fn in_place_of(graph: &Graph, dialect: Dialect) -> Self {
+        let mut builder = Self::new(dialect);
+        (builder.graph.depth, builder.state.get_mut().names_made) = (graph.depth, graph.names_made);
+        builder
+    }
+
     /// An empty builder that keeps the guards and notes of the graph that it will replace.
     pub fn succeeding(graph: &Graph, dialect: Dialect) -> Self {
-        let builder = Self::new(dialect);
+        let builder = Self::in_place_of(graph, dialect);
         builder.state.replace(State {
+            names_made: graph.names_made,
             guards: graph.guards.clone(),
             guarded: graph.guards.iter().map(|guard| guard.condition).collect(),
             notes: graph.notes.clone(),
@@ -98,7 +125,7 @@ impl<'r> Builder<'r> {
 
     /// Adds an operator and returns all its results.
     pub fn push_all(&self, op: impl Into<Op>) -> Result<Vec<Value>> {
-        self.add_node(op.into(), self.rule)
+        self.add_node(self.stretch_operands(op.into())?, self.rule)
     }
 
     /// Adds an operator without offering it to the rule, which is how a rule wraps the node it was offered.
@@ -114,6 +141,7 @@ impl<'r> Builder<'r> {
     fn add_node(&self, mut op: Op, rule: Option<&Rule>) -> Result<Vec<Value>> {
         let types = infer::result_types(self, &mut op).map_err(|error| error.about(op.name()))?;
         if self.optimises
+            && !op.is_dynamic()
             && let Some(folded) = self.fold(&op, &types)?
         {
             return Ok(folded);
@@ -147,7 +175,7 @@ impl<'r> Builder<'r> {
     fn intern(&self, op: Op, types: Vec<Type>) -> Result<NodeId> {
         let mut state = self.state.borrow_mut();
         let id = NodeId::new(self.node_count());
-        let mut stage = Stage::Compile;
+        let mut stage = if op.is_dynamic() { Stage::Run } else { Stage::Compile };
         if let Op::Leaf(Leaf::Input { name, .. }) = &op {
             ensure!(state.input_names.insert(name.clone()), "two inputs are named {name:?}");
             state.inputs.push(Port { name: name.to_string(), value: id.into() });
@@ -205,17 +233,19 @@ impl<'r> Builder<'r> {
 
     /// Drops the nodes that no output needs, and numbers the rest afresh.
     pub fn finish(self, outputs: Vec<Port>) -> Graph {
-        let State { inputs, guards, notes, names, .. } = self.state.into_inner();
-        let live = self.graph.ancestors(inputs.iter().chain(&outputs).map(|port| port.value));
+        let State { inputs, guards, notes, names, names_made, .. } = self.state.into_inner();
+        let live = self.graph.needed(inputs.iter().chain(&outputs).map(|port| port.value), &guards);
         if live.len() == self.graph.node_count() {
-            return Graph { inputs, outputs, guards, notes, names, ..self.graph };
+            return Graph { inputs, outputs, guards, notes, names, names_made, ..self.graph };
         }
         let mut new_ids = vec![None; self.graph.node_count()];
         live.iter().enumerate().for_each(|(index, id)| new_ids[id.index()] = Some(NodeId::new(index)));
         let moved = |value: Value| Some(new_ids[value.node().index()]?.result(value.index()));
         let move_live = |value: &mut Value| *value = moved(*value).unwrap_or(*value);
 
-        let mut graph = Graph { inputs, outputs, guards, notes, ..Graph::empty(self.graph.dialect) };
+        let depth = self.graph.depth;
+        let mut graph =
+            Graph { inputs, outputs, guards, notes, depth, names_made, ..Graph::empty(self.graph.dialect) };
         for (mut node, _) in self.graph.nodes.into_iter().zip(&new_ids).filter(|(_, id)| id.is_some()) {
             node.op.operands_mut(&mut |value| move_live(value));
             graph.nodes.push(node);

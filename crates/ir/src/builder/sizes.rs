@@ -13,6 +13,15 @@ const MAX_OPEN_SIZE: i64 = 1 << 24;
 impl Builder<'_> {
     /// Demands a condition. If it depends on sizes that are still open, the module checks it as it loads.
     pub fn require(&self, condition: Condition, failure: impl FnOnce() -> String) -> Result<()> {
+        self.guard(condition, false, failure)
+    }
+
+    pub(crate) fn guard(
+        &self,
+        condition: Condition,
+        is_assumption: bool,
+        failure: impl FnOnce() -> String,
+    ) -> Result<()> {
         ensure!(condition.left.is_defined() && condition.right.is_defined(), "a size overflows");
         match condition.truth() {
             Some(true) => {}
@@ -21,7 +30,7 @@ impl Builder<'_> {
                 let mut state = self.state.borrow_mut();
                 if state.guarded.insert(condition) {
                     let origin = state.origin.clone();
-                    state.guards.push(Guard { condition, origin });
+                    state.guards.push(Guard { condition, origin, is_assumption });
                 }
             }
         }
@@ -42,7 +51,8 @@ impl Builder<'_> {
 
     /// Answers a question on which the graph's structure depends, so that a guard will not do.
     pub fn decide(&self, condition: Condition, what: &str) -> Result<bool> {
-        condition.truth().ok_or_else(|| Error::needs_pinning(what, [condition.left, condition.right]))
+        let answer = condition.truth().or_else(|| self.assume(condition));
+        answer.ok_or_else(|| Error::needs_pinning(what, condition.sides()))
     }
 
     /// A size on which the graph's structure depends.
@@ -80,7 +90,7 @@ impl Builder<'_> {
         actual.iter().zip(expected).try_for_each(|(&a, &b)| self.unify(a, b, failure).map(drop))
     }
 
-    /// Broadcasts two shapes as NumPy does. Only a literal 1 stretches: open sizes must be equal.
+    /// Broadcasts two shapes as NumPy does. In a static graph only a literal 1 stretches.
     pub fn broadcast(&self, a: &[Dim], b: &[Dim]) -> Result<Vec<Dim>> {
         let rank = a.len().max(b.len());
         let padded = |shape: &'_ [Dim]| repeat_n(Dim::ONE, rank - shape.len()).chain(shape.to_vec());
@@ -88,6 +98,7 @@ impl Builder<'_> {
         pairs
             .map(|pair| match pair {
                 (Dim::ONE, other) | (other, Dim::ONE) => Ok(other),
+                (x, y) if let Some(stretched) = self.stretched_pair(x, y) => Ok(stretched),
                 (x, y) => self.unify(x, y, || format!("shapes {a:?} and {b:?} do not broadcast")),
             })
             .collect()

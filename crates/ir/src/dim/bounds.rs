@@ -106,7 +106,7 @@ fn term_by_term(poly: &Poly) -> Bounds {
 fn of_atom(atom: &Atom) -> Bounds {
     let bounds = |operand| Dim(operand).bounds();
     match *atom {
-        Atom::Symbol(_) => Bounds { low: 1, high: MAX_SIZE.into() },
+        Atom::Symbol(_, least) => Bounds { low: least.into(), high: MAX_SIZE.into() },
         Atom::Min(a, b) => bounds(a).corners(bounds(b), i128::min),
         Atom::Max(a, b) => bounds(a).corners(bounds(b), i128::max),
         Atom::Div(a, b) if bounds(b).low >= 0 => {

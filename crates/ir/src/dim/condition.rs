@@ -57,6 +57,17 @@ impl Condition {
         }
     }
 
+    pub fn sides(self) -> [Dim; 2] {
+        [self.left, self.right]
+    }
+
+    pub fn negated(self) -> Self {
+        match self.relation {
+            Relation::Equal => (self.left - self.right).abs().at_least(1),
+            Relation::AtLeast => self.right.at_least(self.left + 1),
+        }
+    }
+
     pub fn is_proven(self) -> bool {
         self.truth() == Some(true)
     }

@@ -24,7 +24,7 @@ impl Dim {
             [] => Form::Int(0),
             [Term { atoms, factor }] => match (&atoms[..], *factor) {
                 ([], value) => Form::Int(value),
-                ([Atom::Symbol(name)], 1) => Form::Symbol(name),
+                ([Atom::Symbol(name, _)], 1) => Form::Symbol(name),
                 (&[Atom::Div(a, b)], 1) => Form::Quotient(Self(a), Self(b)),
                 (&[Atom::Min(a, b)], 1) => Form::Min(Self(a), Self(b)),
                 (&[Atom::Max(a, b)], 1) => Form::Max(Self(a), Self(b)),

@@ -17,7 +17,7 @@ pub use condition::{Condition, Relation};
 pub use form::Form;
 use poly::{Atom, Poly, Term};
 
-/// The largest size that WebNN allows, and so the upper bound of every symbol. The lower bound is 1.
+/// The largest size that WebNN allows, and so the upper bound of every symbol.
 pub const MAX_SIZE: i64 = i32::MAX as i64;
 
 /// A named dimension.
@@ -46,8 +46,23 @@ impl Dim {
         Self(Repr::Int(value))
     }
 
+    /// A size of at least 1, as WebNN's are.
     pub fn symbol(name: &str) -> Self {
-        Atom::Symbol(Intern::<str>::from(name).as_ref()).into()
+        Self::from_least(name, 1)
+    }
+
+    /// A size that may be 0.
+    pub fn count(name: &str) -> Self {
+        Self::from_least(name, 0)
+    }
+
+    /// A number that may be negative, such as a slice's start.
+    pub fn integer(name: &str) -> Self {
+        Self::from_least(name, -MAX_SIZE - 1)
+    }
+
+    fn from_least(name: &str, least: i64) -> Self {
+        Atom::Symbol(Intern::<str>::from(name).as_ref(), least).into()
     }
 
     pub fn as_int(self) -> Option<i64> {
@@ -63,7 +78,7 @@ impl Dim {
 
     pub fn as_symbol(self) -> Option<Symbol> {
         match self.as_atom()? {
-            Atom::Symbol(name) => Some(name),
+            Atom::Symbol(name, _) => Some(name),
             _ => None,
         }
     }
@@ -125,7 +140,7 @@ impl Dim {
         let Repr::Poly(poly) = self.0 else { return };
         for atom in poly.terms.iter().flat_map(|term| &term.atoms) {
             match *atom {
-                Atom::Symbol(name) => drop(found.insert(name)),
+                Atom::Symbol(name, _) => drop(found.insert(name)),
                 Atom::Div(a, b) | Atom::Min(a, b) | Atom::Max(a, b) => {
                     Self(a).collect_symbols(found);
                     Self(b).collect_symbols(found);
@@ -139,7 +154,7 @@ impl Dim {
         let Repr::Poly(poly) = self.0 else { return self };
         let inner = |operand| Self(operand).substitute(binding);
         let replace = |&atom: &Atom| match atom {
-            Atom::Symbol(name) => binding(name).unwrap_or_else(|| atom.into()),
+            Atom::Symbol(name, _) => binding(name).unwrap_or_else(|| atom.into()),
             Atom::Div(a, b) => inner(a).div_floor(inner(b)),
             Atom::Min(a, b) => inner(a).min(inner(b)),
             Atom::Max(a, b) => inner(a).max(inner(b)),

@@ -15,7 +15,8 @@ const MAX_WEIGHT: usize = 2000;
 /// What polynomial arithmetic cannot look into.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) enum Atom {
-    Symbol(Symbol),
+    /// A name, and the least value that it can have.
+    Symbol(Symbol, i64),
     Div(Repr, Repr),
     Min(Repr, Repr),
     Max(Repr, Repr),
@@ -44,7 +45,7 @@ impl Term {
 
     fn weight(&self) -> usize {
         let of_atom = |atom: &Atom| match *atom {
-            Atom::Symbol(_) => 1,
+            Atom::Symbol(..) => 1,
             Atom::Div(a, b) | Atom::Min(a, b) | Atom::Max(a, b) => 1 + a.weight() + b.weight(),
         };
         1 + self.atoms.iter().map(of_atom).sum::<usize>()

@@ -38,7 +38,7 @@ fn render_atom(atom: Atom, name: &dyn Fn(Symbol) -> String) -> String {
         _ => plain(operand),
     };
     match atom {
-        Atom::Symbol(symbol) => name(symbol),
+        Atom::Symbol(symbol, _) => name(symbol),
         Atom::Div(a, b) => format!("floor({} / {})", grouped(a), grouped(b)),
         Atom::Min(a, b) => format!("min({}, {})", plain(b), plain(a)),
         Atom::Max(a, b) => format!("max({}, {})", plain(b), plain(a)),

@@ -6,6 +6,7 @@
 mod attention;
 mod bits;
 mod cast;
+mod dynamic;
 mod elementwise;
 mod indexing;
 mod matmul;
@@ -19,29 +20,52 @@ use rustc_hash::FxHashMap;
 
 pub(crate) use cast::convert;
 
+use self::dynamic::Sizes;
 use crate::op::*;
 use crate::{
-    Builder, DType, Dialect, Dim, Graph, NamedTensors, Result, Tensor, Type, Value, bail, ensure, error,
-    recurrent,
+    Builder, DType, Dialect, Dim, ErrorKind, Graph, NamedTensors, Result, Symbol, Tensor, Type, Value, bail,
+    ensure, error, recurrent,
 };
 
 /// Runs a graph. Open dimensions take their sizes from the inputs.
 pub fn run(graph: &Graph, inputs: &NamedTensors) -> Result<NamedTensors> {
     let sizes = graph.sizes_of(inputs)?;
-    let bound = if sizes.is_empty() { None } else { Some(graph.bind(&sizes)?) };
+    let bound = if sizes.is_empty() || graph.is_dynamic() { None } else { Some(graph.bind(&sizes)?) };
     let graph = bound.as_ref().unwrap_or(graph);
+    let given = |name: Symbol| (name, sizes[name] as i64);
+    let sizes = graph.is_dynamic().then(|| Sizes(graph.symbols().into_iter().map(given).collect()));
     let wanted: Vec<Value> = graph.outputs().iter().map(|output| output.value).collect();
-    Ok(graph
-        .outputs()
-        .iter()
-        .map(|output| output.name.clone())
-        .zip(values(graph, &wanted, inputs)?)
-        .collect())
+    let results = values_at(graph, &wanted, inputs, sizes)?;
+    Ok(graph.outputs().iter().map(|output| output.name.clone()).zip(results).collect())
+}
+
+/// Runs the first of a model's graphs whose assumptions hold.
+pub fn run_cases(cases: &[Graph], inputs: &NamedTensors) -> Result<NamedTensors> {
+    let mut outcomes = cases.iter().map(|graph| run(graph, inputs));
+    let first = outcomes.next().unwrap_or_else(|| Err(crate::internal!("a model has no graph")));
+    let is_misfit =
+        |outcome: &Result<_>| outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::OpenDimension);
+    if is_misfit(&first) { outcomes.find(|outcome| !is_misfit(outcome)).unwrap_or(first) } else { first }
 }
 
 /// Computes some values of a graph whose sizes are all known, freeing the others after their last use.
 pub fn values(graph: &Graph, wanted: &[Value], inputs: &NamedTensors) -> Result<Vec<Tensor>> {
-    let order = graph.ancestors(wanted.iter().copied());
+    values_at(graph, wanted, inputs, graph.is_dynamic().then(Sizes::default))
+}
+
+/// With `sizes`, the graph's own need not be known until the nodes that define them have run.
+fn values_at(
+    graph: &Graph,
+    wanted: &[Value],
+    inputs: &NamedTensors,
+    mut sizes: Option<Sizes>,
+) -> Result<Vec<Tensor>> {
+    let order = match sizes {
+        Some(_) => graph.needed(wanted.iter().copied(), graph.guards()),
+        None => graph.ancestors(wanted.iter().copied()),
+    };
+    let mut guards =
+        sizes.as_ref().map_or(Ok(Vec::new()), |sizes| sizes.check(graph.guards().iter().collect()))?;
     let mut last_reader = FxHashMap::default();
     for &id in &order {
         graph.node(id).op.for_each_operand(|_, value| _ = last_reader.insert(value, id));
@@ -51,11 +75,16 @@ pub fn values(graph: &Graph, wanted: &[Value], inputs: &NamedTensors) -> Result<
     let mut live: FxHashMap<Value, Tensor> = FxHashMap::default();
     for id in order {
         let node = graph.node(id);
-        let results = match &node.op {
-            Op::Leaf(Leaf::Input { name, ty }) => input(name, ty, inputs).map(|tensor| vec![tensor]),
-            op => apply(op, &|value| live[&value].clone(), &node.types),
+        let operand = |value| live[&value].clone();
+        let results = match (&node.op, &mut sizes) {
+            (Op::Leaf(Leaf::Input { name, ty }), _) => input(name, ty, inputs).map(|tensor| vec![tensor]),
+            (_, Some(sizes)) => sizes.apply(node, &operand),
+            (op, None) => apply(op, &operand, &node.types),
         };
         let results = results.map_err(|error| error.at(&node.origin))?;
+        if let Some(sizes) = sizes.as_ref().filter(|_| node.op.defined_sizes().next().is_some()) {
+            guards = sizes.check(guards)?;
+        }
         live.extend(results.into_iter().enumerate().map(|(index, tensor)| (id.result(index), tensor)));
         node.op.for_each_operand(|_, value| {
             if last_reader.get(&value) == Some(&id) {
@@ -68,7 +97,13 @@ pub fn values(graph: &Graph, wanted: &[Value], inputs: &NamedTensors) -> Result<
 
 fn input(name: &str, ty: &Type, inputs: &NamedTensors) -> Result<Tensor> {
     let tensor = inputs.get(name).ok_or_else(|| error!("the input {name:?} is missing: it must be {ty}"))?;
-    ensure!(tensor.ty() == *ty, "the input {name:?} is {}, but must be {ty}", tensor.ty());
+    let fits = |(dim, size): (&Dim, &usize)| dim.as_usize().is_none_or(|known| known == *size);
+    let is_alike = tensor.dtype() == ty.dtype && tensor.shape().len() == ty.rank();
+    ensure!(
+        is_alike && ty.shape.iter().zip(tensor.shape()).all(fits),
+        "the input {name:?} is {}, but must be {ty}",
+        tensor.ty()
+    );
     Ok(tensor.clone())
 }
 
@@ -87,10 +122,14 @@ pub fn apply(op: &Op, operand: &dyn Fn(Value) -> Tensor, types: &[Type]) -> Resu
             _ => tensor,
         }
     };
+    if let Op::Fail(op) = op {
+        bail!("{}", op.message);
+    }
     let shape = sizes(&types[0].shape);
     let results = match op {
         Op::Leaf(leaf) => vec![leaf_value(leaf)?],
         Op::Reshape(op) => vec![operand(op.input)],
+        Op::Stretch(op) => vec![dynamic::stretch(&operand(op.input), &shape)?],
         Op::Split(op) => movement::split(op, &unpacked(op.input)),
         Op::TopK(_) if types[0].is_empty() => vec![Tensor::new::<u8>(&*shape, Vec::new()); 2],
         Op::TopK(op) => reduce::top_k(op, &unpacked(op.input)),
@@ -155,6 +194,10 @@ fn kernel(op: &Op, t: &dyn Fn(Value) -> Tensor, shape: &[usize], dtype: DType) -
         Op::Pool2d(op) => window::pool2d(op, &t(op.input), shape),
         Op::Resample2d(op) => window::resample2d(op, &t(op.input), shape),
 
+        Op::CheckIndices(op) => dynamic::check_indices(t(op.indices), int(op.size))?,
+        Op::Nonzero(op) => dynamic::nonzero(&t(op.mask), shape[0]),
+        Op::Suppress(op) => dynamic::suppress(op, t),
+        Op::Random(op) => dynamic::random(op, shape.iter().product()),
         Op::Expand(op) => movement::expand(&t(op.input), shape),
         Op::Transpose(op) => movement::transpose(&t(op.input), &op.permutation),
         Op::Reverse(op) => movement::reverse(&t(op.input), &op.axes),
@@ -191,6 +234,11 @@ fn kernel(op: &Op, t: &dyn Fn(Value) -> Tensor, shape: &[usize], dtype: DType) -
 
         Op::Leaf(_)
         | Op::TopK(_)
+        | Op::ReadSize(_)
+        | Op::Stretch(_)
+        | Op::If(_)
+        | Op::Loop(_)
+        | Op::Fail(_)
         | Op::Reshape(_)
         | Op::Split(_)
         | Op::Gru(_)

@@ -1,6 +1,7 @@
 //! Validation and type inference for every operator, after the WebNN specification.
 
 mod composite;
+mod dynamic;
 mod elementwise;
 mod indexing;
 mod movement;
@@ -12,7 +13,7 @@ use itertools::Itertools;
 
 pub use spatial::window_count;
 
-use crate::op::{Leaf, Op};
+use crate::op::{If, Leaf, Loop, Op};
 use crate::{Builder, DType, Dialect, Dim, MAX_SIZE, Result, Type, Value, bail, ensure, error};
 
 /// Far above any real model's rank. It bounds the cost of a node.
@@ -24,6 +25,11 @@ pub(crate) fn result_types(g: &Builder, op: &mut Op) -> Result<Vec<Type>> {
     ensure!(!(op.is_composite() && check.is_strict()), "WebNN has no such operator");
     let types = match op {
         Op::TopK(op) => check.top_k(op)?,
+        Op::Fail(op) => op.types.clone(),
+        Op::If(If { condition, inputs, types, .. }) | Op::Loop(Loop { condition, inputs, types, .. }) => {
+            let (condition, inputs, types) = (*condition, inputs.clone(), types.clone());
+            check.control(op, condition, &inputs, &types)?
+        }
         Op::Split(op) => check.split(op)?,
         Op::Gru(op) => check.gru(op)?,
         Op::Lstm(op) => check.lstm(op)?,
@@ -111,7 +117,20 @@ impl<'a> Check<'a> {
             Op::IntegerMatmul(op) => self.integer_matmul(op),
             Op::RmsNormalization(op) => self.rms_normalization(op),
             Op::Attention(op) => self.attention(op),
-            Op::Split(_) | Op::Gru(_) | Op::Lstm(_) | Op::LstmCell(_) | Op::TopK(_) => {
+            Op::ReadSize(op) => self.read_size(op),
+            Op::Stretch(op) => self.stretch(op),
+            Op::CheckIndices(op) => self.operand("indices", op.indices, Class::Index).cloned(),
+            Op::Nonzero(op) => self.nonzero(op),
+            Op::Suppress(op) => self.suppress(op),
+            Op::Random(op) => Ok(Type::new(DType::F32, &op.shape)),
+            Op::Split(_)
+            | Op::Gru(_)
+            | Op::Lstm(_)
+            | Op::LstmCell(_)
+            | Op::TopK(_)
+            | Op::If(_)
+            | Op::Loop(_)
+            | Op::Fail(_) => {
                 bail!("it has several results")
             }
         }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
-use crate::{Dim, Result, Value, bail, error};
+use crate::{Dim, Result, Type, Value, bail, error};
 
 /// WebNN's `MLNumber`: exact for both floats and 64-bit integers.
 #[derive(Clone, Copy, PartialEq)]
@@ -192,6 +192,40 @@ impl Field for bool {
 
     fn hash_field(&self, state: &mut impl Hasher) {
         self.hash(state);
+    }
+}
+
+impl Field for String {
+    fn to_arg(&self) -> Arg {
+        Arg::Word(self.clone())
+    }
+
+    fn from_arg(arg: Arg) -> Result<Self> {
+        let Arg::Word(word) = arg else { bail!("expected a string") };
+        Ok(word)
+    }
+
+    fn hash_field(&self, state: &mut impl Hasher) {
+        self.hash(state);
+    }
+}
+
+/// A result's type, which listings show beside the result.
+impl Field for Type {
+    fn to_arg(&self) -> Arg {
+        Arg::Word(self.to_string())
+    }
+
+    fn from_arg(_: Arg) -> Result<Self> {
+        bail!("a type cannot be written here")
+    }
+
+    fn hash_field(&self, state: &mut impl Hasher) {
+        self.hash(state);
+    }
+
+    fn dims_mut(&mut self, visit: &mut dyn FnMut(&mut Dim)) {
+        self.shape.dims_mut(visit);
     }
 }
 

@@ -87,6 +87,7 @@ enum Trait {
     MovesData,
     ReturnsList,
     Composite,
+    Dynamic,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -153,6 +154,11 @@ impl Op {
     /// Whether the operator is not one of WebNN's. It stays whole until a back end expands or computes it.
     pub fn is_composite(&self) -> bool {
         self.has(Trait::Composite)
+    }
+
+    /// Whether the operator has no place in a static graph. It is never folded.
+    pub fn is_dynamic(&self) -> bool {
+        self.has(Trait::Dynamic)
     }
 }
 

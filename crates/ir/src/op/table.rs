@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 
 use super::describe::{camel_case, operators, parameter, words};
 use super::{Arg, Field, Leaf, Number, Parameter, Place, Role, Signature, Trait, read, unless_default};
-use crate::{DType, Dim, Result, Value, bail};
+use crate::{DType, Dim, Region, Result, Type, Value, bail};
 
 words! {
     UnaryKind {
@@ -250,4 +250,34 @@ operators! {
     /// `softmax(query · keyᵀ + mask) · value`, on operands of `[batch, heads, length, width]`. Consecutive
     /// query heads share a key and value head. The mask has rank 4, and broadcasts to the scores.
     Attention = "attention": Composite (query: Value, key: Value, value: Value) { mask: Option<Value> = None }
+
+    // Operators that only a dynamic graph holds. WebNN cannot express them.
+
+    /// Defines `size` as an int64 scalar, saturated to the symbol's range. The result is the input.
+    ReadSize = "readSize": Composite, Dynamic (input: Value, size: Dim) {}
+    /// Like `expand`, but each open size may turn out to be 1, and stretch.
+    Stretch = "stretch": Composite, Dynamic (input: Value, new_shape: Vec<Dim>) {}
+    /// The indices, or an error if one lies outside `-size..size`.
+    CheckIndices = "checkIndices": Composite, Dynamic (indices: Value as Indices, size: Dim) {}
+    /// The int64 positions of the first `count` true elements of a vector.
+    Nonzero = "nonzero": Composite, Dynamic (mask: Value as Condition, count: Dim) {}
+    /// Greedy non-maximum suppression of `boxes`, `[batch, count, 4]` with the lower coordinates first, by
+    /// `scores`, `[batch, classes, count]`. The result has the numbers of the boxes kept, and then -1s.
+    Suppress = "suppress": Composite, Dynamic (
+        boxes: Value, scores: Value, limit: Value, overlap: Value, threshold: Value
+    ) {}
+    /// Uniform float32s from 0 up to 1. `stream` tells one such node from another.
+    Random = "random": Composite, Dynamic (shape: Vec<Dim>, stream: String) {}
+    /// Runs one branch. `inputs` are the first's and then the second's. The results define `sizes`.
+    If = "if": Composite, Dynamic, ReturnsList (
+        condition: Value as Condition, inputs: Vec<Value>, branches: [Region; 2], types: Vec<Type>, sizes: Vec<Dim>
+    ) {}
+    /// The body gives whether to go on, the next values of the first `carried` inputs, and rows to stack.
+    /// The first of `sizes` counts the trips, and the others are those that the trips change.
+    Loop = "loop": Composite, Dynamic, ReturnsList (
+        condition: Value as Condition, inputs: Vec<Value>, body: Region, limit: Dim, carried: usize,
+        types: Vec<Type>, sizes: Vec<Dim>
+    ) {}
+    /// An error, in place of a branch that no sizes suit.
+    Fail = "fail": Composite, Dynamic, ReturnsList (message: String, types: Vec<Type>) {}
 }

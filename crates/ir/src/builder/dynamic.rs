@@ -1,0 +1,247 @@
+//! What a builder may do when its graph need not be static: take sizes from values, stretch open sizes of 1,
+//! and assume the answer to a question about sizes.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use itertools::{Itertools, izip};
+
+use super::Builder;
+use crate::op::*;
+use crate::{Condition, DType, Dim, Form, Relation, Result, Stage, Symbol, Value, ensure};
+
+/// The most elements of a tensor that are read as sizes.
+const MAX_READ: usize = 1 << 12;
+
+/// What the builders of one dynamic graph and its regions share.
+#[derive(Default)]
+pub struct Dynamic {
+    /// The name that the model gives to each of its inputs' sizes, unless that name says nothing.
+    pub hints: BTreeMap<Symbol, Symbol>,
+    /// What to assume of the first questions. Later ones are assumed not to hold.
+    pub answers: Vec<bool>,
+    pub questions: RefCell<Vec<Condition>>,
+}
+
+impl Dynamic {
+    fn hinted(&self, size: Dim) -> Dim {
+        size.substitute(&|name| self.hints.get(name).map(|hint| Dim::count(hint)))
+    }
+}
+
+impl Builder<'_> {
+    pub fn with_dynamic(self, dynamic: Rc<Dynamic>) -> Self {
+        Self { dynamic: Some(dynamic), ..self }
+    }
+
+    /// Whether the graph may have sizes from values, branches, loops, and operators that only they allow.
+    pub fn may_be_dynamic(&self) -> bool {
+        self.dynamic.is_some()
+    }
+
+    /// A number that no other call on this graph, or on those around it, gives.
+    fn fresh_name(&self, stem: &str) -> String {
+        let made = &mut self.state.borrow_mut().names_made;
+        *made += 1;
+        format!("{stem}#{}{made}", "#".repeat(self.graph.depth))
+    }
+
+    pub(super) fn fresh_count(&self, stem: &str) -> Dim {
+        Dim::count(&self.fresh_name(stem))
+    }
+
+    /// An integer tensor of one element, as a size. Beyond the range of sizes it saturates.
+    pub fn read_size(&self, value: Value) -> Result<Dim> {
+        self.define(value, || Dim::integer(&self.fresh_name("value")))
+    }
+
+    /// Like [`Builder::read_size`], for a value that cannot be negative.
+    pub fn read_count(&self, value: Value) -> Result<Dim> {
+        self.define(value, || self.fresh_count("count"))
+    }
+
+    /// Gives a name to a size that was computed from values, so that later expressions stay small.
+    /// It must not be negative, and `what` says what it is.
+    pub fn abbreviate(&self, size: Dim, what: &str) -> Result<Dim> {
+        let is_read = |name: &Symbol| name.starts_with("value#");
+        if !crate::symbols([size]).iter().any(is_read) {
+            return Ok(size);
+        }
+        self.require(size.at_least(0), || format!("{what} is negative"))?;
+        let value = self.scalar(DType::I64, size)?;
+        self.define_anew(value, || self.fresh_count("count"))
+    }
+
+    fn define(&self, value: Value, symbol: impl FnOnce() -> Dim) -> Result<Dim> {
+        match self.as_dims(value).as_deref() {
+            Some(&[known]) => Ok(known),
+            _ => self.define_anew(self.reshape(self.cast(value, DType::I64)?, &[])?, symbol),
+        }
+    }
+
+    fn define_anew(&self, scalar: Value, symbol: impl FnOnce() -> Dim) -> Result<Dim> {
+        if let Some(&known) = self.state.borrow().read_sizes.get(&scalar) {
+            return Ok(known);
+        }
+        let size = symbol();
+        self.push(ReadSize::new(scalar, size))?;
+        self.state.borrow_mut().read_sizes.insert(scalar, size);
+        Ok(size)
+    }
+
+    /// Each element of an integer tensor as a size. Those that are known already stay so.
+    pub(super) fn read_sizes(&self, value: Value, what: &str) -> Result<Vec<Dim>> {
+        let count = self.known_size(self.ty(value).volume(), &format!("the length of {what}"))?;
+        ensure!(count <= MAX_READ, "{what} has {count} elements, past the limit of {MAX_READ}");
+        (0..count).map(|index| self.read_element(value, index)).collect()
+    }
+
+    fn read_element(&self, mut value: Value, mut index: usize) -> Result<Dim> {
+        loop {
+            if let Some(known) = self.as_dims(value) {
+                return Ok(known[index]);
+            }
+            (value, index) = match self.op(value) {
+                Op::Reshape(op) if self.ty(op.input).volume().as_usize().is_some() => (op.input, index),
+                Op::Cast(op) if self.dtype(op.input).is_integer() && op.data_type.bits() >= 32 => {
+                    (op.input, index)
+                }
+                Op::Slice(op)
+                    if self.rank(value) == 1
+                        && let Some(start) = op.starts[0].as_usize() =>
+                {
+                    (op.input, start + index * op.stride(0))
+                }
+                Op::Concat(op)
+                    if op.axis == 0
+                        && let Some(found) = self.locate(&op.inputs, index) =>
+                {
+                    found
+                }
+                _ => return self.read_size(self.narrow(self.flatten(value, &[])?, 0, index, 1)?),
+            };
+        }
+    }
+
+    /// Which of some tensors, laid end to end, holds an element, and where.
+    fn locate(&self, parts: &[Value], mut index: usize) -> Option<(Value, usize)> {
+        for &part in parts {
+            match index.checked_sub(self.ty(part).volume().as_usize()?) {
+                Some(rest) => index = rest,
+                None => return Some((part, index)),
+            }
+        }
+        None
+    }
+
+    /// Takes one answer for granted. The importer builds another graph for the other.
+    pub(super) fn assume(&self, question: Condition) -> Option<bool> {
+        let dynamic = self.dynamic.as_ref()?;
+        let mut questions = dynamic.questions.borrow_mut();
+        let number = questions.iter().position(|&asked| asked == question).unwrap_or_else(|| {
+            questions.push(question);
+            questions.len() - 1
+        });
+        let answer = dynamic.answers.get(number).copied().unwrap_or(false);
+        let condition = if answer { question } else { question.negated() };
+        self.guard(condition, true, String::new).ok()?;
+        Some(answer)
+    }
+
+    /// Uniform float32s from 0 up to 1, new on every run.
+    pub fn random(&self, shape: &[Dim]) -> Result<Value> {
+        if !self.may_be_dynamic() {
+            return Err(crate::unsupported!("it draws random numbers, which WebNN cannot"));
+        }
+        self.push(Random::new(shape.to_vec(), self.fresh_name("stream")))
+    }
+
+    /// The indices, which in a dynamic graph must then lie in `-size..size`.
+    pub fn checked_indices(&self, indices: Value, size: Dim) -> Result<Value> {
+        let is_within =
+            |index: &Dim| index.at_least(-size).is_proven() && size.at_least(*index + 1).is_proven();
+        let is_settled = self.as_dims(indices).is_some_and(|known| known.iter().all(is_within))
+            || (self.stage(indices) == Stage::Compile && size.as_int().is_some());
+        if is_settled || !self.may_be_dynamic() {
+            Ok(indices)
+        } else {
+            self.push(CheckIndices::new(indices, size))
+        }
+    }
+
+    /// The positions of the true elements of a vector, as int64s.
+    pub fn true_positions(&self, mask: Value) -> Result<Value> {
+        let count = self.reduce(ReduceKind::Sum, self.cast(mask, DType::I32)?, &[0], false)?;
+        if !self.may_be_dynamic() {
+            self.force(count, "the number of elements")?;
+        }
+        self.push(Nonzero::new(mask, self.read_count(count)?))
+    }
+
+    /// Like [`Builder::expand`], where an open size may be 1 and stretch too.
+    pub fn stretch(&self, x: Value, shape: &[Dim]) -> Result<Value> {
+        let (own, lead) = (self.shape(x), shape.len().saturating_sub(self.rank(x)));
+        let may_stretch = |from: Dim, to: Dim| from != 1 && self.stretched_pair(from, to).is_some();
+        let goal = izip!(own, &shape[lead..])
+            .map(|(&from, &to)| if may_stretch(from, to) && may_be_one(from) { to } else { from });
+        let goal = goal.collect_vec();
+        if goal.len() != own.len() || goal == own { Ok(x) } else { self.push(Stretch::new(x, goal)) }
+    }
+
+    /// What two sizes broadcast to, if one that is open may be 1 and stretch. Otherwise they must be equal.
+    pub(super) fn stretched_pair(&self, a: Dim, b: Dim) -> Option<Dim> {
+        let dynamic = self.dynamic.as_ref().filter(|_| a != b)?;
+        let (hinted_a, hinted_b) = (dynamic.hinted(a), dynamic.hinted(b));
+        // Sizes of one name are meant to be equal where they meet, and so are a size and its slice of a table.
+        if hinted_a == hinted_b
+            || hinted_a.equals(hinted_b).relation == Relation::AtLeast && a.range().1.min(b.range().1) > 1
+        {
+            return None;
+        }
+        let prefer = |first: bool, second: bool| (first != second).then_some(if first { b } else { a });
+        prefer(may_be_one(a), may_be_one(b))
+            .or_else(|| prefer(a.range().1 == 1, b.range().1 == 1))
+            .or_else(|| prefer(is_given(a), is_given(b)))
+            .or_else(|| (is_given(a) && is_given(b)).then(|| a.max(b)))
+    }
+
+    /// Makes explicit each stretch of an open size, so that no later pass needs to think of them.
+    pub(super) fn stretch_operands(&self, op: Op) -> Result<Op> {
+        let kept_axes = match &op {
+            _ if !self.may_be_dynamic() => return Ok(op),
+            Op::Expand(expand) => {
+                return Ok(Expand::new(
+                    self.stretch(expand.input, &expand.new_shape)?,
+                    expand.new_shape.clone(),
+                )
+                .into());
+            }
+            Op::Matmul(_) => 2,
+            _ if op.is_elementwise() => 0,
+            _ => return Ok(op),
+        };
+        let split = |operand| self.shape(operand).split_at(self.rank(operand).saturating_sub(kept_axes));
+        let Ok(shape) =
+            op.operands().into_iter().try_fold(Vec::new(), |shape, x| self.broadcast(&shape, split(x).0))
+        else {
+            // Inference says what is wrong, in the operator's own words.
+            return Ok(op);
+        };
+        op.try_map_operands(|_, operand| self.stretch(operand, &[&shape, split(operand).1].concat()))
+    }
+}
+
+fn may_be_one(size: Dim) -> bool {
+    let (low, high) = size.range();
+    (low..=high).contains(&1)
+}
+
+/// Whether a size comes from outside, and is not the result of arithmetic.
+fn is_given(size: Dim) -> bool {
+    match size.form() {
+        Some(Form::Symbol(_)) => true,
+        Some(Form::Max(a, b)) => is_given(a) && is_given(b),
+        _ => false,
+    }
+}
