@@ -25,6 +25,25 @@ impl Binding {
         }
     }
 
+    /// The same kind of binding, with each tensor changed.
+    pub fn map(&self, mut change: impl FnMut(Value) -> Result<Value>) -> Result<Self> {
+        Ok(match self {
+            Self::Tensor(value) => Self::Tensor(change(*value)?),
+            Self::Sequence(values) => {
+                Self::Sequence(values.iter().copied().map(change).collect::<Result<_>>()?)
+            }
+            other => other.clone(),
+        })
+    }
+
+    pub fn tensors(&self) -> &[Value] {
+        match self {
+            Self::Tensor(value) => std::slice::from_ref(value),
+            Self::Sequence(values) => values,
+            _ => &[],
+        }
+    }
+
     /// `what` names the binding in the error.
     pub fn tensor(&self, what: &str) -> Result<Value> {
         match self {
@@ -32,4 +51,22 @@ impl Binding {
             other => bail!("{what} must be a tensor, but is {}", other.kind()),
         }
     }
+}
+
+/// The tensors of some bindings, in order, as a region's ports take them.
+pub(crate) fn flattened(bindings: &[Binding]) -> Vec<Value> {
+    bindings.iter().flat_map(Binding::tensors).copied().collect()
+}
+
+/// The reverse of [`flattened`]: bindings like the `pattern`, with these tensors.
+pub(crate) fn shaped_like(pattern: &[Binding], tensors: &[Value]) -> Result<Vec<Binding>> {
+    let mut tensors = tensors.iter().copied();
+    let mut next = |_| tensors.next().ok_or_else(|| webnnc_ir::internal!("a region has too few results"));
+    pattern.iter().map(|binding| binding.map(&mut next)).collect()
+}
+
+/// Whether two lists have the same kinds of binding, and sequences of the same lengths.
+pub(crate) fn are_alike(these: &[Binding], those: &[Binding]) -> bool {
+    let form = |binding: &Binding| (std::mem::discriminant(binding), binding.tensors().len());
+    these.iter().map(form).eq(those.iter().map(form))
 }

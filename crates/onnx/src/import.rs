@@ -2,17 +2,19 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
 use rustc_hash::FxHashSet;
 use webnnc_ir::{
-    Bindings, Builder, Dialect, Dim, Error, Graph, Port, Result, Rule, Symbol, Type, ensure,
-    ensure_supported, symbols, unsupported,
+    Bindings, Builder, Dialect, Dim, Dynamic, Error, ErrorKind, Graph, Port, Result, Rule, Symbol, Type,
+    ensure, ensure_supported, symbols, unsupported,
 };
 
 use crate::binding::Binding;
 use crate::blockers::with_advice;
 use crate::cut::Cut;
 use crate::function::Functions;
+use crate::program::OpenAxes;
 use crate::proto::ValueInfoProto;
 use crate::scope::Scope;
 use crate::types::declared_type;
@@ -44,13 +46,31 @@ pub struct ImportOptions {
     pub outputs: Vec<String>,
 }
 
+impl ImportOptions {
+    pub(crate) fn pinned(&self, ty: &Type) -> Type {
+        let size =
+            |name: &str| self.dims.get(name).map(|&size| Dim::int(size.try_into().unwrap_or(i64::MAX)));
+        ty.map_dims(|dim| dim.substitute(&size))
+    }
+}
+
 impl Model {
+    /// One static graph, in which sizes of one name are equal and none is 0.
     pub fn import(&self, options: &ImportOptions) -> Result<Graph, Blockers> {
-        let cut = Cut::new(self, options)?;
-        let g = Builder::new(Dialect::Extended);
-        let importer = Importer::new(self, options, &g);
+        self.import_with(options, &Cut::new(self, options)?, None)
+    }
+
+    pub(crate) fn import_with(
+        &self,
+        options: &ImportOptions,
+        cut: &Cut,
+        dynamic: Option<(&OpenAxes, Rc<Dynamic>)>,
+    ) -> Result<Graph, Blockers> {
+        let (axes, dynamic) = dynamic.unzip();
+        let g = dynamic.into_iter().fold(Builder::new(Dialect::Extended), Builder::with_dynamic);
+        let importer = Importer { axes, ..Importer::new(self, options, &g) };
         let scope = Scope::main(&importer);
-        let outputs = importer.main_graph(&scope, &cut);
+        let outputs = importer.main_graph(&scope, cut);
         let outputs = outputs.map_err(|error| importer.block(error)).unwrap_or_default();
         match importer.blockers.take() {
             errors if errors.is_empty() => Ok(g.finish(outputs)),
@@ -84,6 +104,8 @@ pub(crate) struct Importer<'a> {
     pub g: &'a Builder<'a>,
     pub functions: Functions<'a>,
     options: &'a ImportOptions,
+    /// The inputs' sizes, in a dynamic graph.
+    axes: Option<&'a OpenAxes>,
     dimensions: BTreeSet<Symbol>,
     blockers: RefCell<Vec<Error>>,
     /// The names of the inputs that stand for the results of failed nodes.
@@ -99,6 +121,7 @@ impl<'a> Importer<'a> {
             g,
             functions: Functions::of(model),
             options,
+            axes: None,
             dimensions: model.dimensions(),
             blockers: RefCell::default(),
             stand_ins: RefCell::default(),
@@ -115,7 +138,9 @@ impl<'a> Importer<'a> {
             "the model has {ports} inputs or outputs, past the limit of {MAX_PORTS}"
         );
         for (name, ty) in &cut.inputs {
-            let value = ty.clone().and_then(|ty| self.g.input(name, self.pinned(&ty)));
+            let own =
+                |ty| self.axes.map_or_else(|| self.options.pinned(&ty), |axes| axes.types[*name].clone());
+            let value = ty.clone().and_then(|ty| self.g.input(name, own(ty)));
             let value = value.map_err(|error| self.block(error.about(format_args!("the input {name:?}"))));
             scope.bind(name, value.map_or(Binding::Poison, Binding::Tensor));
         }
@@ -133,17 +158,13 @@ impl<'a> Importer<'a> {
         Ok(outputs)
     }
 
-    fn pinned(&self, ty: &Type) -> Type {
-        let size = |name: &str| {
-            self.options.dims.get(name).map(|&size| Dim::int(size.try_into().unwrap_or(i64::MAX)))
-        };
-        ty.map_dims(|dim| dim.substitute(&size))
-    }
-
     /// The declared type of an inner tensor, if all its sizes follow from those of the inputs.
     pub fn hinted_type(&self, info: &ValueInfoProto) -> Option<Type> {
         let ty = declared_type(info).ok()?;
-        symbols(ty.shape.iter().copied()).is_subset(&self.dimensions).then(|| self.pinned(&ty))
+        let own = |dim: Dim| dim.substitute(&|name| self.axes?.named(name));
+        symbols(ty.shape.iter().copied())
+            .is_subset(&self.dimensions)
+            .then(|| self.options.pinned(&ty).map_dims(own))
     }
 
     /// A fresh input of the declared type lets the nodes after a failed one be checked too.
@@ -178,6 +199,21 @@ impl<'a> Importer<'a> {
             self.blockers.borrow_mut().truncate(known);
         }
         result
+    }
+
+    /// Runs `lower` on code that may never run. If it is only invalid, as for other sizes, the inner error says why.
+    pub fn if_valid<T>(&self, lower: impl FnOnce() -> Result<T>) -> Result<Result<T>> {
+        let known = self.blockers.borrow().len();
+        let error = match lower() {
+            Ok(result) => return Ok(Ok(result)),
+            Err(error) => error,
+        };
+        let mut blockers = self.blockers.borrow_mut();
+        let is_invalid = |error: &Error| error.kind() == ErrorKind::Invalid;
+        if self.has_given_up.get() || !blockers[known..].iter().chain([&error]).all(is_invalid) {
+            return Err(error);
+        }
+        Ok(Err(blockers.drain(known..).next().unwrap_or(error)))
     }
 
     /// Counts nodes and computed constants against their limits, which bound what loops and functions cost.

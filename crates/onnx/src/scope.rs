@@ -6,7 +6,7 @@ use std::cell::RefCell;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 use webnnc_ir::{
-    Builder, Error, Origin, Port, Result, Tensor, Type, Value, bail, ensure, error, unsupported,
+    Builder, Error, Nested, Origin, Port, Result, Tensor, Type, Value, bail, ensure, error, unsupported,
 };
 
 use crate::binding::Binding;
@@ -30,6 +30,9 @@ enum Weight<'a> {
 
 pub(crate) struct Scope<'a> {
     pub importer: &'a Importer<'a>,
+    g: &'a Builder<'a>,
+    /// Set if this scope starts a region, into which the names around it must be captured.
+    region: Option<&'a Nested<'a>>,
     /// A subgraph also sees the names around it. A function does not.
     parent: Option<&'a Scope<'a>>,
     /// The innermost function that we are in.
@@ -48,6 +51,8 @@ impl<'a> Scope<'a> {
     fn empty(importer: &'a Importer) -> Self {
         Self {
             importer,
+            g: importer.g,
+            region: None,
             parent: None,
             call: None,
             depth: 0,
@@ -65,7 +70,7 @@ impl<'a> Scope<'a> {
     }
 
     pub fn builder(&self) -> &'a Builder<'a> {
-        self.importer.g
+        self.g
     }
 
     pub fn tensor(&self, proto: &TensorProto) -> Result<Tensor> {
@@ -90,6 +95,19 @@ impl<'a> Scope<'a> {
         inner.lower_body(&graph.node, &graph.output.iter().map(|output| output.name.as_str()).collect_vec())
     }
 
+    /// A scope with this one's names, whose nodes go into a region.
+    pub fn inside(&'a self, region: &'a Nested<'a>) -> Self {
+        let Self { call, depth, .. } = *self;
+        Self {
+            g: &region.g,
+            region: Some(region),
+            parent: Some(self),
+            call,
+            depth,
+            ..Self::empty(self.importer)
+        }
+    }
+
     /// Lowers a function's body in place. Only the results that the caller names are computed.
     fn inline(&self, call: &Call, arguments: Vec<Option<Binding>>) -> Result<Vec<Binding>> {
         let inner = Scope { call: Some(call), ..self.deeper()? };
@@ -107,7 +125,7 @@ impl<'a> Scope<'a> {
             return Err(unsupported!("functions and subgraphs nest past the limit of {MAX_DEPTH} levels")
                 .with_help("inline the functions with onnx.inliner"));
         }
-        Ok(Self { depth: self.depth + 1, ..Self::empty(self.importer) })
+        Ok(Self { g: self.g, depth: self.depth + 1, ..Self::empty(self.importer) })
     }
 
     fn lower_body(&self, nodes: &[NodeProto], wanted: &[&str]) -> Result<Vec<Binding>> {
@@ -165,7 +183,12 @@ impl<'a> Scope<'a> {
                 self.tensor(proto).and_then(|data| self.builder().constant(data))
             }
             (Some(Weight::Sparse(proto)), _) => self.sparse_tensor(proto),
-            (None, Some(parent)) => return parent.lookup(name),
+            (None, Some(parent)) => {
+                let outer = parent.lookup(name)?;
+                return self
+                    .region
+                    .map_or(Ok(outer.clone()), |region| outer.map(|value| region.capture(value)));
+            }
             (None, None) => bail!("nothing produces the tensor {name:?}"),
         };
         let value =

@@ -1,9 +1,10 @@
 //! `If`. A static graph holds the branch that is taken, or else both and a choice between their results.
+//! A dynamic one runs only one of them.
 
 use rustc_hash::FxHashSet;
-use webnnc_ir::{Builder, Condition, DType, Dim, Result, Stage, Value, bail, ensure};
+use webnnc_ir::{Builder, Closure, Condition, DType, Dim, Result, Stage, Value, bail, ensure};
 
-use crate::binding::Binding;
+use crate::binding::{Binding, are_alike, flattened, shaped_like};
 use crate::node::Node;
 use crate::ops::{MANY, Operator, op};
 use crate::proto::GraphProto;
@@ -21,6 +22,7 @@ fn branch(g: &Builder, n: &Node) -> Result<Vec<Binding>> {
     };
     match g.stage(condition) {
         Stage::Compile => Err(undecided),
+        _ if g.may_be_dynamic() => choose_at_run_time(g, n, condition, branches),
         Stage::Load => {
             n.scope.importer.attempt(|| choose_by_size(g, n, condition, branches)).ok_or(undecided)
         }
@@ -32,6 +34,33 @@ fn branch(g: &Builder, n: &Node) -> Result<Vec<Binding>> {
             })
         }
     }
+}
+
+fn choose_at_run_time(
+    g: &Builder,
+    n: &Node,
+    condition: Value,
+    branches: [&GraphProto; 2],
+) -> Result<Vec<Binding>> {
+    let lowered = branches.map(|branch| {
+        n.scope.importer.if_valid(|| {
+            let region = g.nested();
+            let results = n.scope.inside(&region).call(branch, Vec::new())?;
+            Ok((region.finish(&flattened(&results)), results))
+        })
+    });
+    let [then, otherwise] = lowered;
+    let lowered = [then?, otherwise?];
+    if let [Ok((then, these)), Ok((otherwise, those))] = &lowered {
+        let ranks = |branch: &Closure| branch.result_types().iter().map(|ty| ty.rank()).collect::<Vec<_>>();
+        // What follows depends on the ranks, so it is compiled for one branch at a time.
+        if !are_alike(these, those) || ranks(then) != ranks(otherwise) {
+            let holds = g.decide(g.read_count(condition)?.at_least(1), CONDITION)?;
+            return n.scope.call(branches[usize::from(!holds)], Vec::new());
+        }
+    }
+    let pattern = lowered.iter().flatten().map(|(_, results)| results.clone()).next().unwrap_or_default();
+    shaped_like(&pattern, &g.branch(condition, lowered.map(|branch| Ok(branch?.0)))?)
 }
 
 /// A tensor of one element as a boolean scalar.

@@ -1,10 +1,12 @@
-//! `Loop` and `Scan`, which a static graph holds unrolled.
+//! `Loop` and `Scan`, which a static graph holds unrolled, and a dynamic one as loops.
 
 use itertools::{Itertools, izip};
-use webnnc_ir::{Builder, DType, Dim, Error, Result, Stage, Value, bail, ensure, error};
+use webnnc_ir::{
+    Builder, DType, Dim, Error, MAX_SIZE, Result, Stage, Trip, Value, bail, ensure, ensure_supported, error,
+};
 
 use super::branch::{as_condition, choose, decide};
-use crate::binding::Binding;
+use crate::binding::{Binding, are_alike, flattened, shaped_like};
 use crate::node::{self, Node};
 use crate::ops::{MANY, Operator, op};
 use crate::proto::GraphProto;
@@ -14,6 +16,9 @@ pub(super) const OPERATORS: &[Operator] =
 
 /// The most trips that one loop is unrolled for.
 const MAX_TRIPS: usize = 8192;
+
+/// In a dynamic graph, a loop of more trips than this stays a loop.
+const FEW_TRIPS: usize = 8;
 
 fn too_many_trips() -> Error {
     error!("the loop is past the limit of {MAX_TRIPS} trips that are unrolled")
@@ -59,6 +64,48 @@ impl<'a> Stacks<'a> {
 
 fn repeat(g: &Builder, n: &Node) -> Result<Vec<Binding>> {
     let body: &GraphProto = n.required("body")?;
+    if !g.may_be_dynamic() {
+        return unroll(g, n, body);
+    }
+    // Unrolled, a loop may change ranks and the lengths of sequences, which a real one cannot.
+    let is_short = n.dim(0, "M")?.and_then(Dim::as_usize).is_some_and(|trips| trips <= FEW_TRIPS);
+    let [first, second] =
+        if is_short && n.optional(1)?.is_none() { [unroll, keep_loop] } else { [keep_loop, unroll] };
+    let importer = n.scope.importer;
+    let fallback = || importer.attempt(|| second(g, n, body)).map_or_else(|| first(g, n, body), Ok);
+    importer.attempt(|| first(g, n, body)).map_or_else(fallback, Ok)
+}
+
+fn keep_loop(g: &Builder, n: &Node, body: &GraphProto) -> Result<Vec<Binding>> {
+    let (limit, given) = (n.dim(0, "M")?.unwrap_or(Dim::int(MAX_SIZE)), n.optional(1)?);
+    let condition = given.map_or_else(|| g.scalar(DType::Bool, 1), |given| as_condition(g, given))?;
+    let state = n.bindings_from(2)?;
+    ensure!(body.output.len() > state.len(), "the body must have more than {} outputs", state.len());
+    let results =
+        g.repeat(limit.min(MAX_SIZE), condition, &flattened(&state), &|region, trip, carried| {
+            let (g, always) = (&region.g, region.g.scalar(DType::Bool, 1)?);
+            let counters =
+                [as_declared(g, body, 0, g.scalar(DType::I64, trip)?)?, as_declared(g, body, 1, always)?];
+            let arguments = [&counters.map(Binding::Tensor)[..], &shaped_like(&state, carried)?].concat();
+            let results = n.scope.inside(region).call(body, arguments)?;
+            let (next, rows) = results[1..].split_at(state.len());
+            ensure_supported!(are_alike(&state, next), "a trip changes the length of a sequence");
+            Ok(Trip {
+                // Without a first condition, the body's is ignored.
+                goes_on: if given.is_some() {
+                    as_condition(g, results[0].tensor("the body's condition")?)?
+                } else {
+                    always
+                },
+                carried: flattened(next),
+                scanned: rows.iter().map(|row| row.tensor("a scan output")).try_collect()?,
+            })
+        })?;
+    let (last, stacks) = results.split_at(flattened(&state).len());
+    Ok(shaped_like(&state, last)?.into_iter().chain(stacks.iter().copied().map(Binding::Tensor)).collect())
+}
+
+fn unroll(g: &Builder, n: &Node, body: &GraphProto) -> Result<Vec<Binding>> {
     let limit = n.dim(0, "M")?.map(|limit| g.known(limit, "the trip count")).transpose()?;
     let limit = limit.map_or(usize::MAX, |limit| limit.max(0).try_into().unwrap_or(usize::MAX));
     let given = n.optional(1)?;
@@ -142,11 +189,16 @@ fn scan(g: &Builder, n: &Node) -> Result<Vec<Value>> {
     Scan { body, reading, writing }.run(g, n, state, sequences)
 }
 
-/// The size that some tensors share, each on an axis of its own, as a number of trips.
-fn shared_size(g: &Builder, tensors: &[Value], axes: &[usize], what: &str) -> Result<usize> {
+/// The size that some tensors share, each on an axis of its own.
+fn common_size(g: &Builder, tensors: &[Value], axes: &[usize], what: &str) -> Result<Dim> {
     let mut sizes = izip!(tensors, axes).map(|(&x, &axis)| g.shape(x)[axis]);
     let first = sizes.next().unwrap_or(Dim::ZERO);
-    let size = sizes.try_fold(first, |a, b| g.unify(a, b, || format!("{what} is both {a} and {b}")))?;
+    sizes.try_fold(first, |a, b| g.unify(a, b, || format!("{what} is both {a} and {b}")))
+}
+
+/// The [`common_size`] as a number of trips to unroll.
+fn shared_size(g: &Builder, tensors: &[Value], axes: &[usize], what: &str) -> Result<usize> {
+    let size = common_size(g, tensors, axes, what)?;
     Some(g.known_size(size, what)?).filter(|&trips| trips <= MAX_TRIPS).ok_or_else(too_many_trips)
 }
 
@@ -155,6 +207,10 @@ impl Scan<'_> {
         let axes: Vec<usize> = izip!(sequences, &self.reading)
             .map(|(&x, scan_axis)| node::axis(scan_axis.axis, g.rank(x)))
             .try_collect()?;
+        let length = common_size(g, sequences, &axes, "the scanned length")?;
+        if g.may_be_dynamic() && length.as_usize().is_none_or(|trips| trips > FEW_TRIPS) {
+            return self.keep_loop(g, n, state, sequences, &axes, length);
+        }
         let length = shared_size(g, sequences, &axes, "the scanned length")?;
         let mut stacks = Stacks::new(self.body, state.len())?;
         let mut state = state.iter().copied().map(Binding::Tensor).collect_vec();
@@ -172,6 +228,35 @@ impl Scan<'_> {
                 stacks.rows[index].reverse();
             }
             results.push(stacks.stack(g, n, index, scan_axis.axis)?);
+        }
+        Ok(results)
+    }
+
+    fn keep_loop(
+        &self,
+        g: &Builder,
+        n: &Node,
+        state: &[Value],
+        sequences: &[Value],
+        axes: &[usize],
+        length: Dim,
+    ) -> Result<Vec<Value>> {
+        ensure!(self.body.output.len() >= state.len(), "the body must have at least {} outputs", state.len());
+        let mut results = g.repeat_times(length, state, &|region, trip, carried| {
+            let mut arguments = carried.to_vec();
+            for (&x, &axis, course) in izip!(sequences, axes, &self.reading) {
+                let position = if course.is_reversed { length - 1 - trip } else { trip };
+                arguments.push(region.g.pick(region.capture(x)?, axis, position)?);
+            }
+            let results = n
+                .scope
+                .inside(region)
+                .call(self.body, arguments.into_iter().map(Binding::Tensor).collect())?;
+            results.iter().map(|result| result.tensor("a result of the body")).collect()
+        })?;
+        for (stack, course) in izip!(&mut results[state.len()..], &self.writing) {
+            let ordered = if course.is_reversed { g.reverse(*stack, &[0])? } else { *stack };
+            *stack = g.move_axis(ordered, 0, node::axis(course.axis, g.rank(ordered))?)?;
         }
         Ok(results)
     }
