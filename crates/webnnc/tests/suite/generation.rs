@@ -134,6 +134,37 @@ fn greedy_generation_matches_reading_the_whole_text() {
 }
 
 #[test]
+fn a_converted_decoder_generates_what_the_original_does() {
+    // With `position_ids`, nothing but its nodes tells this model from one with plain attention.
+    let grouped = grouped_decoder().input("position_ids", "int64[batch, length]");
+    for model in [grouped, decoder()] {
+        let folder = model.save();
+        let convert = ["convert-onnx", "--input", "model.onnx", "--experimental-dynamic-inputs"];
+        for arguments in [&convert[..], &["compile", "model.webnn", "-o", "out", "--kv-cache", "32"]] {
+            let run = webnnc(folder.path(), arguments);
+            assert_eq!(run.code, Some(0), "{run:?}");
+        }
+        let script = format!("{GENERATE} return generate([3, 1, 4], {{ maxTokens: 20 }});");
+        assert_eq!(evaluate(&folder.path().join("out"), &script), json!(reference(&model, &[3, 1, 4], 20)));
+    }
+}
+
+#[test]
+fn a_cache_that_is_filled_in_another_way_is_refused() {
+    // This layer puts the newest token first, and clears the slots that the mask leaves out.
+    let model = decoder()
+        .input("past_key_values.1.key", "float32[batch, 1, past, 16]")
+        .node_with("Concat", &["key", "past_key_values.1.key"], &["newest_first"], [int("axis", 2)])
+        .node_with("Cast", &["row"], &["kept"], [int("to", 1)])
+        .node_with("Transpose", &["kept"], &["column"], [ints("perm", &[0, 1, 3, 2])])
+        .node("Mul", &["newest_first", "column"], "present.1.key")
+        .output("present.1.key");
+    let run = webnnc(model.save().path(), &["compile", "model.onnx", "-o", "out", "--kv-cache", "8"]);
+    assert_eq!(run.code, Some(1));
+    assert_mentions(&run.stderr, &["present.1.key", "neither after"]);
+}
+
+#[test]
 fn sampling_follows_its_seed_and_limits() {
     let greedy = reference(&decoder(), &[7], 10);
     let script = format!(
