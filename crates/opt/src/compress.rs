@@ -77,9 +77,11 @@ fn as_int8(g: &Builder, weight: Value, constant: &Constant) -> Result<Option<Val
     let rows = g.reshape(weight, &dims![blocks, constant.len() / blocks])?;
     // A block of zeros still needs a scale to divide by.
     let least = if g.dtype(weight) == DType::F16 { 6e-8 } else { f32::MIN_POSITIVE.into() };
-    let scale = g.max(g.div(g.max_over(g.abs(rows)?, &[1])?, 127)?, least)?;
+    let peak = g.max_over(g.abs(rows)?, &[1])?;
+    let scale = g.max(g.div(peak, 127)?, least)?;
     let scale = g.constant(g.force(scale, "a weight's scales")?)?;
-    let integers = g.reshape(g.cast(g.round_even(g.div(rows, scale)?)?, DType::I8)?, g.shape(weight))?;
+    let steps = g.round_even(g.div(rows, scale)?)?;
+    let integers = g.reshape(g.cast(steps, DType::I8)?, g.shape(weight))?;
     let zero_point = g.constant(Tensor::vector(vec![0_i8; blocks]))?;
     g.push(DequantizeLinear::new(integers, g.reshape(scale, &per_block)?, g.reshape(zero_point, &per_block)?))
         .map(Some)

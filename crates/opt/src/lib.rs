@@ -2,6 +2,7 @@
 
 mod compress;
 mod decoder;
+mod exactness;
 mod expand;
 mod fuse;
 mod layout;
@@ -15,6 +16,7 @@ mod state;
 
 pub use compress::Compression;
 pub use decoder::{CachedDecoder, with_fixed_cache};
+pub use exactness::{Exactness, rewrite_with_exactness};
 pub use expand::{exact_product, expand, expand_composite};
 pub use pass::{Observer, Pass, run_passes};
 pub use simplify::{drop_empty_parts, merge_reshapes, uniform};
@@ -29,7 +31,7 @@ use crate::simplify::simplify;
 /// The passes that every back end starts from, in order. The last two are lossy, and run only on request.
 pub const PASSES: &[Pass<Settings>] = &[
     // Whole formulas are found before later passes move their constants elsewhere.
-    Pass { name: "simplify", run: |graph, _| rewrite(graph, &[&simplify, &formulas::fuse], None).map(Some) },
+    Pass { name: "simplify", run: |graph, _| rewrite(graph, &[&simplify, &formulas::fuse]).map(Some) },
     Pass { name: "prune-rows", run: |graph, _| rows::prune(graph) },
     Pass { name: "fuse", run: |graph, _| fuse_products(graph).map(Some) },
     Pass { name: "layout", run: |graph, settings| choose_layouts(graph, settings.layout).map(Some) },
@@ -70,12 +72,22 @@ pub fn optimise(graph: &Graph, layout: Layout) -> Result<Graph> {
 }
 
 fn fuse_products(graph: &Graph) -> Result<Graph> {
-    rewrite(graph, &[&simplify, &shape_for_kernels, &linear::to_gemm, &attention::fuse, &scales::fold], None)
+    rewrite_with_exactness(graph, &|g, op, types, exactness| {
+        let attention = |g: &Builder, op: &Op, ty: &Type| attention::fuse(g, op, ty, exactness);
+        let scales = |g: &Builder, op: &Op, ty: &Type| scales::fold(g, op, ty, exactness);
+        first_answer(g, op, types, &[&simplify, &shape_for_kernels, &linear::to_gemm, &attention, &scales])
+    })
 }
 
 fn choose_layouts(graph: &Graph, preferred: Layout) -> Result<Graph> {
-    let convert = |g: &Builder, op: &Op, _: &Type| layout::convert(g, preferred, op);
-    rewrite(graph, &[&simplify, &shape_for_kernels, &projection::reorder, &convert], Some(layout::sink))
+    rewrite_with_exactness(graph, &|g, op, types, exactness| {
+        let reorder = |g: &Builder, op: &Op, ty: &Type| projection::reorder(g, op, ty, exactness);
+        let convert = |g: &Builder, op: &Op, _: &Type| layout::convert(g, preferred, op);
+        match first_answer(g, op, types, &[&simplify, &shape_for_kernels, &reorder, &convert])? {
+            None => layout::sink(g, op, types),
+            replacement => Ok(replacement),
+        }
+    })
 }
 
 /// Hands quantized weights to a module's loader, which expands them once.
@@ -86,17 +98,11 @@ pub fn expand_in_loader(graph: &Graph, tuning: Tuning) -> Result<Graph> {
 /// Offered an operator with one result, and that result's type.
 type Step<'a> = &'a dyn Fn(&Builder, &Op, &Type) -> Result<Option<Value>>;
 
-/// Offered any operator, after the steps.
-type LastStep = fn(&Builder, &Op, &[Type]) -> Result<Option<Vec<Value>>>;
-
-/// Offers every node to each step in turn, until one has a replacement.
-fn rewrite(graph: &Graph, steps: &[Step], last: Option<LastStep>) -> Result<Graph> {
-    graph.rewrite(&|g, op, types| match first_answer(g, op, types, steps)? {
-        None => last.map_or(Ok(None), |step| step(g, op, types)),
-        replacement => Ok(replacement),
-    })
+fn rewrite(graph: &Graph, steps: &[Step]) -> Result<Graph> {
+    graph.rewrite(&|g, op, types| first_answer(g, op, types, steps))
 }
 
+/// Offers a node to each step in turn, until one has a replacement.
 fn first_answer(g: &Builder, op: &Op, types: &[Type], steps: &[Step]) -> Result<Option<Vec<Value>>> {
     let answers = steps.iter().filter(|_| !op.returns_list()).map(|step| step(g, op, &types[0]));
     let replacement = answers.filter_map(Result::transpose).next().transpose()?;

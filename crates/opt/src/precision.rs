@@ -29,7 +29,7 @@ pub(crate) fn lower_to_float16(graph: &Graph) -> Result<Graph> {
         output.value = g.cast(output.value, graph.dtype(old.value))?;
     }
     g.note("the model is computed in float16, which changes the results: `webnnc verify` shows by how much");
-    rewrite(&g.finish(outputs), &[&simplify], None)
+    rewrite(&g.finish(outputs), &[&simplify])
 }
 
 /// A tiny scalar is an epsilon, which float16 would round to nothing.

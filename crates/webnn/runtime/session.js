@@ -44,7 +44,7 @@ export class Session {
     const [graph, flags, ...tensors] = await Promise.all([
       // A model whose outputs are all empty has nothing to compute.
       Object.keys(outputs).length ? builder.build(outputs) : null,
-      checked.length ? context.createTensor({ dataType: 'uint8', shape: [checked.length], readable: true }) : null,
+      checked.length ? context.createTensor({ dataType: 'int32', shape: [checked.length], readable: true }) : null,
       ...ports.map((side) => Promise.all(side.map(create))),
     ]);
     return new Session(context, graph, ports, tensors, { checked, flags });
@@ -102,7 +102,7 @@ export class Session {
     const reading = Promise.all([this.overflow.flags, ...outputs.map(({ name }) => outputTensors[name])].map(read));
     this.lastRun = reading.catch(() => {});
     return reading.then(([flags, ...bytes]) => {
-      const culprit = this.overflow.checked[new Uint8Array(flags).findIndex(Boolean)];
+      const culprit = this.overflow.checked[new Int32Array(flags).findIndex(Boolean)];
       if (culprit) throw new RangeError(`${culprit} computed a 64-bit integer that does not fit in int32`);
       return byName(outputs, (output, index) => result(output, bytes[index]));
     });

@@ -5,4 +5,4 @@ mod legalize;
 mod target;
 
 pub use legalize::{Legalizer, PASSES, Ports, legalize};
-pub use target::{LegalGraph, Limits, OVERFLOW_FLAGS, Target};
+pub use target::{LegalGraph, Limits, OVERFLOW_FLAGS, Quirk, Quirks, Seen, Target};

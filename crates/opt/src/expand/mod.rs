@@ -20,7 +20,7 @@ pub use self::integer_matmul::exact_product;
 use crate::fuse::{self, linear, projection};
 use crate::quantized::shape_for_kernels;
 use crate::simplify::simplify;
-use crate::{Step, first_answer};
+use crate::{Exactness, Step, first_answer};
 
 /// A composite's results in WebNN's operators, and `None` for any other operator. It serves as a builder's rule.
 pub fn expand_composite(g: &Builder, op: &Op, types: &[Type]) -> Result<Option<Vec<Value>>> {
@@ -79,10 +79,19 @@ pub(crate) fn expand_where(graph: &Graph, is_chosen: fn(&Op) -> bool) -> Result<
 fn steps_for(g: &Builder, op: &Op) -> &'static [Step<'static>] {
     match op {
         // Keys that something else reads are projected anyway.
-        Op::Attention(op) if g.is_shared(op.key) => &[&simplify, &fuse::attention::fuse],
-        Op::Attention(_) => &[&simplify, &fuse::attention::fuse, &projection::reorder],
+        Op::Attention(op) if g.is_shared(op.key) => &[&simplify, &fuse_scale],
+        Op::Attention(_) => &[&simplify, &fuse_scale, &reorder_projection],
         _ => &[&simplify, &shape_for_kernels, &linear::to_gemm],
     }
+}
+
+// Attention has a softmax inside, so none of its results is exact.
+fn fuse_scale(g: &Builder, op: &Op, ty: &Type) -> Result<Option<Value>> {
+    fuse::attention::fuse(g, op, ty, Exactness::Approximate)
+}
+
+fn reorder_projection(g: &Builder, op: &Op, ty: &Type) -> Result<Option<Value>> {
+    projection::reorder(g, op, ty, Exactness::Approximate)
 }
 
 /// The integer products that only a cast to float32 reads, which need no more precision than floats have.

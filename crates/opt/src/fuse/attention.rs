@@ -4,9 +4,12 @@ use webnnc_ir::op::*;
 use webnnc_ir::{Builder, DType, Dim, Result, Type, Value};
 
 use super::scales::is_ordinary;
+use crate::Exactness;
 
-pub(crate) fn fuse(g: &Builder, op: &Op, ty: &Type) -> Result<Option<Value>> {
+pub(crate) fn fuse(g: &Builder, op: &Op, ty: &Type, exactness: Exactness) -> Result<Option<Value>> {
     match *op {
+        Op::Matmul(Matmul { a, b }) if exactness == Exactness::Exact => share_heads(g, a, b, ty),
+        _ if exactness == Exactness::Exact => Ok(None),
         Op::Matmul(Matmul { a, b }) => match scaled(g, g.op(b), g.ty(b))? {
             Some((keys, scale)) => g.matmul(rescaled(g, a, scale)?, keys).map(Some),
             None => share_heads(g, a, b, ty),
@@ -64,9 +67,6 @@ fn share_heads(g: &Builder, a: Value, b: Value, ty: &Type) -> Result<Option<Valu
     }
     let stacked = g.reshape(a, &[batch, groups, copies * g.shape(a)[2], g.shape(a)[3]])?;
     let shared = g.reshape(expanded.input, &[batch, groups, length, width])?;
-    g.reshape(
-        g.matmul(stacked, if is_transposed { g.transpose_matrices(shared)? } else { shared })?,
-        &ty.shape,
-    )
-    .map(Some)
+    let shared = if is_transposed { g.transpose_matrices(shared)? } else { shared };
+    g.reshape(g.matmul(stacked, shared)?, &ty.shape).map(Some)
 }

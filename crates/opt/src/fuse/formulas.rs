@@ -41,7 +41,9 @@ fn tanh_gelu(g: &Builder, op: &Op) -> Result<Option<Value>> {
     });
     let Some([x]) = GELU.find(g, op) else { return Ok(None) };
     let slope = 2.0 * FRAC_2_PI.sqrt();
-    g.mul(x, g.sigmoid(g.mul(x, g.add(g.mul(g.mul(x, x)?, CUBIC * slope)?, slope)?)?)?).map(Some)
+    let quadratic = g.add(g.mul(g.mul(x, x)?, CUBIC * slope)?, slope)?;
+    let gate = g.sigmoid(g.mul(x, quadratic)?)?;
+    g.mul(x, gate).map(Some)
 }
 
 fn hard_swish(g: &Builder, op: &Op) -> Result<Option<Value>> {

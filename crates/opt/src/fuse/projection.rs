@@ -4,6 +4,8 @@
 use webnnc_ir::op::*;
 use webnnc_ir::{Builder, DType, Dim, Result, Type, Value};
 
+use crate::Exactness;
+
 /// The other order must save at least half the multiplications, since its products are less regular.
 const MIN_GAIN: i64 = 2;
 
@@ -16,8 +18,10 @@ struct Projection {
     bias: Option<Value>,
 }
 
-pub(crate) fn reorder(g: &Builder, op: &Op, ty: &Type) -> Result<Option<Value>> {
-    let (&Op::Matmul(Matmul { a, b }), DType::F32) = (op, ty.dtype) else { return Ok(None) };
+pub(crate) fn reorder(g: &Builder, op: &Op, ty: &Type, exactness: Exactness) -> Result<Option<Value>> {
+    let (&Op::Matmul(Matmul { a, b }), DType::F32, Exactness::Approximate) = (op, ty.dtype, exactness) else {
+        return Ok(None);
+    };
     let Op::Transpose(Transpose { input: split, permutation }) = g.op(b) else { return Ok(None) };
     let is_keys = match permutation[..] {
         [0, 2, 3, 1] => true,

@@ -3,34 +3,41 @@
 use webnnc_ir::op::*;
 use webnnc_ir::{Builder, DType, Result, Type, Value};
 
-/// A constant to multiply by, or to add.
+use crate::Exactness;
+
+/// A larger term is there to make a sum round, as in `x + 12582912 - 12582912`.
+const MAX_MERGED_BIAS: f32 = 65536.0;
+
+/// One half of an affine map: a constant to multiply by, or to add.
 #[derive(Clone, Copy)]
-enum Change {
+enum Affine {
     Scale(Value),
     Shift(Value),
 }
 
-pub(crate) fn fold(g: &Builder, op: &Op, ty: &Type) -> Result<Option<Value>> {
+pub(crate) fn fold(g: &Builder, op: &Op, ty: &Type, exactness: Exactness) -> Result<Option<Value>> {
     // In float16 a scaled weight would round, or overflow, where the model's author did not expect it.
-    let scales_exactly = ty.dtype == DType::F32;
+    let scales_weights = ty.dtype == DType::F32;
     let is_constant = |value| g.as_constant(value).is_some();
     let (x, change) = match *op {
-        Op::BatchNormalization(ref norm) if scales_exactly => return batch_normalization(g, norm),
+        Op::BatchNormalization(ref norm) if scales_weights => return batch_normalization(g, norm),
         Op::Binary(Binary { kind, a, b }) if ty.dtype.is_float() => {
             match (kind, is_constant(a), is_constant(b)) {
-                (BinaryKind::Add, false, true) => (a, Change::Shift(b)),
-                (BinaryKind::Add, true, false) => (b, Change::Shift(a)),
-                (BinaryKind::Mul, false, true) => (a, Change::Scale(b)),
-                (BinaryKind::Mul, true, false) => (b, Change::Scale(a)),
-                (BinaryKind::Div, false, true) if scales_exactly && is_ordinary(g, b) => {
-                    (a, Change::Scale(g.reciprocal(b)?))
+                (BinaryKind::Add, false, true) => (a, Affine::Shift(b)),
+                (BinaryKind::Add, true, false) => (b, Affine::Shift(a)),
+                (BinaryKind::Mul, false, true) => (a, Affine::Scale(b)),
+                (BinaryKind::Mul, true, false) => (b, Affine::Scale(a)),
+                (BinaryKind::Div, false, true)
+                    if scales_weights && exactness == Exactness::Approximate && is_ordinary(g, b) =>
+                {
+                    (a, Affine::Scale(g.reciprocal(b)?))
                 }
                 _ => return Ok(None),
             }
         }
         _ => return Ok(None),
     };
-    if g.shape(x) == ty.shape { absorb(g, x, change) } else { Ok(None) }
+    if g.shape(x) == ty.shape { absorb(g, x, change, exactness) } else { Ok(None) }
 }
 
 /// Whether a constant is one number that is safe to multiply weights by, or to invert.
@@ -43,44 +50,56 @@ fn batch_normalization(g: &Builder, op: &BatchNormalization) -> Result<Option<Va
     if Op::from(op.clone()).operands()[1..].iter().any(|&parameter| g.as_constant(parameter).is_none()) {
         return Ok(None);
     }
-    let scale = g.affine(g.reciprocal(g.sqrt(g.add(op.variance, op.epsilon)?)?)?, op.scale, None)?;
+    let deviation = g.sqrt(g.add(op.variance, op.epsilon)?)?;
+    let scale = g.affine(g.reciprocal(deviation)?, op.scale, None)?;
     let shift = g.affine(g.neg(op.mean)?, Some(scale), op.bias)?;
     let per_channel = |vector| g.along_axis(vector, op.axis, g.rank(op.input)).map(Some);
     g.affine(op.input, per_channel(scale)?, per_channel(shift)?).map(Some)
 }
 
 /// `x` with the change applied, if that takes no new operator.
-fn absorb(g: &Builder, x: Value, change: Change) -> Result<Option<Value>> {
-    let (Change::Scale(amount) | Change::Shift(amount)) = change;
+fn absorb(g: &Builder, x: Value, change: Affine, exactness: Exactness) -> Result<Option<Value>> {
+    let (Affine::Scale(amount) | Affine::Shift(amount)) = change;
     let (shape, amounts) = (g.shape(x), g.as_constant(amount).map_or(0, |constant| constant.len()));
     if g.is_shared(x) {
         return Ok(None);
     }
     // The change as a vector, if it varies along this axis alone.
-    let along = |axis: usize| -> Result<Option<Change>> {
+    let along = |axis: usize| -> Result<Option<Affine>> {
         let own_size = (axis + g.rank(amount)).checked_sub(shape.len()).map(|own| g.shape(amount)[own]);
-        if amounts > 1 && own_size != Some(amounts.into()) || !all_finite(g, amount)? {
+        // An infinite scale would turn a zero weight into NaN.
+        if amounts > 1 && own_size != Some(amounts.into()) || !is_within(g, amount, f32::MAX) {
             return Ok(None);
         }
         Ok(Some(change.with(g.flatten(amount, &[])?)))
     };
     let is_weight =
         |value| g.as_constant(value).is_some() && g.dtype(value) == DType::F32 && !g.is_shared(value);
-    let takes = |weight, bias: Option<Value>| {
-        bias.is_none_or(|bias| g.as_constant(bias).is_some())
-            && (matches!(change, Change::Shift(_)) || is_weight(weight))
+    let takes = |weight, bias: Option<Value>| match change {
+        _ if bias.is_some_and(|bias| g.as_constant(bias).is_none()) => false,
+        Affine::Scale(_) => is_weight(weight),
+        Affine::Shift(terms) => bias.is_none() || is_within(g, terms, MAX_MERGED_BIAS),
+    };
+    // A product's first bias is added where it was. Any other change reorders the arithmetic.
+    let may_round = |bias: Option<Value>| {
+        exactness == Exactness::Approximate || (matches!(change, Affine::Shift(_)) && bias.is_none())
     };
     let outputs = |axis: usize| Type::new(g.dtype(x), [shape[axis]]);
 
     Ok(Some(match g.op(x) {
-        Op::Conv2d(op) if takes(op.filter, op.bias) => {
+        Op::Conv2d(op) if takes(op.filter, op.bias) && may_round(op.bias) => {
             let axis = op.input_layout.channel_axis();
             let Some(change) = along(axis)? else { return Ok(None) };
             let filter =
                 change.weight(g, op.filter, op.filter_layout.name().find('o').unwrap_or_default())?;
             g.push(Conv2d { filter, bias: change.bias(g, op.bias, &outputs(axis))?, ..op.clone() })?
         }
-        Op::Gemm(op) if takes(op.b, op.c) && op.beta == 1.0 && op.c.is_none_or(|c| g.rank(c) <= 1) => {
+        Op::Gemm(op)
+            if takes(op.b, op.c)
+                && may_round(op.c)
+                && op.beta == 1.0
+                && op.c.is_none_or(|c| g.rank(c) <= 1) =>
+        {
             let Some(change) = along(1)? else { return Ok(None) };
             let b = change.weight(g, op.b, usize::from(!op.b_transpose))?;
             g.push(Gemm { b, c: change.bias(g, op.c, &outputs(1))?, ..op.clone() })?
@@ -90,7 +109,7 @@ fn absorb(g: &Builder, x: Value, change: Change) -> Result<Option<Value>> {
         {
             let Some(change) = along(op.axes[0])? else { return Ok(None) };
             let scale = match (change, op.scale) {
-                (Change::Scale(factor), None) => Some(g.expand(factor, &outputs(op.axes[0]).shape)?),
+                (Affine::Scale(factor), None) => Some(g.expand(factor, &outputs(op.axes[0]).shape)?),
                 (_, scale) => scale.map(|scale| change.weight(g, scale, 0)).transpose()?,
             };
             g.push(LayerNormalization {
@@ -100,7 +119,7 @@ fn absorb(g: &Builder, x: Value, change: Change) -> Result<Option<Value>> {
             })?
         }
         Op::RmsNormalization(op) if op.axes.len() == 1 && op.scale.is_none() => {
-            let Some(Change::Scale(factors)) = along(op.axes[0])? else { return Ok(None) };
+            let Some(Affine::Scale(factors)) = along(op.axes[0])? else { return Ok(None) };
             let scale = Some(g.expand(factors, &outputs(op.axes[0]).shape)?);
             g.push(RmsNormalization { scale, ..op.clone() })?
         }
@@ -110,25 +129,26 @@ fn absorb(g: &Builder, x: Value, change: Change) -> Result<Option<Value>> {
                 return Ok(None);
             };
             let fits = g.rank(op.input) > 0;
-            let Some(inner) = fits.then(|| absorb(g, op.input, change)).transpose()?.flatten() else {
+            let Some(inner) = fits.then(|| absorb(g, op.input, change, exactness)).transpose()?.flatten()
+            else {
                 return Ok(None);
             };
             g.reshape(inner, shape)?
         }
         Op::Transpose(op) if amounts == 1 => {
-            let Some(inner) = absorb(g, op.input, change)? else { return Ok(None) };
+            let Some(inner) = absorb(g, op.input, change, exactness)? else { return Ok(None) };
             g.transpose(inner, &op.permutation)?
         }
         _ => return Ok(None),
     }))
 }
 
-/// An infinite scale would turn a zero weight into NaN.
-fn all_finite(g: &Builder, constant: Value) -> Result<bool> {
-    Ok(g.force(constant, "a scale")?.elements::<f32>().iter().all(|value| value.is_finite()))
+fn is_within(g: &Builder, constant: Value, limit: f32) -> bool {
+    let numbers = g.force(constant, "a scale");
+    numbers.is_ok_and(|numbers| numbers.elements::<f32>().iter().all(|number| number.abs() <= limit))
 }
 
-impl Change {
+impl Affine {
     fn with(self, amount: Value) -> Self {
         if matches!(self, Self::Scale(_)) { Self::Scale(amount) } else { Self::Shift(amount) }
     }

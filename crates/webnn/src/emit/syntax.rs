@@ -82,13 +82,7 @@ impl Sizes {
 pub fn call(op: &Op, sizes: &Sizes, operand: &mut dyn FnMut(Value) -> String) -> String {
     let (mut arguments, mut options) = (Vec::new(), Vec::new());
     for (parameter, arg) in op.arguments() {
-        let text = match op {
-            // Chromium rejects a stride longer than its span, which takes the same one element.
-            Op::Slice(slice) if parameter.name == "strides" => list(
-                slice.sizes.iter().zip(&slice.strides).map(|(&span, &stride)| sizes.dim(span.min(stride))),
-            ),
-            _ => argument(&arg, sizes, operand),
-        };
+        let text = argument(&arg, sizes, operand);
         match parameter.place {
             Place::Positional => arguments.push(text),
             Place::ImpliedOption | Place::Option => options.push(format!("{}: {text}", parameter.name)),

@@ -1,39 +1,51 @@
 //! Forms that change nothing, but that browsers need. They come last, so that no pass removes them.
 
-use crate::Target;
 use itertools::izip;
 use rustc_hash::FxHashSet;
 use webnnc_ir::op::*;
 use webnnc_ir::{Builder, Dim, Graph, Node, Result, Value};
 
+use crate::{Quirk, Target};
+
 pub(super) fn finish(graph: &Graph, target: &Target) -> Result<Graph> {
     let g = Builder::succeeding(graph, graph.dialect()).keeping_nodes();
     let mut outputs = graph.replay(&g, |node, op| match op {
-        Op::Softmax(softmax) if follows_transpose(&g, softmax.input) => {
+        Op::Softmax(softmax) if target.has(Quirk::SoftmaxAxis) && follows_transpose(&g, softmax.input) => {
             Ok(vec![at_another_rank(&g, &softmax)?])
         }
-        Op::Conv2d(mut op) => {
+        Op::Conv2d(mut op) if target.has(Quirk::LongWindowStride) => {
             let kernel = permuted(g.shape(op.filter), &layout_permutation(op.filter_layout.name(), "hw"));
             let plane = input_plane(graph, node, op.input_layout);
-            fit_steps(plane, &kernel, &mut op.padding, &mut op.strides, &mut op.dilations);
+            fit_strides(plane, &kernel, &mut op.padding, &mut op.strides, &mut op.dilations);
             g.push_all(op)
         }
-        Op::Pool2d(mut op) => {
+        Op::Pool2d(mut op) if target.has(Quirk::LongWindowStride) => {
             let plane = input_plane(graph, node, op.layout);
-            fit_steps(plane, &op.window_dimensions, &mut op.padding, &mut op.strides, &mut op.dilations);
+            fit_strides(plane, &op.window_dimensions, &mut op.padding, &mut op.strides, &mut op.dilations);
             g.push_all(op)
         }
-        Op::Binary(op) if g.dtype(op.a).is_integer() && g.dtype(op.a).bits() >= 32 => {
+        Op::Slice(mut op) if target.has(Quirk::LongSliceStride) => {
+            for (stride, span) in op.strides.iter_mut().zip(&op.sizes) {
+                *stride = span.as_usize().map_or(*stride, |span| span.min(*stride));
+            }
+            g.push_all(op)
+        }
+        Op::Binary(op)
+            if target.has(Quirk::AliasedIntegers)
+                && g.dtype(op.a).is_integer()
+                && g.dtype(op.a).bits() >= 32 =>
+        {
             g.push_all(Binary { a: unaliased(&g, target, op.a)?, b: unaliased(&g, target, op.b)?, ..op })
         }
         op => g.push_all(op),
     })?;
 
-    // Each output must be its own operator's result.
+    // The specification wants each output to be an operator's result.
     let mut taken = FxHashSet::default();
     for output in &mut outputs {
         let (value, ty) = (output.value, g.ty(output.value));
-        if matches!(g.op(value), Op::Leaf(_)) || !taken.insert(value) {
+        let is_shared = !taken.insert(value) && target.has(Quirk::SharedOutput);
+        if is_shared || matches!(g.op(value), Op::Leaf(_)) {
             g.set_origin(g.node(value.node()).origin.clone());
             output.value = match target.limits("identity", "input").admits(ty) {
                 true => g.identity(value)?,
@@ -44,7 +56,7 @@ pub(super) fn finish(graph: &Graph, target: &Target) -> Result<Graph> {
     Ok(g.finish(outputs))
 }
 
-/// Chromium's integer arithmetic can overwrite a reshaped operand whose source has other readers.
+/// Reshapes a copy, if the source has other readers.
 fn unaliased(g: &Builder, target: &Target, x: Value) -> Result<Value> {
     let is_at_risk = |source| g.is_shared(source) && !matches!(g.op(source), Op::Leaf(_));
     match *g.op(x) {
@@ -57,14 +69,14 @@ fn unaliased(g: &Builder, target: &Target, x: Value) -> Result<Value> {
     }
 }
 
-/// From the old graph, or each padding that [`fit_steps`] adds would double the next one's expression.
+/// From the old graph, or each padding that [`fit_strides`] adds would double the next one's expression.
 fn input_plane(graph: &Graph, node: &Node, layout: Layout) -> [Dim; 2] {
     let shape = graph.shape(node.op.operands()[0]);
     layout.spatial_axes().map(|axis| shape[axis])
 }
 
-/// Chromium rejects a stride or dilation longer than the padded input, though it would never be taken.
-fn fit_steps(
+/// Shortens the strides and dilations that are longer than the padded input, and so are never taken.
+fn fit_strides(
     plane: [Dim; 2],
     kernel: &[Dim],
     padding: &mut [Dim; 4],
@@ -88,8 +100,7 @@ fn fit_steps(
     }
 }
 
-/// Chromium cancels transposes across a softmax without changing its axis, and that includes the
-/// ones that it puts around NCHW operators.
+/// Counts the transposes that the browser itself puts around NCHW operators.
 fn follows_transpose(g: &Builder, x: Value) -> bool {
     let (mut pending, mut seen) = (vec![x], FxHashSet::default());
     while let Some(value) = pending.pop() {

@@ -2,13 +2,15 @@
 
 use itertools::{Itertools, izip};
 use webnnc_ir::op::*;
-use webnnc_ir::{Builder, DType, Result, Stage, Tensor, Type, Value, dims, volume};
+use webnnc_ir::{Builder, DType, Dim, Result, Stage, Tensor, Type, Value, dims, volume};
 
-/// The specification's limit on the operands of one `concat`.
+use crate::{Quirk, Target};
+
+/// The specification's limit on the operands of one `concat`, and the results of one `split`.
 pub(super) const MAX_OPERANDS: usize = 8192;
 
-/// Chromium rejects the mode `edge`, and only floats are sure to pad.
-pub(super) fn pad(g: &Builder, op: &Pad, is_native: bool) -> Result<Option<Value>> {
+/// Pads with `concat` or `gather`, where the target lacks the type or the mode.
+pub(super) fn pad(g: &Builder, target: &Target, op: &Pad, is_native: bool) -> Result<Option<Value>> {
     // Small integers may pad as floats, and the cast back from an infinity is undefined.
     if let Some((low, high)) = g.dtype(op.input).integer_range().filter(|_| g.dtype(op.input).bits() <= 16)
         && op.value.as_f64().is_infinite()
@@ -16,7 +18,14 @@ pub(super) fn pad(g: &Builder, op: &Pad, is_native: bool) -> Result<Option<Value
         let value = Number::Int(if op.value.as_f64() < 0.0 { low } else { high });
         return g.push(Pad { value, ..op.clone() }).map(Some);
     }
-    if is_native && op.mode != PadMode::Edge {
+    let widths = izip!(&op.beginning_padding, &op.ending_padding).map(|(&before, &after)| before + after);
+    let pads_outer_axis = widths.rev().skip(2).any(|width| width != 0);
+    let lacks_mode = match op.mode {
+        PadMode::Constant => false,
+        PadMode::Edge if target.has(Quirk::EdgePadding) => true,
+        PadMode::Edge | PadMode::Reflection => pads_outer_axis && target.has(Quirk::ReflectionAxes),
+    };
+    if is_native && !lacks_mode {
         return Ok(None);
     }
     let mut x = op.input;
@@ -34,16 +43,36 @@ pub(super) fn pad(g: &Builder, op: &Pad, is_native: bool) -> Result<Option<Value
                 let parts = [border(before), Some(Ok(x)), border(after)];
                 g.concat(&parts.into_iter().flatten().collect::<Result<Vec<_>>>()?, axis)?
             }
-            PadMode::Edge => g.gather(x, g.min(g.max(positions()?, 0)?, last)?, axis)?,
+            PadMode::Edge => {
+                let nearest = g.min(g.max(positions()?, 0)?, last)?;
+                g.gather(x, nearest, axis)?
+            }
             PadMode::Reflection => {
-                g.gather(x, g.min(g.abs(positions()?)?, g.sub(last * 2, positions()?)?)?, axis)?
+                let (about_first, about_last) = (g.abs(positions()?)?, g.sub(last * 2, positions()?)?);
+                g.gather(x, g.min(about_first, about_last)?, axis)?
             }
         };
     }
     Ok(Some(x))
 }
 
-/// Chromium multiplies by a mask, which turns an infinity into NaN.
+/// Gathers along an axis whose open span may turn out shorter than its stride.
+pub(super) fn gather_open_stride(g: &Builder, op: &Slice, ty: &Type) -> Result<Option<Value>> {
+    let may_overshoot = |&axis: &usize| {
+        op.sizes[axis].as_int().is_none() && !op.sizes[axis].at_least(op.strides[axis]).is_proven()
+    };
+    let Some(axis) = (0..op.strides.len()).filter(|&axis| op.strides[axis] > 1).find(may_overshoot) else {
+        return Ok(None);
+    };
+    let offsets = g.mul(g.iota(DType::I32, ty.shape[axis])?, op.strides[axis])?;
+    let gathered = g.gather(op.input, g.add(offsets, op.starts[axis])?, axis)?;
+    let mut starts = op.starts.clone();
+    let mut strides = op.strides.clone();
+    (starts[axis], strides[axis]) = (Dim::ZERO, 1);
+    g.slice(gathered, &starts, &ty.shape, &strides).map(Some)
+}
+
+/// Selects, where multiplying by a mask would turn an infinity into NaN.
 pub(super) fn triangular(g: &Builder, op: &Triangular) -> Result<Value> {
     let matrix = &g.shape(op.input)[g.rank(op.input) - 2..];
     let diagonal = op.diagonal.clamp(-matrix[0], matrix[1]);
@@ -71,7 +100,6 @@ fn element_offsets(g: &Builder, input: Value, indices: Value, axis: usize) -> Re
     g.flatten(g.add(along, across)?, &[])
 }
 
-/// Chromium takes only constant indices here.
 pub(super) fn gather_elements(g: &Builder, op: &GatherElements) -> Result<Value> {
     let offsets = element_offsets(g, op.input, op.indices, op.axis)?;
     g.reshape(g.gather(g.flatten(op.input, &[])?, offsets, 0)?, g.shape(op.indices))
@@ -93,7 +121,7 @@ pub(super) fn rows(g: &Builder, input: Value, indices: Value) -> Result<(Value, 
     Ok((g.flatten(input, &[sizes.len()])?, g.reduce(ReduceKind::Sum, offsets, &[1], false)?))
 }
 
-/// Chromium adds up the updates for a repeated index. Of constant indices, keep only the last.
+/// Of the updates for a repeated constant index, keeps only the last.
 pub(super) fn deduplicate(g: &Builder, op: &ScatterND) -> Result<Option<Value>> {
     if g.stage(op.indices) != Stage::Compile {
         return Ok(None);

@@ -46,8 +46,9 @@ impl Checks {
         if !errors.is_empty() {
             let groups = errors.chunks(super::indexing::MAX_OPERANDS).map(|group| g.concat(group, 0));
             let all = g.concat(&groups.collect::<Result<Vec<_>>>()?, 0)?;
+            // Not every device has 8-bit outputs.
             let name = crate::OVERFLOW_FLAGS.into();
-            outputs.push(Port { name, value: g.greater(all, TOLERANCE)? });
+            outputs.push(Port { name, value: g.cast(g.greater(all, TOLERANCE)?, DType::I32)? });
         }
         Ok(origins)
     }
@@ -77,8 +78,7 @@ impl<'a> Magnitudes<'a> {
         this
     }
 
-    /// Above [`LIMIT`] only where a constant such as INT64_MAX, which is saturated, may come through.
-    pub fn bound(&self, value: Value) -> f64 {
+    fn bound(&self, value: Value) -> f64 {
         self.bounds.get(&value).copied().unwrap_or(LIMIT)
     }
 

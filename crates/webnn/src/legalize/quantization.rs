@@ -3,30 +3,40 @@
 
 use itertools::Itertools;
 use webnnc_ir::op::*;
-use webnnc_ir::{Builder, DType, Result, Value};
+use webnnc_ir::{Builder, DType, Result, Stage, Value};
+
+use crate::{Quirk, Target};
 
 /// Above this rank axes must merge, which blocks prevent.
 const MAX_RANK: usize = 5;
 
-/// Whether a scale is one positive number. Chromium rejects a negative one.
-fn is_plain(g: &Builder, scale: Value) -> bool {
-    g.as_scalar(scale).is_some_and(|scale| scale.as_f64() > 0.0)
+/// The specification requires it. ONNX does not, and 4-bit exporters put a block's sign in its scale.
+fn is_positive(g: &Builder, scale: Value) -> bool {
+    let known = (g.stage(scale) == Stage::Compile).then(|| g.force(scale, "a scale").ok()).flatten();
+    known.is_some_and(|scales| scales.elements::<f32>().iter().all(|&scale| scale > 0.0))
 }
 
-/// With more than one scale, Chromium rounds ties away from zero.
-pub(super) fn quantize(g: &Builder, op: &QuantizeLinear, is_native: bool) -> Result<Option<Value>> {
+pub(super) fn quantize(
+    g: &Builder,
+    target: &Target,
+    op: &QuantizeLinear,
+    is_native: bool,
+) -> Result<Option<Value>> {
     let dtype = g.dtype(op.zero_point);
-    let goes_wrong =
-        rescales_moved_data(g, op) || selects_rough_kernel(g, op) || rounds_an_input(g, op.input);
-    if is_native && dtype.bits() == 8 && is_plain(g, op.scale) && !goes_wrong {
+    let goes_wrong = (target.has(Quirk::QuantizeTies) && g.ty(op.scale).volume() != 1)
+        || (target.has(Quirk::SkippedRescale) && rescales_moved_data(g, op))
+        || (target.has(Quirk::RoughKernels) && selects_rough_kernel(g, op))
+        || (target.has(Quirk::QuantizeByReciprocal) && rounds_an_input(g, op.input));
+    if is_native && dtype.bits() == 8 && !goes_wrong && is_positive(g, op.scale) {
         return Ok(None);
     }
     let [x, scale, zero_point] = in_blocks(g, op.input, op.scale, op.zero_point)?;
     let steps = g.cast(g.round_even(g.div(x, scale)?)?, DType::F32)?;
-    g.reshape(g.cast(g.add(steps, g.cast(zero_point, DType::F32)?)?, dtype)?, g.shape(op.input)).map(Some)
+    let shifted = g.add(steps, g.cast(zero_point, DType::F32)?)?;
+    g.reshape(g.cast(shifted, dtype)?, g.shape(op.input)).map(Some)
 }
 
-/// Between a dequantize and a quantize, Chromium runs some operators on the integers without rescaling.
+/// Whether the operator before this quantize could run on the integers, were their parameters the same.
 fn rescales_moved_data(g: &Builder, op: &QuantizeLinear) -> bool {
     let between = g.op(op.input);
     let selects = between.only_moves_data()
@@ -51,7 +61,7 @@ fn selects_rough_kernel(g: &Builder, op: &QuantizeLinear) -> bool {
     }
 }
 
-/// Chromium multiplies by the scale's reciprocal, which moves ties. Exact data, such as pixels, has many.
+/// Exact data, such as pixels, has many ties.
 fn rounds_an_input(g: &Builder, x: Value) -> bool {
     match g.op(x) {
         Op::Leaf(_) => true,
@@ -60,11 +70,8 @@ fn rounds_an_input(g: &Builder, x: Value) -> bool {
 }
 
 pub(super) fn dequantize(g: &Builder, op: &DequantizeLinear, is_native: bool) -> Result<Option<Value>> {
-    let is_taken = match g.as_scalar(op.scale) {
-        Some(_) => is_plain(g, op.scale),
-        None => g.rank(op.input) <= MAX_RANK,
-    };
-    if is_native && is_taken { Ok(None) } else { real_values(g, op).map(Some) }
+    let takes_rank = g.ty(op.scale).volume() == 1 || g.rank(op.input) <= MAX_RANK;
+    if is_native && takes_rank && is_positive(g, op.scale) { Ok(None) } else { real_values(g, op).map(Some) }
 }
 
 fn real_values(g: &Builder, op: &DequantizeLinear) -> Result<Value> {
@@ -75,18 +82,22 @@ fn real_values(g: &Builder, op: &DequantizeLinear) -> Result<Value> {
 }
 
 /// `op` with arithmetic in place of each dequantized operand that a browser would misread, if it has any.
-pub(super) fn with_safe_operands(g: &Builder, op: &Op) -> Result<Option<Op>> {
+pub(super) fn with_safe_operands(g: &Builder, target: &Target, op: &Op) -> Result<Option<Op>> {
     let safe = op.try_map_operands(|name, operand| match g.op(operand) {
-        Op::DequantizeLinear(source) if is_misread(g, op, name, source)? => real_values(g, source),
+        Op::DequantizeLinear(source) if is_misread(g, target, op, name, source)? => real_values(g, source),
         _ => Ok(operand),
     })?;
     Ok((safe.operands() != op.operands()).then_some(safe))
 }
 
-/// Chromium transposes integers without moving the axis of their scales, and its kernels take int8
-/// weights to be symmetric.
-fn is_misread(g: &Builder, reader: &Op, name: &str, source: &DequantizeLinear) -> Result<bool> {
-    if name == "input" && float_filter(g, reader).is_some() {
+fn is_misread(
+    g: &Builder,
+    target: &Target,
+    reader: &Op,
+    name: &str,
+    source: &DequantizeLinear,
+) -> Result<bool> {
+    if target.has(Quirk::FloatFilter) && name == "input" && float_filter(g, reader).is_some() {
         return Ok(true);
     }
     let (Some(_), Some(zero_points)) = (g.as_constant(source.scale), g.as_constant(source.zero_point)) else {
@@ -99,14 +110,17 @@ fn is_misread(g: &Builder, reader: &Op, name: &str, source: &DequantizeLinear) -
         (Op::Conv2d(conv), "filter") => filter_axis(g, conv),
         (Op::Gemm(gemm), "b") => gemm.b_transpose.then_some(0),
         (Op::Conv2d(_), "bias") | (Op::Gemm(_), "c") => return Ok(false),
-        _ => return Ok(is_per_axis),
+        _ => return Ok(is_per_axis && target.has(Quirk::ScalesAxis)),
     };
     let is_symmetric = zero_points.tensor()?.elements::<i32>().iter().all(|&point| point == 0);
     let is_signed = g.dtype(source.input) == DType::I8;
-    Ok(if is_per_axis { !is_symmetric || unmoved_axis != Some(axes[0]) } else { is_signed && !is_symmetric })
+    let is_transposed = is_per_axis && unmoved_axis != Some(axes[0]);
+    let is_asymmetric = (is_per_axis || is_signed) && !is_symmetric;
+    Ok((is_transposed && target.has(Quirk::ScalesAxis))
+        || (is_asymmetric && target.has(Quirk::AsymmetricWeights)))
 }
 
-/// A convolution's filter, unless it is dequantized. Between quantized tensors, that can crash the page.
+/// A convolution's filter, unless it is dequantized.
 fn float_filter(g: &Builder, op: &Op) -> Option<Value> {
     let (Op::Conv2d(Conv2d { filter, .. }) | Op::ConvTranspose2d(ConvTranspose2d { filter, .. })) = *op
     else {

@@ -3,23 +3,23 @@
 //! An operator outside them runs on reshaped operands and is reshaped back. Consecutive reshapes
 //! merge, so tensors of too high a rank never exist.
 
-use crate::Target;
 use itertools::{Itertools, izip};
 use webnnc_ir::op::*;
 use webnnc_ir::{Builder, Dim, Graph, Result, Type, Value, bail, volume};
-
-use super::{Ports, indexing};
 use webnnc_opt::merge_reshapes;
 
-/// Chromium 147 loses its context on a gather with indices of a higher rank.
+use super::{Ports, indexing, normalization};
+use crate::{Quirk, Target};
+
+/// The highest rank of indices under [`Quirk::HighRankIndices`].
 const MAX_INDEX_RANK: usize = 4;
 
 pub(super) fn fit(graph: &Graph, target: &Target, ports: Ports) -> Result<Graph> {
     let rule = |g: &Builder, op: &Op, types: &[Type]| {
         let constraints = target.constraints(g, op, types);
         let fits = constraints.iter().all(|&(name, ty, limits)| {
-            limits.ranks.contains(&ty.rank())
-                && (op.role(name) != Role::Indices || ty.rank() <= MAX_INDEX_RANK)
+            let has_high_indices = ty.rank() > MAX_INDEX_RANK && op.role(name) == Role::Indices;
+            limits.ranks.contains(&ty.rank()) && !(has_high_indices && target.has(Quirk::HighRankIndices))
         });
         let max_rank = constraints.iter().map(|(.., limits)| *limits.ranks.end()).min().unwrap_or_default();
         let reshaped = match op {
@@ -101,19 +101,7 @@ fn at_other_rank(g: &Builder, op: &Op, ty: &Type, max_rank: usize) -> Result<Opt
             g.push(BatchNormalization { input: around(op.input, op.axis)?, axis: 1, ..*op })?
         }
         Op::Reduce(op) => g.reduce(op.kind, as_rows(g, op.input, &op.axes)?.0, &[1], false)?,
-        Op::LayerNormalization(op) => {
-            let (input, order) = as_rows(g, op.input, &op.axes)?;
-            let flat =
-                |parameter: Option<Value>| parameter.map(|parameter| g.flatten(parameter, &[])).transpose();
-            let rows = g.push(LayerNormalization {
-                input,
-                axes: vec![1],
-                scale: flat(op.scale)?,
-                bias: flat(op.bias)?,
-                ..*op
-            })?;
-            g.transpose(g.reshape(rows, &permuted(&ty.shape, &order))?, &inverse_permutation(&order))?
-        }
+        Op::LayerNormalization(op) => normalization::by_rows(g, op)?,
         Op::Matmul(op) => matmul(g, op, ty)?,
         Op::Gather(op) => g.gather(around(op.input, op.axis)?, g.flatten(op.indices, &[])?, 1)?,
         Op::GatherND(op) => {
@@ -146,7 +134,7 @@ fn each_axis(
 }
 
 /// A matrix whose rows run over `axes`, and the transposition that led to it.
-fn as_rows(g: &Builder, x: Value, axes: &[usize]) -> Result<(Value, Vec<usize>)> {
+pub(super) fn as_rows(g: &Builder, x: Value, axes: &[usize]) -> Result<(Value, Vec<usize>)> {
     let order = (0..g.rank(x)).filter(|axis| !axes.contains(axis)).chain(axes.iter().copied()).collect_vec();
     Ok((g.flatten(g.transpose(x, &order)?, &[order.len() - axes.len()])?, order))
 }

@@ -3,17 +3,15 @@
 //! Each value is held in a *carrier* type that the target can store. An operator that lacks the
 //! carrier runs in a *working* type, between casts.
 
-use crate::Target;
 use webnnc_ir::op::*;
 use webnnc_ir::{
     Builder, Constant, DType, Dialect, Dim, Graph, Node, Origin, Result, Tensor, Type, Value, error,
 };
 
 use super::overflow::{Checks, LIMIT, Magnitudes};
-use super::{Ports, unsigned};
-
-/// Constants this far out, such as INT64_MAX, mean "more than any" and not a number.
-const SENTINEL: i128 = (1 << 63) - (1 << 32);
+use super::sentinels::{Reading, SENTINEL, Shadows};
+use super::{Ports, bfloat16, unsigned};
+use crate::{Quirk, Target};
 
 fn carrier(target: &Target, dtype: DType) -> DType {
     let stores = |dtype: DType| {
@@ -49,8 +47,9 @@ pub(super) fn working_type(g: &Graph, target: &Target, op: &Op) -> Option<DType>
     [held, DType::I64, DType::I32, DType::F32]
         .into_iter()
         .filter(|&dtype| dtype != DType::I64 || held.bits() >= 32 && held != DType::I32)
-        // Chromium lists uint32 for this, but fails to build it.
-        .filter(|&dtype| dtype != DType::U32 || !matches!(op, Op::ScatterND(_)))
+        .filter(|&dtype| {
+            !(dtype == DType::U32 && matches!(op, Op::ScatterND(_)) && target.has(Quirk::ScatterUint32))
+        })
         .find(|&dtype| is_usable(dtype) && is_taken(dtype))
 }
 
@@ -62,14 +61,35 @@ pub(super) fn convert(graph: &Graph, target: &Target, ports: Ports) -> Result<(G
     let uses = graph.use_counts();
     let unused = graph.inputs().iter().filter(|input| !uses.contains_key(&input.value));
     let unused: rustc_hash::FxHashSet<&str> = unused.map(|input| &*input.name).collect();
-    let mut outputs = graph.replay(&g, |node, op| match op {
-        // Browsers refuse a tensor for an input that the graph does not read.
-        Op::Leaf(Leaf::Input { name, .. }) if unused.contains(&*name) => Ok(vec![g.scalar(DType::F32, 0)?]),
-        Op::Leaf(leaf) => Ok(vec![converter.leaf(leaf, &node.types[0])?]),
-        op => converter.operator(op, node),
+    let (mut shadows, mut ids) = (Shadows::default(), graph.nodes().map(|(id, _)| id));
+    let saturates = carrier(target, DType::I64) == DType::I32;
+    let mut outputs = graph.replay(&g, |node, op| {
+        let reading = ids.next().filter(|_| saturates).map(|id| shadows.read(&g, id, node, &op));
+        match reading.transpose()?.unwrap_or(Reading::Unchanged) {
+            Reading::Unchanged => {}
+            Reading::Replaced(result) => return Ok(vec![result]),
+            Reading::Converts(shadow) => {
+                return Ok(vec![converter.cast(shadow, DType::F32, node.types[0].dtype)?]);
+            }
+            Reading::WrongIf(conditions) => {
+                conditions.into_iter().try_for_each(|wrong| converter.forbid(wrong))?
+            }
+        }
+        match op {
+            // Browsers refuse a tensor for an input that the graph does not read.
+            Op::Leaf(Leaf::Input { name, .. }) if unused.contains(&*name) => {
+                Ok(vec![g.scalar(DType::F32, 0)?])
+            }
+            Op::Leaf(leaf) => Ok(vec![converter.leaf(leaf, &node.types[0])?]),
+            op => converter.operator(op, node),
+        }
     })?;
     for (output, old) in outputs.iter_mut().zip(graph.outputs()) {
-        converter.check_output(output.value, old.value)?;
+        let origin = &graph.node(old.value.node()).origin;
+        g.set_origin(origin.clone());
+        if let Some(is_saturated) = shadows.saturated(&g, old.value)? {
+            converter.forbid(is_saturated).map_err(|error| error.at(origin))?;
+        }
         output.value = g.cast(output.value, converter.port_type(graph.dtype(old.value)))?;
     }
     let checked = converter.checks.unwrap_or_default().finish(&g, &mut outputs)?;
@@ -97,7 +117,7 @@ impl Converter<'_> {
 
     fn report(&self, dtype: DType, stand_in: DType) {
         match dtype {
-            DType::BF16 => self.g.note("bfloat16 is computed as float32, so results round differently"),
+            DType::BF16 => self.g.note("bfloat16 is computed as float32, and only a cast rounds to it"),
             _ if stand_in.holds(dtype) => {}
             _ if dtype.is_float() => {
                 self.g.note(format!("{dtype} is computed as {stand_in}, with its precision and range"))
@@ -205,7 +225,7 @@ impl Converter<'_> {
             _ if self.is_held_as_signed(from) && to.is_float() => unsigned::to_float(g, x, from)?,
             (_, DType::U32) if self.is_held_as_signed(to) && from.is_float() => unsigned::from_float(g, x)?,
             (DType::U32, DType::I64 | DType::U64) if is_narrowed || self.is_held_as_signed(from) => {
-                self.check(|checks| checks.forbid(g, g.lesser(g.cast(x, DType::I32)?, 0)?))?;
+                self.forbid(g.lesser(g.cast(x, DType::I32)?, 0)?)?;
                 x
             }
             // Past 64 bits the cast is undefined, and models do cast infinities that they then discard.
@@ -213,16 +233,21 @@ impl Converter<'_> {
                 let size = g.abs(g.cast(x, DType::F32)?)?;
                 let is_lost =
                     g.and(g.greater_or_equal(size, LIMIT)?, g.lesser(size, 2.0 * LIMIT * LIMIT)?)?;
-                self.check(|checks| checks.forbid(g, is_lost))?;
+                self.forbid(is_lost)?;
                 x
             }
             _ => x,
         };
-        self.stored(x, to, true)
+        let x = self.stored(x, to, true)?;
+        if to == DType::BF16 && !to.holds(from) { bfloat16::round(g, x) } else { Ok(x) }
     }
 
     fn check(&self, add: impl FnOnce(&Checks) -> Result<()>) -> Result<()> {
         self.checks.as_ref().map_or(Ok(()), add)
+    }
+
+    fn forbid(&self, condition: Value) -> Result<()> {
+        self.check(|checks| checks.forbid(self.g, condition))
     }
 
     /// A uint64 near the top of its range is held, but a fraction of it is not.
@@ -230,21 +255,8 @@ impl Converter<'_> {
         let (&Op::Binary(Binary { kind: BinaryKind::Div, a, b }), DType::U64) = (op, dtype) else {
             return Ok(());
         };
-        self.check(|checks| checks.forbid(self.g, self.g.and(self.g.lesser(a, 0)?, self.g.greater(b, 1)?)?))
-    }
-
-    /// A saturated sentinel compares as it should, but must not come out as a number.
-    fn check_output(&self, new: Value, old: Value) -> Result<()> {
-        let g = self.g;
-        if self.old.dtype(old).bits() < 64
-            || g.dtype(new) != DType::I32
-            || self.magnitudes.bound(old) <= LIMIT
-        {
-            return Ok(());
-        }
-        g.set_origin(self.old.node(old.node()).origin.clone());
-        let is_saturated = g.or(g.equal(new, i32::MIN)?, g.equal(new, i32::MAX)?)?;
-        self.check(|checks| checks.forbid(g, is_saturated)).map_err(|error| error.at(&g.origin()))
+        let (is_near_top, is_fraction) = (self.g.lesser(a, 0)?, self.g.greater(b, 1)?);
+        self.forbid(self.g.and(is_near_top, is_fraction)?)
     }
 
     /// Puts a result in the carrier of `dtype`. A cast wraps to a carrier's width, but not to less.

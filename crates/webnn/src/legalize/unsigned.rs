@@ -36,9 +36,11 @@ fn divide(g: &Builder, a: Value, b: Value) -> Result<Value> {
     let truncated = g.div(flipped, 2)?;
     let rounded_up = g.cast(g.greater(g.mul(truncated, 2)?, flipped)?, DType::I32)?;
     let half = g.add(g.sub(truncated, rounded_up)?, 1 << 30)?;
-    let even = g.select(g.greater(b, 0)?, g.mul(g.div(half, g.max(b, 1)?)?, 2)?, 0)?;
-    let rest = g.sub(a, g.mul(even, b)?)?;
-    g.add(even, g.cast(g.greater_or_equal(flip(g, rest)?, flip(g, b)?)?, DType::I32)?)
+    let half_quotient = g.div(half, g.max(b, 1)?)?;
+    let even = g.select(g.greater(b, 0)?, g.mul(half_quotient, 2)?, 0)?;
+    let remainder = g.sub(a, g.mul(even, b)?)?;
+    let goes_once_more = g.greater_or_equal(flip(g, remainder)?, flip(g, b)?)?;
+    g.add(even, g.cast(goes_once_more, DType::I32)?)
 }
 
 /// The float32 nearest to an unsigned value of this type. The low half goes in last, to round once.

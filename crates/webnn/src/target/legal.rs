@@ -4,7 +4,7 @@ use std::ops::Deref;
 
 use itertools::Itertools;
 
-use super::Target;
+use super::{Quirk, Target};
 use webnnc_ir::{Dialect, Graph, Interface, Op, Origin, Port, Result, ensure};
 
 /// The name of the extra, last output of a graph with [`LegalGraph::overflow_checks`].
@@ -25,7 +25,7 @@ impl LegalGraph {
     }
 
     /// The nodes whose 64-bit integers may not fit in the type that they are computed in. The output
-    /// [`OVERFLOW_FLAGS`] has a byte for each, which is set if they did not.
+    /// [`OVERFLOW_FLAGS`] has an int32 for each, which is 1 if they did not.
     pub fn overflow_checks(&self) -> &[Origin] {
         &self.overflow_checks
     }
@@ -66,7 +66,7 @@ impl Target {
             );
         }
         webnnc_ir::invariant!(
-            graph.outputs().iter().map(|port| port.value).all_unique(),
+            !self.has(Quirk::SharedOutput) || graph.outputs().iter().map(|port| port.value).all_unique(),
             "two outputs are one operand"
         );
         Ok(LegalGraph { graph, declared, overflow_checks: Vec::new() })

@@ -2,6 +2,7 @@
 
 mod legal;
 mod portable;
+mod quirks;
 
 use std::ops::RangeInclusive;
 
@@ -9,6 +10,7 @@ use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
 pub use legal::{LegalGraph, OVERFLOW_FLAGS};
+pub use quirks::{Quirk, Quirks, Seen};
 
 use webnnc_ir::op::{Layout, Leaf, Op, signatures};
 use webnnc_ir::{Context, DType, Graph, Result, Type, ensure};
@@ -32,9 +34,10 @@ pub struct Target {
     operators: FxHashMap<&'static str, FxHashMap<String, Limits>>,
     preferred_layout: Layout,
     max_tensor_bytes: usize,
+    quirks: Quirks,
 }
 
-/// Chromium reports up to rank 8, but its kernels fail to build above this.
+/// The highest rank under [`Quirk::RanksAboveSix`].
 const TRUSTED_RANK: usize = 6;
 
 /// The limits of whatever a target does not mention.
@@ -43,6 +46,10 @@ static NOTHING: Limits = Limits { dtypes: Vec::new(), ranks: 0..=usize::MAX };
 impl Target {
     /// Reads the JSON of a browser's `opSupportLimits()`.
     pub fn from_json(text: &str) -> Result<Self> {
+        Self::from_json_with(text, Quirks::ALL)
+    }
+
+    pub fn from_json_with(text: &str, quirks: Quirks) -> Result<Self> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Document {
@@ -57,7 +64,7 @@ impl Target {
 
         let subject = || "it is not the JSON of `MLContext.opSupportLimits()`";
         let mut document: Document = serde_json::from_str(text).context(subject)?;
-        let mut operators = FxHashMap::default();
+        let mut operators: FxHashMap<_, FxHashMap<String, Limits>> = FxHashMap::default();
         for (name, entry) in
             [("input", document.input), ("constant", document.constant), ("output", document.output)]
         {
@@ -69,6 +76,19 @@ impl Target {
             operators
                 .insert(name, operands.into_iter().map(|(operand, entry)| (operand, entry.into())).collect());
         }
+        if quirks.has(Quirk::RanksAboveSix) {
+            for Limits { ranks, .. } in operators.values_mut().flat_map(|operands| operands.values_mut()) {
+                *ranks = *ranks.start()..=TRUSTED_RANK.min(*ranks.end());
+            }
+        }
+        // Where a device has no 8-bit ports, the module's loader casts at the graph's edge.
+        for port in ["input", "output"] {
+            for Limits { dtypes, .. } in operators.entry(port).or_default().values_mut() {
+                let missing: Vec<_> =
+                    [DType::I8, DType::U8].into_iter().filter(|byte| !dtypes.contains(byte)).collect();
+                dtypes.extend(missing);
+            }
+        }
         let layout = document.preferred_input_layout.map(|layout| layout.parse::<Layout>()).transpose();
         Ok(Self {
             operators,
@@ -76,6 +96,7 @@ impl Target {
                 .map_err(|error| error.about("preferredInputLayout"))?
                 .unwrap_or(Layout::Nchw),
             max_tensor_bytes: document.max_tensor_byte_length.unwrap_or(i32::MAX as usize),
+            quirks,
         })
     }
 
@@ -87,6 +108,10 @@ impl Target {
             target.operators.entry(name).or_default().values_mut().for_each(|limits| *limits = any.clone());
         }
         target
+    }
+
+    pub fn has(&self, quirk: Quirk) -> bool {
+        self.quirks.has(quirk)
     }
 
     pub fn preferred_layout(&self) -> Layout {
@@ -158,7 +183,7 @@ impl From<Entry> for Limits {
         Self {
             // A type that a later WebNN adds is one that we never emit.
             dtypes: entry.data_types.iter().filter_map(|name| name.parse().ok()).collect(),
-            ranks: entry.rank_range.map_or(0..=TRUSTED_RANK, |range| range.min..=range.max.min(TRUSTED_RANK)),
+            ranks: entry.rank_range.map_or(0..=TRUSTED_RANK, |range| range.min..=range.max),
         }
     }
 }

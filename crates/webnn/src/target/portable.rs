@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use rustc_hash::FxHashMap;
 
-use super::{Limits, Target};
+use super::{Limits, Quirk, Quirks, Target};
 use webnnc_ir::DType::{self, F16, F32, I8, I32, U8};
 use webnnc_ir::op::{Layout, signatures};
 
@@ -28,7 +28,7 @@ const REQUIRED: &[(&str, &str, &[DType], RangeInclusive<usize>)] = &[
     ("where", "condition", &[U8], 0..=5),
     ("argMin argMax concat cumulativeSum split gatherElements scatterElements scatterND", "*", NUMBERS, 1..=5),
     ("argMin argMax", "output", &[I32], 0..=5),
-    // The specification lets `gatherND` give rank 0, but Chromium does not.
+    // The specification lets `gatherND` give rank 0, but devices do not list it.
     ("gather gatherND", "*", STORED, 1..=5),
     ("gather", "indices", &[I32], 0..=5),
     ("gatherElements gatherND scatterElements scatterND", "indices", &[I32], 1..=5),
@@ -49,13 +49,17 @@ const REQUIRED: &[(&str, &str, &[DType], RangeInclusive<usize>)] = &[
     ("dequantizeLinear", "input zeroPoint", &[I8, U8], 0..=5),
 ];
 
-/// Chromium 147 stops at rank 4 for these, short of what the specification requires.
+/// The operators of [`Quirk::RankFour`].
 const RANK_FOUR: &str = "equal notEqual greater greaterOrEqual lesser lesserOrEqual isNaN isInfinite \
     logicalAnd logicalOr logicalXor pow prelu";
 
 impl Target {
     /// What runs on any visitor's device.
     pub fn portable() -> Self {
+        Self::portable_with(Quirks::ALL)
+    }
+
+    pub fn portable_with(quirks: Quirks) -> Self {
         let signatures = signatures();
         let mut operators: FxHashMap<_, FxHashMap<_, _>> = FxHashMap::default();
         for (names, operands, dtypes, ranks) in REQUIRED {
@@ -67,7 +71,8 @@ impl Target {
                 let chosen = all.filter(|operand| {
                     *operands == "*" || operands.split(' ').any(|listed| listed == *operand)
                 });
-                let is_capped = RANK_FOUR.split(' ').any(|capped| capped == name);
+                let is_capped =
+                    quirks.has(Quirk::RankFour) && RANK_FOUR.split(' ').any(|capped| capped == name);
                 let limits =
                     Limits { dtypes: dtypes.to_vec(), ranks: if is_capped { 0..=4 } else { ranks.clone() } };
                 operators
@@ -76,6 +81,6 @@ impl Target {
                     .extend(chosen.map(|operand| (operand.to_owned(), limits.clone())));
             }
         }
-        Self { operators, preferred_layout: Layout::Nhwc, max_tensor_bytes: i32::MAX as usize }
+        Self { operators, preferred_layout: Layout::Nhwc, max_tensor_bytes: i32::MAX as usize, quirks }
     }
 }

@@ -83,15 +83,8 @@ fn acos(g: &Builder, x: Value) -> Result<Value> {
     g.select(g.lesser_or_equal(size, 1)?, angle, f64::NAN)
 }
 
-/// Chromium's logarithm is wrong for the largest floats, so it is given a quarter of those.
-fn log(g: &Builder, x: Value) -> Result<Value> {
-    let is_large = g.greater(x, LARGE)?;
-    let logarithm = g.log(g.select(is_large, g.mul(x, 0.25)?, x)?)?;
-    g.select(is_large, g.add(logarithm, 2.0 * LN_2)?, logarithm)
-}
-
 pub(crate) fn log1p(g: &Builder, x: Value) -> Result<Value> {
-    let ordinary = g.select(g.is_infinite(x)?, x, log(g, g.add(x, 1)?)?)?;
+    let ordinary = g.log(g.add(x, 1)?)?;
     let at_the_pole = g.select(g.equal(x, -1)?, g.scalar(g.dtype(x), f64::NEG_INFINITY)?, f64::NAN)?;
     let far = g.select(g.greater(x, -1)?, ordinary, at_the_pole)?;
     g.select(g.lesser(g.abs(x)?, 0.5)?, double_arc(g, g.div(x, g.add(x, 2)?)?, 1.0)?, far)
@@ -120,8 +113,8 @@ fn atanh(g: &Builder, x: Value) -> Result<Value> {
     signed_like(g, x, g.mul(log1p(g, g.div(g.mul(size, 2)?, g.sub(1, size)?)?)?, 0.5)?)
 }
 
-/// `factor · eˣ`, or next to nothing for very negative `x`. Chromium's `exp` loses digits as `x` grows,
-/// so the whole part is looked up, as a square root that overflows no sooner than the result does.
+/// `factor · eˣ`, or next to nothing for very negative `x`. The range is reduced to |x| ≤ ½, and the whole
+/// part is looked up, as a square root that overflows no sooner than the result does.
 fn scaled_exp(g: &Builder, x: Value, factor: f64) -> Result<Value> {
     let (lowest, highest) = (-40, if g.dtype(x) == DType::F64 { 711 } else { 90 });
     let roots = Tensor::vector((lowest..=highest).map(|whole| (f64::from(whole) / 2.0).exp()).collect());
