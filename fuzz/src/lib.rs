@@ -2,12 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use webnnc::Backend;
+use webnnc::internal::{self, Pipeline};
 use webnnc_format::document::GraphFile;
 use webnnc_format::source::Source;
-use webnnc_ir::{ErrorKind, Graph, Result};
+use webnnc_ir::{ErrorKind, Result};
 use webnnc_onnx::Blockers;
-use webnnc_opt::optimise;
-use webnnc_webnn::{Ports, Target, legalize};
+use webnnc_webnn::Target;
 
 /// Hands `read` the path of a file with this name and contents, in a folder of its own.
 pub fn with_file<T>(name: &str, bytes: &[u8], read: impl FnOnce(&Path) -> T) -> T {
@@ -17,19 +18,16 @@ pub fn with_file<T>(name: &str, bytes: &[u8], read: impl FnOnce(&Path) -> T) -> 
     read(&path)
 }
 
-/// Takes a graph as far as a browser could run it.
-pub fn compile(graph: &Graph) {
-    let target = Target::portable();
-    let legal = optimise(graph, target.preferred_layout())
-        .and_then(|graph| legalize(&graph, &target, Ports::Converted));
-    check(legal.map(drop));
+/// Takes a model through both back ends' passes.
+pub fn compile(source: internal::Source) {
+    check(Pipeline::new(Target::portable(), Backend::Both).build(source).map(drop));
 }
 
 /// Parses, validates and compiles a graph in either notation.
 pub fn compile_source(source: Source) -> Result<()> {
     let file = GraphFile::parse(source)?;
     file.validate(None)?;
-    compile(&file.lower(None)?.graph);
+    compile(internal::Source::Graph(&file.lower(None)?.graph));
     Ok(())
 }
 

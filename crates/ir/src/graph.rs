@@ -14,7 +14,7 @@ use crate::{Condition, Constant, DType, Dim, Number, Origin, Symbol, Type};
 pub struct NodeId(u32);
 
 impl NodeId {
-    pub(crate) fn new(index: usize) -> Self {
+    pub fn new(index: usize) -> Self {
         Self(index as u32)
     }
 

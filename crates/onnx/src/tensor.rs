@@ -1,7 +1,7 @@
 //! Tensors as ONNX stores them: in typed fields, as raw bytes, or in another file.
 
-use std::cell::{Cell, RefCell};
 use std::path::{Component, Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rustc_hash::FxHashMap;
 use webnnc_ir::{Buffer, Context, DType, Result, Tensor, ensure, error};
@@ -14,19 +14,22 @@ use crate::types::{dtype, dtype_code};
 pub(crate) struct Storage {
     path: PathBuf,
     pub file: Buffer,
-    external: RefCell<FxHashMap<String, Buffer>>,
-    mapped_bytes: Cell<usize>,
+    external: Mutex<FxHashMap<String, Buffer>>,
 }
 
 impl Storage {
     pub fn open(path: &Path) -> Result<Self> {
         let file = Buffer::map(path)?;
-        Ok(Self { path: path.into(), mapped_bytes: file.len().into(), file, external: RefCell::default() })
+        Ok(Self { path: path.into(), file, external: Mutex::default() })
     }
 
     /// The size of the files that have been opened so far.
     pub fn mapped_bytes(&self) -> usize {
-        self.mapped_bytes.get()
+        self.file.len() + self.external_files().values().map(|file| file.len()).sum::<usize>()
+    }
+
+    fn external_files(&self) -> MutexGuard<'_, FxHashMap<String, Buffer>> {
+        self.external.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn tensor(&self, proto: &TensorProto) -> Result<Tensor> {
@@ -58,7 +61,7 @@ impl Storage {
             return Ok(Buffer::default());
         }
 
-        let mut external = self.external.borrow_mut();
+        let mut external = self.external_files();
         if !external.contains_key(location) {
             let file = Buffer::map(&self.locate(location)?)?;
             if let Some(mistake) = failed_download(&file) {
@@ -66,7 +69,6 @@ impl Storage {
                     error!("its external data {location:?} is {}", mistake.what).with_help(mistake.help)
                 );
             }
-            self.mapped_bytes.update(|bytes| bytes + file.len());
             external.insert(location.clone(), file);
         }
         let (file, end) = (&external[location], offset.saturating_add(length));

@@ -53,6 +53,12 @@ pub mod cli;
 pub use error::{Error, Problem};
 pub use names::{OnnxOperator, Support, WebnnOperator, onnx_operator, webnn_operator};
 pub use options::Options;
-pub use pipeline::{Report, compile};
+pub use pipeline::{Backend, Cost, Report, compile};
+
+/// The pipeline in memory, for webnnc's own tests and fuzzers. Not part of the library's interface.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::pipeline::{Compiled, Pipeline, Source};
+}
 pub use webnnc_ir::ErrorKind;
 pub use webnnc_opt::Compression;

@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use webnnc_ir::{Bindings, Graph};
+use webnnc_module::ModuleOptions;
 use webnnc_opt::{Compression, Tuning};
 use webnnc_webnn::Target;
-use webnnc_webnn::emit::ModuleOptions;
 
 use crate::error::{InFile, Result};
+use crate::pipeline::{Backend, Pipeline};
 
 /// How to compile. The defaults give a module that is exact and runs on any WebNN device.
 #[derive(Clone, Debug, Default)]
@@ -20,6 +21,9 @@ pub struct Options {
     pub(crate) outputs: Vec<String>,
     pub(crate) limits: Option<PathBuf>,
     pub(crate) tuning: Tuning,
+    pub(crate) backend: Backend,
+    /// Whether WebAssembly times its kernels.
+    pub(crate) profiles: bool,
     pub(crate) kv_cache: Option<usize>,
     pub(crate) module: ModuleOptions,
     pub(crate) print_after: Option<PrintAfter>,
@@ -27,7 +31,7 @@ pub struct Options {
 
 /// The passes whose results are wanted, and what to do with each.
 #[derive(Clone, Debug)]
-pub(crate) struct PrintAfter {
+pub struct PrintAfter {
     pub passes: Vec<&'static str>,
     pub print: fn(&str, &Graph),
 }
@@ -99,10 +103,22 @@ impl Options {
         self
     }
 
-    pub(crate) fn after_pass(&self, pass: &str, graph: &Graph) {
-        if let Some(wanted) = self.print_after.as_ref().filter(|wanted| wanted.passes.contains(&pass)) {
-            (wanted.print)(pass, graph);
-        }
+    /// Chooses the back ends. The default is both.
+    pub fn backend(mut self, backend: Backend) -> Self {
+        self.backend = backend;
+        self
+    }
+
+    pub(crate) fn pipeline(&self) -> Result<Pipeline> {
+        Ok(Pipeline {
+            target: self.target()?,
+            tuning: self.tuning,
+            backend: self.backend,
+            state: self.module.state.clone(),
+            kv_cache: self.kv_cache,
+            profiles: self.profiles,
+            print_after: self.print_after.clone(),
+        })
     }
 
     pub(crate) fn target(&self) -> Result<Target> {

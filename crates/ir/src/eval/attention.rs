@@ -1,6 +1,6 @@
 //! Attention, with each key and value head repeated for the query heads that share it.
 
-use super::elementwise::binary;
+use super::elementwise::{binary, map};
 use super::indexing::gather;
 use super::matmul::matmul;
 use super::movement::transpose;
@@ -8,7 +8,13 @@ use super::reduce::softmax;
 use crate::Tensor;
 use crate::op::BinaryKind;
 
-pub(super) fn attention(query: &Tensor, key: &Tensor, value: &Tensor, mask: Option<Tensor>) -> Tensor {
+pub(super) fn attention(
+    query: &Tensor,
+    key: &Tensor,
+    value: &Tensor,
+    mask: Option<Tensor>,
+    zeroes_nan: bool,
+) -> Tensor {
     let (heads, key_heads, keys) = (query.shape()[1], key.shape()[1], key.shape()[2]);
     let with_columns = |columns| [&query.shape()[..3], &[columns]].concat();
     let zeros = |shape: Vec<usize>| Tensor::new(&*shape, vec![0_f32; shape.iter().product()]);
@@ -27,5 +33,7 @@ pub(super) fn attention(query: &Tensor, key: &Tensor, value: &Tensor, mask: Opti
         Some(mask) => binary(BinaryKind::Add, &scores, &mask),
         None => scores,
     };
-    matmul(&softmax(&masked, 3), &repeated(value), &with_columns(value.shape()[3]))
+    let weights =
+        map(&softmax(&masked, 3), |weight| if zeroes_nan && weight.is_nan() { 0.0 } else { weight });
+    matmul(&weights, &repeated(value), &with_columns(value.shape()[3]))
 }

@@ -230,7 +230,9 @@ fn kernel(op: &Op, t: &dyn Fn(Value) -> Tensor, shape: &[usize], dtype: DType) -
             let normal = reduce::divide_by_rms(&t(op.input), &op.axes, op.epsilon);
             reduce::affine(normal, &op.axes, optional(op.scale), None)
         }
-        Op::Attention(op) => attention::attention(&t(op.query), &t(op.key), &t(op.value), optional(op.mask)),
+        Op::Attention(op) => {
+            attention::attention(&t(op.query), &t(op.key), &t(op.value), optional(op.mask), op.zeroes_nan)
+        }
 
         Op::Leaf(_)
         | Op::TopK(_)

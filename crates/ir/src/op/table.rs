@@ -249,7 +249,11 @@ operators! {
     }
     /// `softmax(query · keyᵀ + mask) · value`, on operands of `[batch, heads, length, width]`. Consecutive
     /// query heads share a key and value head. The mask has rank 4, and broadcasts to the scores.
-    Attention = "attention": Composite (query: Value, key: Value, value: Value) { mask: Option<Value> = None }
+    /// With `zeroes_nan`, weights that are NaN, as in a row that is wholly masked, count as 0.
+    Attention = "attention": Composite (query: Value, key: Value, value: Value) {
+        mask: Option<Value> = None,
+        zeroes_nan: bool = false,
+    }
 
     // Operators that only a dynamic graph holds. WebNN cannot express them.
 

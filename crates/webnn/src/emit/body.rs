@@ -7,11 +7,11 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use webnnc_ir::op::Leaf;
 use webnnc_ir::{Constant, Graph, NodeId, Op, Result, Value};
+use webnnc_module::syntax::{Sizes, elements, list};
+use webnnc_module::{Storage, Weights};
 
+use super::call::call;
 use super::repeats::{self, Repeat, Statement};
-use super::shards::Weights;
-use super::storage::Storage;
-use super::syntax::{Sizes, call, elements, list};
 
 /// `build(b, inputs, w, sizes)`, which returns the outputs.
 pub(super) fn build_function(graph: &Graph, weights: &Weights, sizes: &Sizes) -> Result<String> {
@@ -76,7 +76,7 @@ impl Body<'_> {
     }
 
     fn place(&self, value: Value) -> Option<usize> {
-        self.weights.places.get(self.graph.as_constant(value)?).copied()
+        self.weights.place(self.graph.as_constant(value)?)
     }
 
     fn leaves(&mut self) -> Result<()> {
@@ -110,7 +110,7 @@ impl Body<'_> {
 
     fn constant(&self, constant: &Constant) -> Result<String> {
         let ty = constant.ty();
-        Ok(match (self.weights.places.get(constant), Storage::of(constant)) {
+        Ok(match (self.weights.place(constant), Storage::of(constant)) {
             (Some(place), _) => format!("w[{place}]"),
             (None, Storage::Bias { integers, scale }) => {
                 format!("dequantizeBias(b, {}, {})", self.constant(integers)?, self.constant(scale)?)

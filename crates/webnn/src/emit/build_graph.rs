@@ -1,19 +1,19 @@
 //! webnn-graph's kind of module: `buildGraph` and `WeightsFile`, with the weights left in their own file.
 
-use crate::LegalGraph;
 use indexmap::IndexMap;
 use webnnc_ir::{DType, MAX_SIZE, Port, Result, error};
 
-use super::definition::{self, guard, guards, rows};
-use super::shards::Weights;
-use super::syntax::{list, string};
-use super::{BANNER, body, runtime};
 use webnnc_format::document::limits;
+use webnnc_module::syntax::{Sizes, list, rows, string};
+use webnnc_module::{BANNER, Part, Weights, guard_rows, runtime};
+
+use super::{body, guards, runtime_parts};
+use crate::LegalGraph;
 
 /// `unbound` has the inputs that stand for constants, with their keys in the weights.
 pub fn build_graph_module(graph: &LegalGraph, unbound: &IndexMap<String, String>) -> Result<String> {
     check_types(graph, unbound)?;
-    let sizes = definition::sizes(graph);
+    let sizes = Sizes::new(graph.declared().symbols());
     let pattern = sizes.pattern().unwrap_or_default();
     let math = if pattern.is_empty() { "" } else { "const { floor, min, max } = Math;\n\n" };
     let bounds = limits(graph, sizes.names()).into_iter().filter(|&(_, limit)| limit < MAX_SIZE);
@@ -40,13 +40,13 @@ export async function buildGraph(context, weights, dims = {{}}) {{
         build = body::build_function(graph, &Weights::default(), &sizes)?,
         dims = list(sizes.names().map(string)),
         bounds = list(bounds.map(|(name, limit)| list([string(name), limit.to_string()]))),
-        guards =
-            rows(4, guards(graph).into_iter().map(|(condition, origin)| guard(condition, origin, &sizes))),
+        guards = guard_rows(4, &guards(graph), &sizes),
         inputs = rows(4, graph.inputs().iter().map(input)),
         outputs = list(graph.outputs().iter().map(|output| string(&output.name))),
     );
-    let runtime = runtime::needed_by(&generated).replace("\nclass WeightsFile", "\nexport class WeightsFile");
-    Ok(format!("{BANNER}{runtime}\n{generated}"))
+    let runtime = runtime::code(runtime_parts(graph).chain([Part::WeightsFile]))
+        .replace("\nclass WeightsFile", "\nexport class WeightsFile");
+    Ok(format!("{BANNER}\n{runtime}\n{generated}"))
 }
 
 /// There is no loader to convert inputs and outputs, and Chromium cannot cast these types in the graph.

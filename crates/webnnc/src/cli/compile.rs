@@ -13,10 +13,10 @@ use webnnc_ir::Graph;
 use super::flags::CompileFlags;
 use super::progress::Bar;
 use super::{model, output};
-use crate::Report;
 use crate::error::Result;
 use crate::options::PrintAfter;
 use crate::pipeline::pass_names;
+use crate::{Cost, Report};
 
 /// Compile a model into an ES module and weights
 #[derive(Args)]
@@ -77,17 +77,27 @@ impl Compile {
         print_notes(&report);
         if !report.open_dims.is_empty() {
             let names = report.open_dims.iter().map(|name| format!("{name:?}")).join(", ");
-            output::note(format_args!("load({{ dims }}) needs a size for {names}"));
+            output::note(format_args!("the sizes of {names} are open: give them to load() or to run()"));
         }
         let (script, weights) = (output::size(report.script_bytes), output::size(report.weight_bytes));
         output::line(format_args!(
             "wrote {} ({script}) and {weights} of weights",
             folder.join("model.js").display()
         ));
+        for (name, cost) in [("WebNN", report.webnn), ("WebAssembly", report.wasm)] {
+            cost.inspect(|cost| output::line(format_args!("  {name}: {}", summary(cost))));
+        }
         Ok(())
     }
 }
 
 pub(super) fn print_notes(report: &Report) {
     report.notes.iter().for_each(output::note);
+}
+
+fn summary(cost: &Cost) -> String {
+    let (code, weights) = (output::size(cost.code_bytes), output::size(cost.weight_memory));
+    let tensors =
+        cost.run_memory.map_or(String::new(), |bytes| format!(", and {} for a run", output::size(bytes)));
+    format!("{code} of code to download; in memory, {weights} of weights{tensors}")
 }

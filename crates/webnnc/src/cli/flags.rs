@@ -6,9 +6,9 @@ use clap::Args;
 use webnnc_ir::{Bindings, Context, MAX_SIZE, error};
 use webnnc_opt::{Compression, Tuning};
 
-use crate::Options;
 use crate::error::{InFile, Result};
 use crate::options::read_text;
+use crate::{Backend, Options};
 
 #[derive(Args)]
 pub(super) struct DimFlags {
@@ -41,6 +41,9 @@ pub(super) struct CompileFlags {
     #[arg(long, value_name = "TENSOR,...")]
     outputs: Vec<String>,
 
+    /// The back ends that the module gets
+    #[arg(long, value_name = "NAME", value_parser = ["webnn", "wasm", "both"])]
+    backend: Option<String>,
     /// `portable` for any device, or a file with one device's opSupportLimits()
     #[arg(long, value_name = "portable|LIMITS.json", default_value = "portable")]
     target: PathBuf,
@@ -63,6 +66,11 @@ impl CompileFlags {
         let limits = (self.target != Path::new("portable")).then(|| self.target.clone());
         Ok(Options {
             limits,
+            backend: match self.backend.as_deref() {
+                Some("webnn") => Backend::Webnn,
+                Some("wasm") => Backend::Wasm,
+                _ => Backend::Both,
+            },
             tuning: Tuning {
                 compression: self
                     .compress

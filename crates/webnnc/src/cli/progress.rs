@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
-use webnnc_webnn::emit::Progress;
+use webnnc_module::Progress;
 
 const PATIENCE: Duration = Duration::from_millis(300);
 

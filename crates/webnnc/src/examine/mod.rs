@@ -6,9 +6,9 @@ use std::path::Path;
 
 use webnnc_format::document::GraphFile;
 use webnnc_ir::Graph;
+use webnnc_module::check_interface;
 use webnnc_onnx::{Blockers, Model, Survey};
 use webnnc_opt::expand_composite;
-use webnnc_webnn::emit::check_interface;
 use webnnc_webnn::{LegalGraph, Ports};
 
 pub(crate) use self::picture::Snapshot;
@@ -30,7 +30,7 @@ pub(crate) fn examine(path: &Path, options: &Options) -> Result<Examined> {
     let compile = |graph: &Graph| {
         let legal =
             pipeline::prepare(path, graph, options, Ports::Converted).map_err(Error::into_problems)?;
-        check_interface(&legal)?;
+        check_interface(legal.declared())?;
         Ok(legal)
     };
     if GraphFile::is_at(path) {

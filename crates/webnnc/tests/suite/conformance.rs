@@ -3,11 +3,14 @@
 use itertools::Itertools;
 use webnnc_webnn::Target;
 
-use crate::support::cases::{Tally, check_folder};
-use crate::support::{browser, tool, workspace};
+use crate::support::cases::{Engine, Tally, check_folder, check_sample};
+use crate::support::{browser, firefox, tool, workspace};
 
-/// Prefixes of the cases that we refuse. Each is explained in the file.
+/// Prefixes of the cases that WebNN cannot hold. Each is explained in the file.
 const REFUSED: &str = include_str!("refused.txt");
+
+/// Images are for the page to decode.
+const REFUSED_EVERYWHERE: [&str; 1] = ["image_decoder_"];
 
 /// Its input is nearer to -1 than a float32 can be. `compile` notes that float64 is computed as float32.
 const NEEDS_FLOAT64: &str = "log1p_near_negative_one_float64";
@@ -46,4 +49,38 @@ fn onnx_operator_tests_for_the_browsers_own_limits() {
 #[test]
 fn reported_faults() {
     assert_conforms(check_folder(&workspace().join("crates/webnnc/tests/cases"), &Target::portable()));
+}
+
+#[track_caller]
+fn assert_conforms_on_wasm(tally: Tally) {
+    tally.assert_none_failed();
+    let surprises = tally
+        .refused
+        .iter()
+        .filter(|(name, _)| !REFUSED_EVERYWHERE.iter().any(|prefix| name.starts_with(prefix)));
+    let surprises = surprises.map(|(name, why)| format!("{name}: {}", why.replace('\n', " "))).join("\n");
+    assert!(surprises.is_empty(), "refused:\n{surprises}");
+    println!("{} pass and {} are refused", tally.passed, tally.refused.len());
+}
+
+#[test]
+fn onnx_operator_tests_on_wasm() {
+    assert_conforms_on_wasm(check_sample(&mut browser(), &tool("onnx-cases/current"), Engine::Wasm, 1));
+}
+
+/// The front end is all that differs at older opsets, and WebNN's test has every case.
+#[test]
+fn some_older_opsets_on_wasm() {
+    assert_conforms_on_wasm(check_sample(&mut browser(), &tool("onnx-cases/older"), Engine::Wasm, 5));
+}
+
+#[test]
+fn some_operator_tests_in_firefox() {
+    assert_conforms_on_wasm(check_sample(&mut firefox(), &tool("onnx-cases/current"), Engine::Wasm, 13));
+}
+
+#[test]
+fn reported_faults_on_wasm() {
+    let cases = workspace().join("crates/webnnc/tests/cases");
+    assert_conforms_on_wasm(check_sample(&mut browser(), &cases, Engine::Wasm, 1));
 }

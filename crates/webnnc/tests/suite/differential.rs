@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use webnnc_webnn::Target;
 
-use crate::support::cases::check_folder;
-use crate::support::python;
+use crate::support::cases::{Engine, check_sample};
+use crate::support::{browser, python};
 
 fn setting(name: &str) -> Option<String> {
     std::env::var(format!("WEBNNC_DIFFERENTIAL_{name}")).ok()
@@ -32,15 +32,16 @@ fn random_models_agree_with_onnxruntime() {
         Target::from_json(&std::fs::read_to_string(file).unwrap()).unwrap()
     });
     let folder = generate();
-    let tally = check_folder(&folder, &target);
-    let refusals =
-        tally.refused.iter().map(|(name, why)| format!("{name}: {}", why.replace('\n', " "))).join("\n");
-    println!(
-        "{} of the cases in {} pass; {} are refused\n{refusals}",
-        tally.passed,
-        folder.display(),
-        tally.refused.len()
-    );
-    tally.assert_none_failed();
-    assert!(tally.refused.is_empty(), "every generated model is valid, and has static shapes");
+    for (name, engine) in [("WebNN", Engine::Webnn(&target)), ("WebAssembly", Engine::Wasm)] {
+        let tally = check_sample(&mut browser(), &folder, engine, 1);
+        let refusals =
+            tally.refused.iter().map(|(name, why)| format!("{name}: {}", why.replace('\n', " "))).join("\n");
+        let (passed, refused) = (tally.passed, tally.refused.len());
+        println!(
+            "{name}: {passed} of the cases in {} pass; {refused} are refused\n{refusals}",
+            folder.display()
+        );
+        tally.assert_none_failed();
+        assert!(tally.refused.is_empty(), "every generated model is valid, and has static shapes");
+    }
 }

@@ -5,9 +5,11 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use webnnc::Backend;
+use webnnc::internal::{Pipeline, Source};
 use webnnc_ir::Tensor;
+use webnnc_module::ModuleOptions;
 use webnnc_webnn::Target;
-use webnnc_webnn::emit::{ModuleOptions, write_module};
 
 use crate::support::*;
 
@@ -48,10 +50,9 @@ fn lookup() -> Onnx {
 
 /// [`lookup`] in weight files of 10,000 bytes.
 fn sharded() -> (TempDir, Vec<String>) {
-    let (folder, graph) =
-        (tempfile::tempdir().unwrap(), legalized(&lookup().import().unwrap(), &Target::portable()).unwrap());
     let options = ModuleOptions { shard_bytes: 10_000, ..ModuleOptions::default() };
-    write_module(&graph, folder.path(), &options).unwrap();
+    let pipeline = Pipeline::new(Target::portable(), Backend::Both);
+    let (folder, _) = written(&pipeline, Source::Graph(&lookup().import().unwrap()), &options).unwrap();
     let shards = files(folder.path())
         .into_iter()
         .map(|(name, _)| name)

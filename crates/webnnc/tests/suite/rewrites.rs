@@ -2,13 +2,14 @@
 
 use std::f64::consts::{FRAC_2_PI, SQRT_2};
 
+use webnnc::Backend;
+use webnnc::internal::{Pipeline, Source};
 use webnnc_ir::op::*;
 use webnnc_ir::{
     Bindings, Builder, DType, Dialect, Graph, NamedTensors, Port, Result, Tensor, Type, Value, dims, eval,
 };
 use webnnc_opt::{Compression, PASSES, Settings, Tuning, optimise, run_passes};
-use webnnc_webnn::emit::{ModuleOptions, write_module};
-use webnnc_webnn::{Legalizer, Ports, Target};
+use webnnc_webnn::Target;
 
 use crate::support::*;
 
@@ -38,10 +39,10 @@ fn inputs(graph: &Graph) -> NamedTensors {
 
 /// The outputs in the browser, the module's script, and the bytes of its weights.
 fn in_browser(optimised: &Graph, tuning: Tuning) -> (NamedTensors, String, u64) {
-    let legal =
-        Legalizer::new(Target::portable(), Ports::Converted, tuning).run(optimised, &mut |_, _| {}).unwrap();
-    let folder = tempfile::tempdir().unwrap();
-    let size = write_module(&legal, folder.path(), &ModuleOptions::default()).unwrap();
+    // The lossy passes have run already.
+    let tuning = Tuning { keeps_weights_quantized: tuning.keeps_weights_quantized, ..Tuning::default() };
+    let pipeline = Pipeline { tuning, ..Pipeline::new(Target::portable(), Backend::Webnn) };
+    let (folder, size) = written(&pipeline, Source::Graph(optimised), &Default::default()).unwrap();
     let outputs = run_module(&mut browser(), folder.path(), &Bindings::new(), &inputs(optimised)).unwrap();
     (outputs, std::fs::read_to_string(folder.path().join("model.js")).unwrap(), size.weight_bytes)
 }

@@ -149,7 +149,7 @@ impl Attention {
         let value = g.cast(value, g.dtype(query))?;
         let output = if self.is_plain(g.dtype(query)) {
             let mask = self.bias.map(|bias| g.with_rank(bias, 4)).transpose()?;
-            g.push(op::Attention { query: scaled, key, value, mask })?
+            g.push(op::Attention { mask, ..op::Attention::new(scaled, key, value) })?
         } else {
             g.grouped_matmul(weights, value)?
         };

@@ -3,12 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
+use webnnc::internal::Source;
 use webnnc_browser::Browser;
 use webnnc_ir::{Bindings, NamedTensors, eval};
 use webnnc_onnx::{Blockers, ImportOptions, Model, read_tensor};
 use webnnc_webnn::Target;
 
-use super::{browser, compiled, difference, run_module};
+use super::wasm::{run_on_wasm, simd_variants};
+use super::{browser, compiled, compiled_to_wasm, difference, run_module};
 
 #[derive(Debug, Default)]
 pub struct Tally {
@@ -36,68 +38,108 @@ enum Trouble {
     Failed(String),
 }
 
-/// Checks each case in `folder`. `WEBNNC_CASES` narrows them to the names that contain its text.
+/// What a folder's cases are checked on.
+#[derive(Clone, Copy)]
+pub enum Engine<'a> {
+    Webnn(&'a Target),
+    /// Both variants of the kernels, where they differ.
+    Wasm,
+}
+
+/// Checks each case in `folder` on WebNN.
 pub fn check_folder(folder: &Path, target: &Target) -> Tally {
+    check_sample(&mut browser(), folder, Engine::Webnn(target), 1)
+}
+
+/// Checks one case in every `stride`. `WEBNNC_CASES` narrows them to the names that contain its text.
+pub fn check_sample(browser: &mut Browser, folder: &Path, engine: Engine, stride: usize) -> Tally {
     let filter = std::env::var("WEBNNC_CASES").unwrap_or_default();
-    let cases =
-        std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).filter(|case| case.is_dir());
-    let (mut browser, mut tally) = (browser(), Tally::default());
-    for case in cases.sorted().collect::<Vec<PathBuf>>() {
-        let name = case.file_name().unwrap().to_string_lossy().into_owned();
-        match name.contains(&filter).then(|| check(&mut browser, &case, target)) {
-            None => {}
-            Some(Ok(())) => tally.passed += 1,
-            Some(Err(Trouble::Refused(why))) => tally.refused.push((name, why)),
-            Some(Err(Trouble::Failed(why))) => tally.failed.push((name, why)),
+    let name = |case: &PathBuf| case.file_name().unwrap().to_string_lossy().into_owned();
+    let cases = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let mut tally = Tally::default();
+    for case in cases.filter(|case| case.is_dir() && name(case).contains(&filter)).sorted().step_by(stride) {
+        let outcome = Model::open(&case.join("model.onnx")).map_err(refusal).and_then(|model| match engine {
+            Engine::Webnn(target) => check_webnn(browser, &model, &data_sets(&case)[0], target),
+            Engine::Wasm => check_wasm(browser, &model, &data_sets(&case)),
+        });
+        match outcome {
+            Ok(()) => tally.passed += 1,
+            Err(Trouble::Refused(why)) => tally.refused.push((name(&case), why)),
+            Err(Trouble::Failed(why)) => tally.failed.push((name(&case), why)),
         }
     }
     tally
 }
 
-fn read(case: &Path, side: &str) -> NamedTensors {
-    let files = (0..).map(|index| case.join(format!("test_data_set_0/{side}_{index}.pb")));
-    files.take_while(|file| file.exists()).map(|file| read_tensor(&file).unwrap()).collect()
+struct DataSet {
+    inputs: NamedTensors,
+    expected: NamedTensors,
 }
 
-fn check(browser: &mut Browser, case: &Path, target: &Target) -> Result<(), Trouble> {
-    fn refusal(error: impl Into<Blockers>) -> Trouble {
-        let blockers = error.into();
-        let text = blockers.to_string();
-        if blockers.errors.iter().any(|error| error.kind() == webnnc::ErrorKind::Internal) {
-            Trouble::Failed(text)
-        } else {
-            Trouble::Refused(text)
-        }
-    }
-    let (inputs, expected) = (read(case, "input"), read(case, "output"));
-    let judge = |engine: &str, outputs: webnnc_ir::Result<NamedTensors>| {
-        let problem =
-            outputs.map_or_else(|error| Some(error.to_string()), |outputs| difference(&outputs, &expected));
+impl DataSet {
+    fn judge(&self, engine: &str, outputs: webnnc_ir::Result<NamedTensors>) -> Result<(), Trouble> {
+        let problem = outputs
+            .map_or_else(|error| Some(error.to_string()), |outputs| difference(&outputs, &self.expected));
         problem.map_or(Ok(()), |problem| Err(Trouble::Failed(format!("{engine}: {problem}"))))
-    };
+    }
+}
 
-    let model = Model::open(&case.join("model.onnx")).map_err(refusal)?;
-    let sizes = sizes(&model, &inputs);
-    let import = |dims: Bindings| {
-        let mut options = ImportOptions::default();
-        options.dims.extend(dims);
-        model.import(&options)
+fn data_sets(case: &Path) -> Vec<DataSet> {
+    let read = |folder: &Path, side: &str| {
+        let files = (0..).map(|index| folder.join(format!("{side}_{index}.pb")));
+        files.take_while(|file| file.exists()).map(|file| read_tensor(&file).unwrap()).collect()
     };
+    let folders =
+        (0..).map(|index| case.join(format!("test_data_set_{index}"))).take_while(|folder| folder.exists());
+    folders
+        .map(|folder| DataSet { inputs: read(&folder, "input"), expected: read(&folder, "output") })
+        .collect()
+}
+
+fn refusal(error: impl Into<Blockers>) -> Trouble {
+    let blockers = error.into();
+    let text = blockers.to_string();
+    if blockers.errors.iter().any(|error| error.kind() == webnnc::ErrorKind::Internal) {
+        Trouble::Failed(text)
+    } else {
+        Trouble::Refused(text)
+    }
+}
+
+fn check_webnn(browser: &mut Browser, model: &Model, data: &DataSet, target: &Target) -> Result<(), Trouble> {
+    let (inputs, sizes) = (&data.inputs, sizes(model, &data.inputs));
+    let import = |dims: Bindings| model.import(&ImportOptions { dims, ..ImportOptions::default() });
     let pinned = import(sizes.clone()).map_err(refusal)?;
-    judge("evaluator", eval::run(&pinned, &inputs))?;
+    data.judge("evaluator", eval::run(&pinned, inputs))?;
     let module = compiled(&pinned, target).map_err(refusal)?;
-    judge("browser", run_module(browser, module.path(), &Bindings::new(), &inputs))?;
+    data.judge("browser", run_module(browser, module.path(), &Bindings::new(), inputs))?;
 
     // With its dimensions left open a model may be refused, or may refuse these sizes, but not be wrong.
     let open = (!sizes.is_empty()).then(|| import(Bindings::new()).ok()).flatten();
-    match open
-        .and_then(|open| compiled(&open, target).ok())
-        .map(|module| run_module(browser, module.path(), &sizes, &inputs))
-    {
+    let module = open.and_then(|open| compiled(&open, target).ok());
+    match module.map(|module| run_module(browser, module.path(), &sizes, inputs)) {
         Some(Err(error)) if error.message().starts_with("RangeError") => Ok(()),
-        Some(outputs) => judge("browser, with dimensions bound late", outputs),
+        Some(outputs) => data.judge("browser, with dimensions bound late", outputs),
         None => Ok(()),
     }
+}
+
+/// With nothing pinned, and every data set in a row on one loaded module.
+fn check_wasm(browser: &mut Browser, model: &Model, data_sets: &[DataSet]) -> Result<(), Trouble> {
+    let options = ImportOptions::default();
+    let program = model.import_program(&options).map_err(refusal)?;
+    data_sets
+        .iter()
+        .try_for_each(|data| data.judge("evaluator", eval::run_cases(&program.cases, &data.inputs)))?;
+    let module = compiled_to_wasm(Source::Onnx(model, &options)).map_err(refusal)?;
+    let inputs = data_sets.iter().map(|data| &data.inputs).collect_vec();
+    for plain_simd in simd_variants(module.path()) {
+        let engine = if plain_simd { "WebAssembly with plain SIMD" } else { "WebAssembly" };
+        let runs = run_on_wasm(browser, module.path(), &inputs, plain_simd);
+        let runs = runs.map_err(|error| Trouble::Failed(format!("{engine}: {error}")))?;
+        data_sets.iter().zip(runs).try_for_each(|(data, outputs)| data.judge(engine, Ok(outputs)))?;
+    }
+    Ok(())
 }
 
 /// The named dimensions' sizes in these inputs.

@@ -2,6 +2,7 @@
 
 pub mod cases;
 mod onnx;
+pub mod wasm;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -9,11 +10,12 @@ use std::process::Command;
 
 pub use onnx::{Onnx, float, int, ints, text};
 use tempfile::TempDir;
+use webnnc::Backend;
+use webnnc::internal::{Pipeline, Source};
 use webnnc_browser::{Browser, Request};
 use webnnc_ir::{Bindings, Graph, NamedTensors, Result, Tensor};
-use webnnc_opt::optimise;
-use webnnc_webnn::emit::{ModuleOptions, write_module};
-use webnnc_webnn::{LegalGraph, Ports, Target, legalize};
+use webnnc_module::ModuleOptions;
+use webnnc_webnn::{LegalGraph, Ports, Target};
 
 pub fn workspace() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().and_then(Path::parent).unwrap()
@@ -46,15 +48,41 @@ pub fn browser() -> Browser {
     Browser::launch(&browser_path()).unwrap()
 }
 
-pub fn legalized(graph: &Graph, target: &Target) -> Result<LegalGraph> {
-    legalize(&optimise(graph, target.preferred_layout())?, target, Ports::Converted)
+/// The Firefox in `WEBNNC_FIREFOX`, or else on the PATH.
+pub fn firefox() -> Browser {
+    let installed = ["firefox", "firefox-esr"].into_iter().find_map(|name| which::which(name).ok());
+    let path = std::env::var_os("WEBNNC_FIREFOX").map(PathBuf::from).or(installed);
+    Browser::launch(&path.expect("install Firefox, or set WEBNNC_FIREFOX to its path")).unwrap()
 }
 
-/// The graph's module, in a temporary folder.
+pub fn legalized(graph: &Graph, target: &Target) -> Result<LegalGraph> {
+    Pipeline::new(target.clone(), Backend::Webnn).for_webnn(graph, Ports::Converted)
+}
+
+/// A module in a temporary folder, made as the command line makes it.
+pub fn written(
+    pipeline: &Pipeline,
+    source: Source,
+    options: &ModuleOptions,
+) -> Result<(TempDir, webnnc::Report)> {
+    let (folder, compiled) = (tempfile::tempdir().unwrap(), pipeline.build(source));
+    let report = compiled.map_err(|mut blockers| blockers.errors.remove(0))?.write(folder.path(), options)?;
+    Ok((folder, report))
+}
+
+/// The graph's module for WebNN.
 pub fn compiled(graph: &Graph, target: &Target) -> Result<TempDir> {
-    let folder = tempfile::tempdir().unwrap();
-    write_module(&legalized(graph, target)?, folder.path(), &ModuleOptions::default())?;
-    Ok(folder)
+    Ok(written(
+        &Pipeline::new(target.clone(), Backend::Webnn),
+        Source::Graph(graph),
+        &ModuleOptions::default(),
+    )?
+    .0)
+}
+
+/// The module for WebAssembly.
+pub fn compiled_to_wasm(source: Source) -> Result<TempDir> {
+    Ok(written(&Pipeline::new(Target::portable(), Backend::Wasm), source, &ModuleOptions::default())?.0)
 }
 
 pub fn run_module(

@@ -1,0 +1,18 @@
+// What differs between a browser and Node.js.
+
+/**
+ * One of Node.js's modules, or nothing in a browser. Bundlers see no import here.
+ * @param {string} name
+ */
+export const builtIn = (name) => Reflect.get(globalThis, 'process')?.getBuiltinModule?.(name);
+
+/**
+ * @param {URL} url
+ * @param {AbortSignal} [signal]
+ * @returns {Promise<Response>}
+ */
+export async function request(url, signal) {
+  const files = url.protocol === 'file:' && builtIn('fs');
+  if (!files) return fetch(url, { signal });
+  return files.existsSync(url) ? new Response(await files.openAsBlob(url)) : new Response(null, { status: 404 });
+}

@@ -1,0 +1,24 @@
+// The sizes of open dimensions, and the model's rules for them.
+
+/**
+ * The size of each open dimension, checked against the model's rules.
+ * @param {Pick<Definition, 'dims' | 'guards'>} definition
+ * @param {Record<string, number>} dims
+ * @param {number} least
+ */
+export function checkedSizes(definition, dims, least = 1) {
+  const sizes = definition.dims.map((name) => {
+    if (!Object.hasOwn(dims, name)) {
+      throw new TypeError(`The dimension "${name}" needs a size: pass { dims: { ${JSON.stringify(name)}: N } }`);
+    }
+    if (!Number.isInteger(dims[name]) || dims[name] < least || dims[name] >= 2 ** 31) {
+      throw new RangeError(`The dimension "${name}" must be an integer from ${least} to 2³¹ - 1, not ${dims[name]}`);
+    }
+    return dims[name];
+  });
+  for (const [holds, rule, names] of definition.guards(sizes)) {
+    const given = names.map((name) => `${name} = ${dims[name]}`).join(', ');
+    if (!holds) throw new RangeError(`${given} breaks the rule ${rule}`);
+  }
+  return sizes;
+}

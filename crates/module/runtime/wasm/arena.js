@@ -1,0 +1,95 @@
+// The memory of a model on WebAssembly. It starts small, and grows with the tensors that are live.
+
+const PAGE_BYTES = 2 ** 16;
+
+/** The kernels' literals and the threads' shared words come first. */
+const HEAP_START = 2 ** 14;
+
+/** A cache line. Kernels may read this far past a tensor's end, and so past the heap's. */
+const ALIGNMENT = 64;
+
+/**
+ * Shared memory reserves its maximum at once, and a phone may refuse a large one.
+ * @param {boolean} shared
+ */
+export function createMemory(shared) {
+  for (let maximum = 2 ** 16; ; maximum /= 2) {
+    try {
+      return new WebAssembly.Memory({ initial: 1, maximum, shared });
+    } catch (error) {
+      if (maximum <= 2 ** 10) throw error;
+    }
+  }
+}
+
+/** Gives each request the first gap that holds it. */
+export class Arena {
+  /** @type {number[]} The start and the end of each gap, in order. The last has no end. */
+  #gaps = [HEAP_START, Infinity];
+  /** @type {Map<number, number>} The size of each block that is neither free nor kept. */
+  #live = new Map();
+  /** @type {Map<number, number>} */
+  #kept = new Map();
+
+  /** @param {WebAssembly.Memory} memory */
+  constructor(memory) {
+    this.memory = memory;
+    this.bytes = new Uint8Array(memory.buffer);
+  }
+
+  /** @param {number} length in bytes */
+  allocate(length) {
+    if (!(length >= 0)) throw new RangeError(`These sizes give a tensor of ${length} bytes`);
+    const [gaps, size] = [this.#gaps, Math.max(Math.ceil(length / ALIGNMENT), 1) * ALIGNMENT];
+    let at = 0;
+    while (gaps[at + 1] - gaps[at] < size) at += 2;
+    const address = gaps[at];
+    if (address + size + ALIGNMENT > this.bytes.length) this.#grow(address + size + ALIGNMENT);
+    if ((gaps[at] += size) === gaps[at + 1]) gaps.splice(at, 2);
+    this.#live.set(address, size);
+    return address;
+  }
+
+  /** @param {number} needed */
+  #grow(needed) {
+    const available = this.bytes.length;
+    for (const wanted of [Math.max(needed, 1.5 * available), needed]) {
+      try {
+        this.memory.grow(Math.ceil((wanted - available) / PAGE_BYTES));
+        this.bytes = new Uint8Array(this.memory.buffer);
+        return;
+      } catch {
+        // The exact size may still fit.
+      }
+    }
+    const [need, have] = [needed, available].map((bytes) => `${Math.ceil(bytes / 1e6)} MB`);
+    throw new RangeError(`The model needs ${need} of memory, but gets no more than the ${have} that it has`);
+  }
+
+  /** @param {number} address */
+  free(address) {
+    const [gaps, blocks] = [this.#gaps, this.#live.has(address) ? this.#live : this.#kept];
+    const end = address + (blocks.get(address) ?? 0);
+    blocks.delete(address);
+    let at = 0;
+    while (gaps[at] < address) at += 2;
+    const [joinsPrevious, joinsNext] = [at > 0 && gaps[at - 1] === address, gaps[at] === end];
+    if (joinsPrevious && joinsNext) gaps.splice(at - 1, 2);
+    else if (joinsPrevious) gaps[at - 1] = end;
+    else if (joinsNext) gaps[at] = address;
+    else gaps.splice(at, 0, address, end);
+  }
+
+  /** @param {number[]} addresses of blocks that outlive the run. By default, all that are live */
+  keep(addresses = [...this.#live.keys()]) {
+    for (const address of addresses) {
+      this.#kept.set(address, this.#live.get(address) ?? 0);
+      this.#live.delete(address);
+    }
+  }
+
+  /** Frees what a run has left, whether it ended or failed. */
+  sweep() {
+    for (const address of this.#live.keys()) this.free(address);
+  }
+}

@@ -1,0 +1,227 @@
+// A model on WebAssembly, as the page sees it: Workers to start, weights to pass on, and runs to ask for.
+import { ARRAYS } from '../arrays.js';
+import { fetchFile, retrying } from '../files.js';
+import { builtIn } from '../host.js';
+
+/** Weights go to the Worker in pieces of this size, and this many may be on their way. */
+const [PIECE_BYTES, PIECES] = [2 ** 20, 4];
+
+/** More threads than this gain little, and on a phone they would include the slow cores. */
+const MAX_THREADS = 8;
+
+/** A module whose one function has a relaxed multiply-add. */
+const RELAXED_PROBE = [0, 97, 115, 109, 1, 0, 0, 0, 1, 4, 1, 96, 0, 0, 3, 2, 1, 0, 10, 9, 1, 7, 0, 0, 253, 133, 2, 26, 11];
+
+/**
+ * @param {WasmDefinition} files
+ * @param {boolean} isShared
+ * @param {AbortSignal} [signal]
+ */
+async function compileKernels({ plain, relaxed, sharingFlag }, isShared, signal) {
+  if (!globalThis.WebAssembly) throw new Error('There is no WebAssembly here, and WebNN cannot run the model');
+  const url = WebAssembly.validate(new Uint8Array(RELAXED_PROBE)) ? relaxed : plain;
+  const download = async () => new Uint8Array(await (await fetchFile(url, signal)).arrayBuffer());
+  const bytes = await retrying(download, signal).catch((cause) => {
+    signal?.throwIfAborted();
+    throw new Error(`Cannot load the kernels in ${url}: ${cause.message}`, { cause });
+  });
+  if (isShared) bytes[sharingFlag] |= 2;
+  return WebAssembly.compile(bytes).catch((cause) => {
+    const isBlocked = /Content.Security|CSP|unsafe-eval/i.test(cause.message);
+    const advice = isBlocked ? "add 'wasm-unsafe-eval' to script-src in the Content-Security-Policy" : cause.message;
+    throw new Error(`Cannot compile the kernels in ${url}: ${advice}`, { cause });
+  });
+}
+
+/** A Worker that answers calls in order. */
+class Remote {
+  /** @type {PromiseWithResolvers<any>[]} */
+  #pending = [];
+  /** @type {Error | undefined} */
+  #failure;
+  #worker;
+
+  /**
+   * @param {WasmDefinition} files
+   * @param {(error: Error) => void} onDeath
+   */
+  constructor({ script, spawn }, onDeath) {
+    const node = builtIn('worker_threads');
+    const worker = (this.#worker = node ? new node.Worker(script, { execArgv: [], workerData: 'webnnc' }) : spawn());
+    const answer = (/** @type {any} */ { result, error }) => {
+      const call = this.#pending.shift();
+      // A finished script may exit.
+      if (!this.#pending.length) worker.unref?.();
+      if (error) call?.reject(new (Reflect.get(globalThis, error.name) ?? Error)(error.message));
+      else call?.resolve(result);
+    };
+    const die = (/** @type {any} */ cause) => onDeath(new Error(`A Worker of the model died: ${cause?.message}`));
+    if (node) worker.on('message', answer).on('error', die).on('exit', () => die({ message: 'it was ended' }));
+    else Object.assign(worker, { onmessage: (/** @type {any} */ event) => answer(event.data), onerror: die });
+  }
+
+  /** @type {Call} */
+  call(method, argument, transfer = []) {
+    if (this.#failure) return Promise.reject(this.#failure);
+    return new Promise((resolve, reject) => {
+      this.#worker.postMessage([method, argument], transfer);
+      this.#worker.ref?.();
+      this.#pending.push(/** @type {any} */ ({ resolve, reject }));
+    });
+  }
+
+  /** @param {unknown} threadStart makes it a helper, which never answers again */
+  lend(threadStart) {
+    this.#worker.postMessage(['help', threadStart]);
+    this.#worker.unref?.();
+  }
+
+  /** @param {Error} failure */
+  end(failure) {
+    this.#failure ??= failure;
+    this.#worker.terminate();
+    this.#pending.splice(0).forEach(({ reject }) => reject(failure));
+  }
+}
+
+export class WasmEngine {
+  /** @type {Remote[]} The one that runs the schedule, and then its helpers. */
+  #workers = [];
+  /** @type {Call} */
+  #call = () => Promise.reject(new Error('The model has not loaded'));
+  /** @type {Promise<unknown>} */
+  #lastRun = Promise.resolve();
+  #slots = 0;
+  #definition;
+  #options;
+  #outputs;
+
+  /**
+   * @param {Definition} definition
+   * @param {LoadOptions} options
+   */
+  constructor(definition, options) {
+    this.#definition = definition;
+    this.#options = options;
+    this.#outputs = definition.outputs(definition.dims.map(() => NaN));
+  }
+
+  /**
+   * @param {import('../weights.js').Download} download
+   * @param {(copy: WeightSource) => Promise<unknown>} [readFirst] reads the first weights, for WebNN's part
+   */
+  async start(download, readFirst) {
+    const started = this.#startMachine();
+    started.catch(() => {});
+    /** @type {Promise<ArrayBuffer>[]} */
+    const returned = [];
+    const send = (/** @type {Uint8Array<ArrayBuffer>} */ piece) => {
+      returned.push(started.then(() => this.#call('receive', piece, [piece.buffer])));
+      returned.at(-1)?.catch(() => {});
+    };
+    await readFirst?.({
+      async read(target) {
+        await download.read(target);
+        send(target.slice());
+      },
+    });
+    await Promise.all(returned.splice(0));
+    while (download.remaining) {
+      const buffer = returned.length < PIECES ? new ArrayBuffer(PIECE_BYTES) : await returned.shift();
+      const piece = new Uint8Array(/** @type {ArrayBuffer} */ (buffer), 0, Math.min(PIECE_BYTES, download.remaining));
+      await download.read(piece);
+      send(piece);
+    }
+    await Promise.all([started, ...returned]);
+  }
+
+  #threadCount() {
+    const cores = globalThis.navigator?.hardwareConcurrency ?? builtIn('os')?.availableParallelism() ?? 1;
+    const { threads = Math.min(cores, MAX_THREADS) } = this.#options;
+    if (!Number.isInteger(threads) || threads < 1) throw new RangeError(`threads must be at least 1, not ${threads}`);
+    return globalThis.crossOriginIsolated || builtIn('os') ? threads : 1;
+  }
+
+  async #startMachine() {
+    const [files, { seed, signal }] = [/** @type {WasmDefinition} */ (this.#definition.wasm), this.#options];
+    let threads = this.#threadCount();
+    let kernels = compileKernels(files, threads > 1, signal);
+    kernels.catch(() => {});
+    const endAll = (/** @type {Error} */ error) => this.#workers.forEach((worker) => worker.end(error));
+    try {
+      while (this.#workers.length < threads) this.#workers.push(new Remote(files, endAll));
+      const [lead] = this.#workers;
+      await lead.call('greet');
+      this.#call = (...given) => lead.call(...given);
+    } catch (error) {
+      // No Worker may start here, as under some policies, or from another origin.
+      endAll(/** @type {Error} */ (error));
+      this.#workers = [];
+      this.#call = (await files.load()).serve();
+      if (threads > 1) [threads, kernels] = [1, compileKernels(files, false, signal)];
+    }
+    const module = await kernels;
+    const memory = await this.#call('start', { module, threads, seed });
+    this.#workers.slice(1).forEach((helper, index) => helper.lend({ module, memory, thread: index + 1 }));
+  }
+
+  /**
+   * @param {Feeds} feeds
+   * @param {RunOptions} options
+   * @param {Results[string][]} [computed] the results of WebNN's part
+   * @returns {Promise<Results>}
+   */
+  async run(feeds, { keep = [] }, computed) {
+    const { state } = this.#definition;
+    const inputs = [...feeds.inputs, ...(computed ?? [])].map((/** @type {Partial<Feed>} */ input) => ({
+      dataType: input.dataType,
+      shape: input.shape,
+      bytes: input.data?.slice().buffer,
+      slot: input.slot ?? (state.some(([, name]) => name === input.name) ? input.name : undefined),
+    }));
+    const slotOf = (/** @type {string} */ name) =>
+      state.find(([output]) => output === name)?.[1] ?? (keep.includes(name) ? this.#slots++ : undefined);
+    const outputs = this.#outputs.map(({ name, dataType }) => ({ dataType, slot: slotOf(name) }));
+    const running = this.#call('run', { inputs, outputs, isRest: !!computed }, inputs.flatMap(({ bytes }) => bytes ?? []));
+    this.#lastRun = running.catch(() => {});
+    /** @type {{ shape: number[], bytes: ArrayBuffer }[]} */
+    const results = await running;
+    return Object.fromEntries(this.#outputs.flatMap(/** @returns {[string, any][]} */ ({ name, dataType }, index) => {
+      const [{ shape, bytes }, { slot }] = [results[index], outputs[index]];
+      if (slot === undefined) return [[name, { data: new ARRAYS[dataType](bytes), shape, dataType }]];
+      return typeof slot === 'number' ? [[name, this.#keptTensor(slot, dataType, shape)]] : [];
+    }));
+  }
+
+  /**
+   * A result that stays in the Worker's memory, to be an input again.
+   * @param {number} slot
+   * @param {DataType} dataType
+   * @param {number[]} shape
+   */
+  #keptTensor(slot, dataType, shape) {
+    const read = async () => new ARRAYS[dataType](await this.#call('read', slot));
+    return { slot, shape, dataType, read, dispose: () => this.#release([slot]) };
+  }
+
+  /** @param {(string | number)[]} slots */
+  #release(slots) {
+    // A Worker that has ended holds nothing.
+    this.#call('release', slots).catch(() => {});
+  }
+
+  reset() {
+    this.#release(this.#definition.state.map(([, input]) => input));
+  }
+
+  profile() {
+    return this.#call('profile');
+  }
+
+  async dispose() {
+    await this.#lastRun;
+    const disposed = new Error('The model has been disposed');
+    this.#call = () => Promise.reject(disposed);
+    this.#workers.forEach((worker) => worker.end(disposed));
+  }
+}

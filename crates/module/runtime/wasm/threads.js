@@ -1,0 +1,115 @@
+// Sharing a kernel's units among threads. Each takes the next chunk that is left, so faster cores do more.
+
+/** Where the shared words are, after the kernels' literals. */
+const CONTROL = 4096;
+
+/** The words that threads write have a cache line each. Those that describe the call follow. */
+const [UNCLAIMED, UNFINISHED, SLEEPERS, IS_RUNNING, IS_WAITING] = [0, 16, 32, 33, 34];
+const [KERNEL, UNITS, CHUNKS, SCRATCH, SCRATCH_STRIDE, ARGUMENTS] = [48, 49, 50, 51, 52, 64];
+
+/** Work of fewer cycles than this is not worth handing over. */
+const GRAIN = 12_000;
+
+/** An engine swaps in a function's optimised code only between calls, so even one thread makes several. */
+const CHUNKS_PER_THREAD = 12;
+
+/** How often a thread looks for work, or for the others' end, before it sleeps. */
+const SPINS = 100_000;
+
+const HOST = { remainder: (/** @type {number} */ a, /** @type {number} */ b) => a % b };
+
+export class Threads {
+  /**
+   * @param {WebAssembly.Instance} instance
+   * @param {WebAssembly.Memory} memory
+   * @param {number} count
+   */
+  constructor(instance, memory, count) {
+    this.kernels = /** @type {((...given: number[]) => void)[]} */ (Object.values(instance.exports));
+    this.memory = memory;
+    this.words = new Int32Array(memory.buffer, CONTROL, 3072);
+    this.count = count;
+  }
+
+  /**
+   * @param {WebAssembly.Module} module
+   * @param {WebAssembly.Memory} memory
+   * @param {number} count
+   */
+  static async start(module, memory, count) {
+    const host = Object.assign(Object.create(Math), HOST, { memory });
+    return new Threads(await WebAssembly.instantiate(module, { host }), memory, count);
+  }
+
+  /**
+   * @param {number} kernel
+   * @param {number} units
+   * @param {number} cost of a unit
+   * @param {number} scratch the address of the first thread's
+   * @param {number} scratchStride
+   * @param {number[]} given
+   */
+  call(kernel, units, cost, scratch, scratchStride, given) {
+    // Memory that is not shared gets a new buffer when it grows.
+    if (!this.words.length) this.words = new Int32Array(this.memory.buffer, CONTROL, 3072);
+    const { words, count } = this;
+    for (let index = 0; index < given.length; index++) words[ARGUMENTS + index] = given[index];
+    const chunks = Math.min(units, Math.floor((units * cost) / GRAIN), count * CHUNKS_PER_THREAD);
+    if (chunks < 2) return this.kernels[kernel](CONTROL + 4 * ARGUMENTS, 0, units, scratch);
+    words[KERNEL] = kernel;
+    words[UNITS] = units;
+    words[CHUNKS] = chunks;
+    words[SCRATCH] = scratch;
+    words[SCRATCH_STRIDE] = scratchStride;
+    Atomics.store(words, UNFINISHED, chunks);
+    Atomics.store(words, UNCLAIMED, chunks);
+    if (Atomics.load(words, SLEEPERS)) Atomics.notify(words, UNCLAIMED);
+    this.#work(0);
+    for (let spins = 0, left; (left = Atomics.load(words, UNFINISHED)); spins++) {
+      if (spins < SPINS) continue;
+      Atomics.store(words, IS_WAITING, 1);
+      Atomics.wait(words, UNFINISHED, left, 1);
+      Atomics.store(words, IS_WAITING, 0);
+    }
+  }
+
+  /**
+   * A call cannot end while a thread holds a chunk, so its words are read only after claiming one.
+   * @param {number} thread
+   */
+  #work(thread) {
+    const { words } = this;
+    for (let left; Atomics.load(words, UNCLAIMED) > 0 && (left = Atomics.sub(words, UNCLAIMED, 1)) > 0; ) {
+      const [chunk, share] = [words[CHUNKS] - left, words[UNITS] / words[CHUNKS]];
+      const scratch = words[SCRATCH] + thread * words[SCRATCH_STRIDE];
+      const [first, end] = [Math.round(chunk * share), Math.round((chunk + 1) * share)];
+      this.kernels[words[KERNEL]](CONTROL + 4 * ARGUMENTS, first, end, scratch);
+      if (Atomics.sub(words, UNFINISHED, 1) === 1 && Atomics.load(words, IS_WAITING)) Atomics.notify(words, UNFINISHED);
+    }
+  }
+
+  /** @param {boolean} isRunning between runs, helpers sleep and do not spin */
+  setRunning(isRunning) {
+    if (this.count > 1) Atomics.store(this.words, IS_RUNNING, Number(isRunning));
+  }
+
+  /**
+   * A helper's life, until its Worker is ended.
+   * @param {number} thread
+   */
+  help(thread) {
+    const { words } = this;
+    for (let spins = 0; ; spins++) {
+      const left = Atomics.load(words, UNCLAIMED);
+      if (left > 0) {
+        this.#work(thread);
+        spins = 0;
+      } else if (spins > SPINS || !Atomics.load(words, IS_RUNNING)) {
+        Atomics.add(words, SLEEPERS, 1);
+        Atomics.wait(words, UNCLAIMED, left);
+        Atomics.sub(words, SLEEPERS, 1);
+        spins = 0;
+      }
+    }
+  }
+}

@@ -1,0 +1,246 @@
+// A model on WebNN: a graph for each set of sizes, of which the last few are kept.
+import { byteLength } from '../arrays.js';
+import { checkedSizes } from '../sizes.js';
+import { Download } from '../weights.js';
+import { Session } from './session.js';
+
+/** Graphs cannot share weights, so each that is kept holds a copy. */
+const KEPT_GRAPHS = 3;
+
+/**
+ * Marks an error as one that WebAssembly may do better on.
+ * @param {Error} error
+ */
+const refusal = (error) => Object.assign(error, { isRefusal: true });
+
+export class WebnnEngine {
+  /** @type {Map<string, Session>} The least recently used first. */
+  #sessions = new Map();
+  /** @type {Session | undefined} The one that has the state. */
+  #latest;
+  /** @type {Session | undefined} The one for the sizes given to `load` or `resize`. */
+  current;
+  /** @type {Uint8Array[] | undefined} */
+  #kept;
+  /** @type {Promise<unknown>[]} */
+  #destroying = [];
+  /** @type {string | undefined} */
+  #loss;
+  #isDisposed = false;
+  #definition;
+  #webnn;
+  #options;
+
+  /**
+   * @param {Definition} definition
+   * @param {LoadOptions} options
+   */
+  constructor(definition, options) {
+    this.#definition = definition;
+    this.#webnn = /** @type {WebnnDefinition} */ (definition.webnn);
+    this.#options = options;
+    this.context = /** @type {MLContext} */ (options.context);
+  }
+
+  async connect() {
+    const [{ device }, ml] = [this.#options, globalThis.navigator?.ml];
+    const advice = 'In Chrome or Edge, turn on WebNN at chrome://flags, and open the page over HTTPS or from localhost';
+    if (!this.context && !ml) throw refusal(new Error(`This browser has no WebNN. ${advice}`));
+    // Chromium reads `deviceType`, and the specification `accelerated`.
+    this.context ??= await /** @type {NonNullable<typeof ml>} */ (ml)
+      .createContext(device && { deviceType: device, accelerated: device !== 'cpu' })
+      .catch((cause) => {
+        throw refusal(new Error(`This browser has no WebNN back end: ${cause.message}`, { cause }));
+      });
+    this.context.lost?.then(({ message }) => (this.#loss = message ?? ''));
+  }
+
+  /**
+   * Builds the graph if the sizes are known, and otherwise only fetches the weights.
+   * @param {Record<string, number> | undefined} dims
+   * @param {WeightSource} [source]
+   */
+  async start(dims, source) {
+    if (dims) this.current = this.#latest = await this.#session(dims, source);
+    else if (this.#options.keepWeights ?? true) await this.#eachWeight(() => {}, source);
+  }
+
+  /**
+   * The bytes are valid only during each call: all weights pass through one buffer.
+   * @param {(descriptor: Descriptor, bytes: Uint8Array) => void} accept
+   * @param {WeightSource} [source]
+   */
+  async #eachWeight(accept, source) {
+    const weights = this.#webnn.tensors.map(([dataType, shape, decoder]) => ({ dataType, shape, decoder }));
+    if (this.#kept) return this.#kept.forEach((bytes, index) => accept(weights[index], bytes));
+    const download = source ? undefined : new Download(this.#definition, this.#options);
+    const kept = (this.#options.keepWeights ?? true) && this.#definition.dims.length ? Array(0) : undefined;
+    // Pages that are never written cost nothing.
+    const longest = weights.reduce((most, weight) => Math.max(most, byteLength(weight), weight.decoder?.stored ?? 0), 0);
+    const [stored, decoded] = [new ArrayBuffer(longest), new ArrayBuffer(longest)];
+    try {
+      for (const weight of weights) {
+        const { decoder } = weight;
+        const bytes = new Uint8Array(stored, 0, decoder?.stored ?? byteLength(weight));
+        await (source ?? download)?.read(bytes);
+        decoder?.decode(bytes, decoded);
+        const elements = decoder ? new Uint8Array(decoded, 0, byteLength(weight)) : bytes;
+        kept?.push(elements.slice());
+        accept(weight, elements);
+      }
+      // The files may end in what only WebAssembly reads, and they are checked to their end.
+      await download?.read(new Uint8Array(download.remaining));
+      this.#kept = kept;
+    } finally {
+      download?.stop();
+    }
+  }
+
+  /** @param {Record<string, number>} dims */
+  #key(dims) {
+    return this.#definition.dims.map((name) => dims[name]).join();
+  }
+
+  /**
+   * @param {Record<string, number>} dims
+   * @param {WeightSource} [source]
+   */
+  async #session(dims, source) {
+    const [key, { wasm, dims: names }] = [this.#key(dims), this.#definition];
+    const known = this.#sessions.get(key);
+    if (known) return known;
+    checkedSizes(this.#definition, dims, wasm ? 0 : 1);
+    const sizes = await Promise.resolve()
+      .then(() => checkedSizes({ dims: names, guards: this.#webnn.guards }, dims))
+      .catch((error) => Promise.reject(refusal(error)));
+    this.#checkContext();
+
+    const builder = new MLGraphBuilder(this.context);
+    /** @type {MLOperand[]} */
+    const weights = [];
+    await this.#eachWeight((descriptor, bytes) => {
+      try {
+        weights.push(builder.constant(descriptor, bytes));
+      } catch (error) {
+        throw refusal(/** @type {Error} */ (error));
+      }
+    }, source);
+    const session = await Session.build(this.context, builder, weights, this.#webnn, sizes).catch(async (cause) => {
+      this.#checkContext();
+      const advice = 'Use the "wasm" back end, or compile for this device with --target';
+      throw refusal(new Error(`WebNN refuses ${await this.#culprit(cause)}: ${cause.message}. ${advice}`, { cause }));
+    });
+    this.#sessions.set(key, session);
+    const spare = [...this.#sessions].filter(([, each]) => ![this.current, this.#latest, session].includes(each));
+    const surplus = this.#isDisposed ? [...this.#sessions] : spare.slice(0, Math.max(0, this.#sessions.size - KEPT_GRAPHS));
+    surplus.forEach(([old]) => this.#drop(old));
+    return session;
+  }
+
+  /**
+   * The node whose label is in an error. The names are fetched only now.
+   * @param {Error} error
+   */
+  async #culprit({ message }) {
+    let call = Number(/call_(\d+)/.exec(message)?.[1]);
+    /** @type {[number, string][]} */
+    const nodes = call >= 0 ? await fetch(this.#webnn.nodes).then((response) => response.json()).catch(() => []) : [];
+    return `the ${nodes.find(([calls]) => (call -= calls) < 0)?.[1] ?? 'graph'}`;
+  }
+
+  /** @param {string} key */
+  #drop(key) {
+    this.#destroying = [Promise.all([...this.#destroying, this.#sessions.get(key)?.destroy()])];
+    this.#sessions.delete(key);
+  }
+
+  #checkContext() {
+    if (this.#loss !== undefined) throw new Error(`The WebNN context was lost (${this.#loss}): load the model again`);
+  }
+
+  /** @param {Feeds} feeds */
+  isReady({ dims, agrees, inputs }) {
+    return agrees && this.#sessions.has(this.#key(dims)) && inputs.every(({ slot }) => slot === undefined);
+  }
+
+  /** @param {Feeds} feeds */
+  async prepare({ dims, agrees, inputs }) {
+    if (!agrees) throw refusal(new RangeError('On WebNN, dimensions of one name must have one size'));
+    if (inputs.some(({ slot }) => slot !== undefined)) throw refusal(new TypeError('A kept tensor is on WebAssembly'));
+    await this.#session(dims);
+  }
+
+  /** @param {Record<string, number>} dims */
+  async resize(dims) {
+    const [old, session] = [this.current, await this.#session(dims)];
+    this.current = this.#latest = session;
+    this.#sessions.forEach((each, key) => each === old && each !== session && this.#drop(key));
+    if (!this.#isDisposed) this.reset();
+  }
+
+  /** The state's pairs of output and input, if this graph has them. */
+  get #state() {
+    return this.#definition.beyondWebnn ? [] : this.#definition.state;
+  }
+
+  /**
+   * Runs `work` with the state in a session's inputs, and then makes what it wrote the next run's.
+   * @template T
+   * @param {Session} session
+   * @param {() => T} work
+   */
+  #advance(session, work) {
+    this.#checkContext();
+    const [{ inputTensors: own, outputTensors }, previous] = [session, (this.#latest ?? session).inputTensors];
+    const state = this.#state.filter(([, input]) => own[input]);
+    for (const [, input] of own === previous ? [] : state) {
+      if (`${own[input]?.shape}` === `${previous[input]?.shape}`) [own[input], previous[input]] = [previous[input], own[input]];
+      else this.#clear(own[input]);
+    }
+    this.#latest = session;
+    const outcome = work();
+    for (const [output, input] of state) [own[input], outputTensors[output]] = [outputTensors[output], own[input]];
+    return outcome;
+  }
+
+  /** @param {Feeds} feeds for which it is ready */
+  run({ dims, inputs }) {
+    const key = this.#key(dims);
+    const session = /** @type {Session} */ (this.#sessions.get(key));
+    this.#sessions.delete(key);
+    this.#sessions.set(key, session);
+    const outputs = session.outputs.filter(({ name }) => !this.#state.some(([output]) => output === name));
+    return this.#advance(session, () => session.run(inputs, outputs)).catch((error) => {
+      this.#checkContext();
+      throw error;
+    });
+  }
+
+  /**
+   * @param {Record<string, MLTensor>} inputs
+   * @param {Record<string, MLTensor>} outputs
+   */
+  dispatch(inputs, outputs) {
+    const session = this.current;
+    if (!session) throw new TypeError('dispatch() needs sizes: pass dims to load(), or call resize()');
+    const own = (/** @type {0 | 1} */ side, /** @type {Session['inputTensors']} */ tensors) =>
+      Object.fromEntries(this.#state.map((pair) => [pair[side], tensors[pair[side]]]));
+    this.#advance(session, () =>
+      session.dispatch({ ...inputs, ...own(1, session.inputTensors) }, { ...outputs, ...own(0, session.outputTensors) }));
+  }
+
+  /** @param {MLTensor | null | undefined} tensor */
+  #clear(tensor) {
+    if (tensor) this.context.writeTensor(tensor, new Uint8Array(byteLength(tensor)));
+  }
+
+  reset() {
+    for (const [, input] of this.#state) this.#clear(this.#latest?.inputTensors[input]);
+  }
+
+  dispose() {
+    [this.#isDisposed, this.#kept] = [true, undefined];
+    [...this.#sessions.keys()].forEach((key) => this.#drop(key));
+    if (!this.#options.context) Promise.all(this.#destroying).then(() => this.context?.destroy());
+  }
+}

@@ -1,0 +1,181 @@
+//! Matrix products and convolutions, with an epilogue that runs while their sums are in the cache.
+//!
+//! A convolution needs no unfolded copy of its input: a tile reads its rows through a table of addresses.
+
+use super::map::Map;
+use super::pack::{Encoding, Panel};
+use super::tile::{Lanes, PANEL_BYTES, TILE_ROWS};
+use super::window::Geometry;
+use super::{Call, arguments, element};
+use crate::lang::*;
+
+/// The panels in a unit. Their sums for one row fill two cache lines.
+pub(crate) const UNIT_PANELS: i32 = 4;
+
+/// The size of one row of a unit's sums.
+pub(crate) const SUM_BYTES: i32 = UNIT_PANELS * PANEL_BYTES;
+
+/// Up to this many rows go one by one, and more in tiles.
+pub(crate) const FEW_ROWS: i32 = 2;
+
+arguments!(
+    /// A stack of products, each `rows` by `depth` by `columns`. Strides are in bytes, and the right one in panels.
+    /// The arguments of the blocks, of a convolution's geometry and of the epilogue follow.
+    ProductArguments {
+        left, left_stride, row_stride, right, right_stride, rows, columns,
+        /// In words of the right operand. A convolution's is that of all taps together.
+        depth,
+        /// The rows in a unit: a multiple of the tile's.
+        block_rows,
+    }
+);
+
+/// How the left operand's rows are found and multiplied.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Rows {
+    Few,
+    Many,
+    /// Their number is known only at run time.
+    Any,
+    /// Each is a window of an image whose pixels are `row_stride` apart.
+    Windows,
+}
+
+/// A unit is a block of rows by `UNIT_PANELS` panels. The epilogue's axes are the stack, rows and columns.
+/// Scratch memory holds the sums, the table of rows, an expanded panel, and a convolution's zero padding.
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub(crate) struct Product {
+    pub encoding: Encoding,
+    pub rows: Rows,
+    pub epilogue: Map,
+}
+
+impl Product {
+    fn lanes(&self) -> Lanes {
+        match self.encoding {
+            Encoding::Integer { .. } => Lanes::Pairs,
+            encoding => Lanes::Of(element::scalar(encoding.dtype()).vector()),
+        }
+    }
+
+    pub(super) fn write(&self, call: &Call) {
+        let given = ProductArguments::read(call);
+        let first_panel = Panel::first(self.encoding, given.right, given.depth, call);
+        let geometry = (self.rows == Rows::Windows).then(|| Geometry::take(call));
+        let epilogue = self.epilogue.read(call);
+
+        let taps = geometry.map_or(U32.of(1), |geometry| geometry.window_height * geometry.window_width);
+        let steps = given.depth * if self.lanes() == Lanes::Pairs { 2 } else { self.encoding.per_word() };
+        let sums = call.scratch;
+        let table = sums + given.block_rows * SUM_BYTES;
+        let expanded = (table + given.block_rows * taps * 4 + 63) & -64;
+        let padding = expanded + steps * PANEL_BYTES;
+        if geometry.is_some() {
+            range_by(0, steps / taps * 8, 16, |at| store(padding + at, I32x4.of(0)));
+        }
+
+        let width = self.encoding.panel_columns();
+        let panels = given.columns.div_ceil(width);
+        let blocks = (given.rows + given.block_rows - 1) / given.block_rows;
+        let tabled = var(U32.of(-1));
+        call.for_each_unit(|unit| {
+            let (stacked_block, group) = unit.div_rem(panels.div_ceil(UNIT_PANELS));
+            let (item, block) = stacked_block.div_rem(blocks);
+            let (left, first_row) = (given.left + item * given.left_stride, block * given.block_rows);
+            let rows = (given.rows - first_row).min(given.block_rows);
+            let first = group * UNIT_PANELS;
+            let for_each_panel = |body: &dyn Fn(Panel, Val)| {
+                range(first, (first + UNIT_PANELS).min(panels), |index| {
+                    body(
+                        first_panel.nth(item * given.right_stride + index),
+                        sums + (index - first) * PANEL_BYTES,
+                    );
+                });
+            };
+
+            let one_by_one = || {
+                for_each_panel(&|panel, sums| {
+                    range(0, rows, |row| {
+                        let (row, sums) =
+                            (left + (first_row + row) * given.row_stride, sums + row * SUM_BYTES);
+                        match self.encoding {
+                            Encoding::Plain(_) => self.lanes().row(row, steps, panel.words, sums),
+                            _ => panel.multiply_row(row, sums),
+                        }
+                    });
+                });
+            };
+            let in_tiles = || {
+                when(tabled.ne(stacked_block), || {
+                    tabled.set(stacked_block);
+                    let block = Block { left, stride: given.row_stride, first_row, rows };
+                    match geometry {
+                        Some(geometry) => block.list_windows(table, geometry, padding),
+                        None => block.list_rows(table),
+                    }
+                });
+                let depth = steps / taps;
+                for_each_panel(&|panel, sums| {
+                    let mut words = panel.words;
+                    if self.encoding.per_word() > 1 {
+                        words = expanded;
+                        panel.expand(words);
+                    }
+                    range_by(0, rows, TILE_ROWS, |row| {
+                        let (entries, sums) = (table + row * taps * 4, sums + row * SUM_BYTES);
+                        self.lanes().tile(entries, taps, depth, words, sums, U32.of(SUM_BYTES));
+                    });
+                });
+            };
+            match self.rows {
+                Rows::Few => one_by_one(),
+                Rows::Many | Rows::Windows => in_tiles(),
+                Rows::Any => either(given.rows.le(FEW_ROWS), one_by_one, in_tiles),
+            }
+
+            let column = first * width;
+            let count = (given.columns - column).min(UNIT_PANELS * width);
+            range(0, rows, |row| {
+                epilogue.compute(&[item, first_row + row], column, count, Some(sums + row * SUM_BYTES));
+            });
+        });
+    }
+}
+
+/// Some rows of the left operand.
+#[derive(Clone, Copy)]
+pub(super) struct Block {
+    pub left: Val,
+    pub stride: Val,
+    pub first_row: Val,
+    pub rows: Val,
+}
+
+impl Block {
+    /// Visits each place in whole tiles, and its row. The last row fills the spare places.
+    fn for_each_place(self, body: impl FnOnce(Val, Val)) {
+        range(0, self.rows.div_ceil(TILE_ROWS) * TILE_ROWS, |place| {
+            body(place, self.first_row + place.min(self.rows - 1));
+        });
+    }
+
+    pub fn list_rows(self, table: Val) {
+        self.for_each_place(|place, row| store(table + place * 4, self.left + row * self.stride));
+    }
+
+    fn list_windows(self, table: Val, geometry: Geometry<Val>, padding: Val) {
+        self.for_each_place(|place, row| {
+            let (tile, in_tile) = place.div_rem(TILE_ROWS);
+            let (line, x) = row.div_rem(geometry.grid_width);
+            let (image, y) = line.div_rem(geometry.grid_height);
+            let entries =
+                table + (tile * geometry.window_height * geometry.window_width * TILE_ROWS + in_tile) * 4;
+            geometry.for_each_tap(false, image, [y, x], |tap, is_inside, pixel| {
+                store(
+                    entries + tap * (4 * TILE_ROWS),
+                    is_inside.select(self.left + pixel * self.stride, padding),
+                );
+            });
+        });
+    }
+}

@@ -1,0 +1,145 @@
+//! Windows that keep channels apart: depthwise convolutions and pools, on images whose channels come last.
+
+use webnnc_ir::DType;
+
+use super::map::Map;
+use super::{Call, arguments, element};
+use crate::lang::*;
+
+/// The vectors of channels that are summed at a time.
+const VECTORS: i32 = 4;
+
+/// Scratch memory starts with this much for each tap, and then has the sums of one pixel.
+pub(crate) const TAP_BYTES: i32 = 8;
+
+arguments!(
+    /// How a grid of windows lies over an image.
+    Geometry {
+        height, width, grid_height, grid_width, window_height, window_width,
+        stride_y, stride_x, dilation_y, dilation_x, top, left,
+    }
+);
+
+impl Geometry<Val> {
+    pub(super) fn take(call: &Call) -> Self {
+        Self::read(call)
+    }
+
+    /// Visits each tap of one window with its number, whether it is inside the image, and its pixel's number.
+    /// Transposed, the taps are those by which pixels of the image spread to this place of the grid.
+    pub(super) fn for_each_tap(
+        self,
+        is_transposed: bool,
+        image: Val,
+        [y, x]: [Val; 2],
+        body: impl FnOnce(Val, Val, Val),
+    ) {
+        // A position before the image wraps around, and so is past its end too.
+        let locate = |place: Val, tap: Val, [size, stride, dilation, padding]: [Val; 4]| {
+            if is_transposed {
+                let spread = place + padding - tap * dilation;
+                let (position, rest) = spread.div_rem(stride);
+                (position, spread.to(I32).ge(0) & rest.eq(0) & position.lt(size))
+            } else {
+                let position = place * stride + tap * dilation - padding;
+                (position, position.lt(size))
+            }
+        };
+        range(0, self.window_height, |tap_y| {
+            let (y, has_line) = locate(y, tap_y, [self.height, self.stride_y, self.dilation_y, self.top]);
+            let (first_tap, line) = (tap_y * self.window_width, (image * self.height + y) * self.width);
+            range(0, self.window_width, |tap_x| {
+                let (x, has_column) =
+                    locate(x, tap_x, [self.width, self.stride_x, self.dilation_x, self.left]);
+                body(first_tap + tap_x, has_line & has_column, line + x);
+            });
+        });
+    }
+}
+
+arguments!(
+    /// The weights have a row of channels for each tap, and in an overlap so has each pixel of the input.
+    /// The arguments of the geometry and of the epilogue follow.
+    WindowArguments { input, pixel_stride, weights, channels }
+);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Combination {
+    Weighted,
+    Max,
+    /// Padding does not count.
+    Average,
+    Sum,
+    /// The second half of a transposed convolution: each tap adds its own share of a pixel.
+    Overlap,
+}
+
+/// A unit is a pixel of the result. The epilogue's axes are pixels and channels.
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub(crate) struct Window {
+    pub dtype: DType,
+    pub combination: Combination,
+    pub is_transposed: bool,
+    pub epilogue: Map,
+}
+
+impl Window {
+    pub(super) fn write(&self, call: &Call) {
+        let (given, geometry) = (WindowArguments::read(call), Geometry::read(call));
+        let epilogue = self.epilogue.read(call);
+        let pixel_bytes = given.channels * element::bytes(self.dtype);
+        let taps = call.scratch;
+        let sums = taps + geometry.window_height * geometry.window_width * TAP_BYTES;
+
+        let (line, x) = call.first.div_rem(geometry.grid_width);
+        let (image, y) = line.div_rem(geometry.grid_height);
+        let [image, y, x] = [image, y, x].map(var);
+        call.for_each_unit(|pixel| {
+            let end = var(taps);
+            geometry.for_each_tap(self.is_transposed, image, [y, x], |tap, is_inside, source| {
+                let (source, own) = (given.input + source * given.pixel_stride, tap * pixel_bytes);
+                when(is_inside, || {
+                    store(end, if self.combination == Combination::Overlap { source + own } else { source });
+                    store(end.at(4), given.weights + own);
+                    end.advance(TAP_BYTES);
+                });
+            });
+            range_by(0, pixel_bytes, 16 * VECTORS, |at| self.combine(taps, end, at, sums + at));
+            epilogue.compute(&[pixel], U32.of(0), given.channels, Some(sums));
+
+            x.advance(1);
+            when(x.eq(geometry.grid_width), || {
+                x.set(0);
+                y.advance(1);
+                when(y.eq(geometry.grid_height), || {
+                    y.set(0);
+                    image.advance(1);
+                });
+            });
+        });
+    }
+
+    /// Combines the listed taps, for the channels at this offset.
+    fn combine(&self, taps: Val, end: Val, offset: Val, result: Val) {
+        let ty = element::scalar(self.dtype).vector();
+        let start = if self.combination == Combination::Max { f64::NEG_INFINITY } else { 0.0 };
+        let sums: Vec<(i32, Val)> = (0..VECTORS).map(|index| (16 * index, var(ty.of(start)))).collect();
+        range_by(taps, end, TAP_BYTES, |tap| {
+            let source = load(U32, tap) + offset;
+            let weights = (self.combination == Combination::Weighted).then(|| load(U32, tap.at(4)) + offset);
+            for &(at, sum) in &sums {
+                let x = load(ty, source.at(at));
+                sum.set(match weights {
+                    Some(weights) => x.mul_add(load(ty, weights.at(at)), sum),
+                    None if self.combination == Combination::Max => sum.max(x),
+                    None => sum + x,
+                });
+            }
+        });
+        let count = (self.combination == Combination::Average)
+            .then(|| ((end - taps) / TAP_BYTES).max(1).to(ty.lane()).splat());
+        for (at, sum) in sums {
+            store(result.at(at), count.map_or(sum, |count| sum / count));
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! The module being written. It is thread-local, so that `a * b + c` needs no builder in sight.
+
+use std::cell::RefCell;
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::encode::{self, Assembled};
+use super::{F64, I, Source, Ty, U32, Val};
+
+/// Where vector literals lie in memory. Engines load one faster than they build it from immediates.
+pub(super) const CONSTANTS: std::ops::Range<u64> = 64..4096;
+
+/// Which instructions kernels may use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Simd {
+    Plain,
+    /// Adds a fused multiply-add.
+    Relaxed,
+}
+
+#[derive(Clone)]
+pub(super) enum Code {
+    Instruction(I<'static>),
+    /// Passes its operand on.
+    Copy,
+    Call(usize),
+    Import(usize),
+}
+
+/// `result = code(operands)`.
+pub(super) struct Step {
+    pub code: Code,
+    pub operands: Vec<Val>,
+    pub result: Option<usize>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Local {
+    pub ty: Ty,
+    /// Parameters and variables. Any other local is set once.
+    pub is_variable: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Function {
+    pub parameters: usize,
+    pub locals: Vec<Local>,
+    pub steps: Vec<Step>,
+}
+
+pub(super) struct Module {
+    simd: Simd,
+    /// Functions of float64s that JavaScript supplies, with their number of parameters.
+    pub imports: IndexSet<(&'static str, usize)>,
+    pub functions: IndexMap<String, Function>,
+    /// The function being recorded, after those that are waiting for it.
+    open: Vec<Function>,
+}
+
+thread_local! {
+    static MODULE: RefCell<Option<Module>> = const { RefCell::new(None) };
+}
+
+fn with_module<T>(work: impl FnOnce(&mut Module) -> T) -> T {
+    MODULE.with_borrow_mut(|module| work(module.as_mut().expect("kernels are written inside `assemble`")))
+}
+
+pub(super) fn with_function<T>(work: impl FnOnce(&mut Function) -> T) -> T {
+    with_module(|module| work(module.open.last_mut().expect("a function is open")))
+}
+
+/// A module that exports each body under its index, as a function of four addresses or counts.
+pub(crate) fn assemble(simd: Simd, bodies: impl IntoIterator<Item: FnOnce([Val; 4])>) -> Assembled {
+    MODULE.set(Some(Module { simd, imports: IndexSet::new(), functions: IndexMap::new(), open: Vec::new() }));
+    let define = |(index, body): (usize, _)| define(&index.to_string(), [U32; 4], body);
+    let exports: Vec<usize> = bodies.into_iter().enumerate().map(define).collect();
+    encode::module(&MODULE.take().expect("it was set above"), &exports)
+}
+
+pub(crate) fn simd() -> Simd {
+    with_module(|module| module.simd)
+}
+
+fn define<const N: usize>(name: &str, parameters: [Ty; N], body: impl FnOnce([Val; N])) -> usize {
+    if let Some(known) = with_module(|module| module.functions.get_index_of(name)) {
+        return known;
+    }
+    with_module(|module| module.open.push(Function { parameters: N, ..Function::default() }));
+    body(parameters.map(|ty| local(ty, true)));
+    with_module(|module| {
+        let function = module.open.pop().expect("it was opened above");
+        module.functions.insert_full(name.into(), function).0
+    })
+}
+
+/// Calls a function that kernels share. The first call with a name records the body.
+pub(crate) fn subroutine<const N: usize>(name: &str, arguments: [Val; N], body: impl FnOnce([Val; N])) {
+    let index = define(name, arguments.map(|argument| argument.ty), body);
+    step(Code::Call(index), &arguments, None);
+}
+
+/// Calls a function of float64s that the runtime supplies.
+pub(crate) fn import(name: &'static str, arguments: &[Val]) -> Val {
+    let index = with_module(|module| module.imports.insert_full((name, arguments.len())).0);
+    let result = local(F64, false);
+    step(Code::Import(index), arguments, Some(result));
+    result
+}
+
+/// Applies one instruction.
+pub(super) fn emit(instruction: I<'static>, operands: &[Val], ty: Ty) -> Val {
+    let result = local(ty, false);
+    step(Code::Instruction(instruction), operands, Some(result));
+    result
+}
+
+/// Applies an instruction that has no result.
+pub(super) fn perform(instruction: I<'static>, operands: &[Val]) {
+    step(Code::Instruction(instruction), operands, None);
+}
+
+pub(super) fn local(ty: Ty, is_variable: bool) -> Val {
+    with_function(|function| {
+        function.locals.push(Local { ty, is_variable });
+        Val { ty, source: Source::Local(function.locals.len() - 1) }
+    })
+}
+
+pub(super) fn step(code: Code, operands: &[Val], result: Option<Val>) {
+    let result = result.map(|value| match value.source {
+        Source::Local(index) => index,
+        Source::Literal(_) => panic!("a kernel assigns to a literal"),
+    });
+    with_function(|function| function.steps.push(Step { code, operands: operands.to_vec(), result }));
+}

@@ -1,0 +1,64 @@
+//! Running modules on WebAssembly.
+
+use std::path::Path;
+
+use serde_json::json;
+use webnnc_browser::Browser;
+use webnnc_ir::{NamedTensors, Result, Tensor};
+
+use super::files;
+
+/// Loads once, and runs each set of inputs. Tensors travel as hexadecimal.
+const RUN_EACH: &str = r#"
+const { validate } = WebAssembly;
+if (argument.plainSimd) WebAssembly.validate = () => false;
+const { load } = await import(`${base}model.js`);
+const model = await load({ backend: 'wasm' }).finally(() => (WebAssembly.validate = validate));
+const array = (type) => {
+  const name = type === 'bool' ? 'uint8' : type;
+  return globalThis[`${name.endsWith('int64') ? 'Big' : ''}${name[0].toUpperCase()}${name.slice(1)}Array`];
+};
+const runs = [];
+try {
+  for (const inputs of argument.runs) {
+    const feeds = inputs.map(([name, type, shape, hex]) => [name, { shape, data: new (array(type))(Uint8Array.fromHex(hex).buffer) }]);
+    const results = Object.entries(await model.run(Object.fromEntries(feeds)));
+    runs.push(results.map(([name, { data, shape, dataType }]) => [name, dataType, shape, new Uint8Array(data.buffer).toHex()]));
+  }
+} finally {
+  model.dispose();
+}
+return runs;
+"#;
+
+/// Whether to hide relaxed SIMD, for each of a module's binaries. Each is validated on the way.
+pub fn simd_variants(folder: &Path) -> Vec<bool> {
+    let binaries = files(folder).into_iter().filter(|(name, _)| name.ends_with(".wasm"));
+    let validated = binaries.inspect(|(name, bytes)| _ = wasmparser::validate(bytes).expect(name));
+    validated.zip([false, true]).map(|(_, is_plain)| is_plain).collect()
+}
+
+pub fn run_on_wasm(
+    browser: &mut Browser,
+    folder: &Path,
+    runs: &[&NamedTensors],
+    plain_simd: bool,
+) -> Result<Vec<NamedTensors>> {
+    let hex = |tensor: &Tensor| {
+        let digits = tensor.bytes().iter().flat_map(|byte| [byte >> 4, byte & 15]);
+        digits.filter_map(|digit| char::from_digit(digit.into(), 16)).collect::<String>()
+    };
+    let encoded = |(name, tensor): (&String, &Tensor)| {
+        json!([name, tensor.dtype().name(), tensor.shape(), hex(tensor)])
+    };
+    let runs: Vec<Vec<_>> = runs.iter().map(|inputs| inputs.iter().map(encoded).collect()).collect();
+    let answer = browser.script(folder, RUN_EACH, json!({ "runs": runs, "plainSimd": plain_simd }))?;
+
+    let decoded = |(name, dtype, shape, hex): (String, String, Vec<usize>, String)| {
+        let bytes: Vec<u8> =
+            (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap()).collect();
+        Ok((name, Tensor::from_bytes(dtype.parse()?, shape, bytes)?))
+    };
+    let runs: Vec<Vec<_>> = serde_json::from_value(answer).unwrap();
+    runs.into_iter().map(|outputs| outputs.into_iter().map(decoded).collect()).collect()
+}
