@@ -17,6 +17,7 @@ mod recurrent;
 mod sentinels;
 mod spatial;
 mod types;
+mod unroll;
 mod unsigned;
 
 use std::cell::RefCell;

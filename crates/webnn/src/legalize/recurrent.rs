@@ -3,6 +3,7 @@
 use webnnc_ir::op::*;
 use webnnc_ir::{Builder, Dim, Graph, Result, Stage, Value, error, recurrent};
 
+use super::unroll::unroll;
 use crate::{Quirk, Target};
 
 /// With more steps than this in the whole graph, those whose number is known are written out.
@@ -11,7 +12,7 @@ const MAX_NATIVE_STEPS: usize = 512;
 /// The limit at `load` on the steps that cannot be written out, short of where the page crashes.
 const MAX_OPEN_STEPS: usize = 1200;
 
-/// Each step that is written out takes about twenty nodes.
+/// Each step that is written out takes about ten nodes.
 const MAX_UNROLLED_STEPS: usize = 8192;
 
 /// The steps of all a graph's networks, counting each layer and direction.
@@ -64,7 +65,7 @@ impl<'a> Recurrences<'a> {
             )
             .with_help("run it on shorter pieces of the sequence, and carry its state over with --state"));
         }
-        recurrent::expand(g, op)
+        unroll(g, op)?.map_or_else(|| recurrent::expand(g, op), |results| Ok(Some(results)))
     }
 }
 

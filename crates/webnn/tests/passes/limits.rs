@@ -1,7 +1,10 @@
 //! Graphs that are too large for a browser as they stand.
 
-use webnnc_ir::op::{Direction, Lstm};
-use webnnc_ir::{Bindings, Builder, DType, Dialect, Dim, ErrorKind, Graph, Port, Result, Tensor, Type, dims};
+use itertools::iproduct;
+use webnnc_ir::op::{Direction, Gru, GruLayout, Lstm, LstmLayout};
+use webnnc_ir::{
+    Bindings, Builder, DType, Dialect, Dim, ErrorKind, Graph, Port, Result, Tensor, Type, dims, eval,
+};
 use webnnc_webnn::{LegalGraph, Ports, Target, legalize};
 
 fn legal(graph: &Graph) -> Result<LegalGraph> {
@@ -35,6 +38,62 @@ fn recurrent_steps_are_counted_over_the_whole_graph() {
         error.kind() == ErrorKind::Unsupported && error.message().contains("12000 recurrent steps"),
         "{error}"
     );
+}
+
+#[test]
+fn steps_that_are_written_out_give_the_networks_results() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut floats = |shape: &[usize]| {
+        Tensor::new(shape, (0..shape.iter().product()).map(|_| random.f32() * 2.0 - 1.0).collect())
+    };
+    for (&direction, gates, flag) in iproduct!(Direction::ALL, [3, 4], [false, true]) {
+        let (g, lanes) = (Builder::new(Dialect::Extended), direction.count());
+        let (steps, hidden) = (520 / lanes, Dim::int(3));
+        let x = floats(&[steps, 2, 4]);
+        let input = g.input("x", x.ty()).unwrap();
+        let mut constant = |shape: &[usize]| g.constant(floats(&[&[lanes], shape].concat())).unwrap();
+        let (weight, recurrent) = (constant(&[gates * 3, 4]), constant(&[gates * 3, 3]));
+        let [bias, recurrent_bias] = [(); 2].map(|()| Some(constant(&[gates * 3])));
+        let initial_hidden_state = flag.then(|| constant(&[2, 3]));
+        let results = if gates == 3 {
+            let layout = if flag { GruLayout::Rzn } else { GruLayout::Zrn };
+            let layer =
+                Gru { return_sequence: true, ..Gru::new(input, weight, recurrent, steps.into(), hidden) };
+            g.push_all(Gru {
+                direction,
+                layout,
+                bias,
+                recurrent_bias,
+                initial_hidden_state,
+                reset_after: flag,
+                ..layer
+            })
+        } else {
+            let layout = if flag { LstmLayout::Ifgo } else { LstmLayout::Iofg };
+            let layer = Lstm {
+                return_sequence: true,
+                initial_cell_state: Some(constant(&[2, 3])),
+                ..Lstm::new(input, weight, recurrent, steps.into(), hidden)
+            };
+            g.push_all(Lstm { direction, layout, bias, recurrent_bias, initial_hidden_state, ..layer })
+        };
+        let ports = results
+            .unwrap()
+            .into_iter()
+            .zip(0..)
+            .map(|(value, index)| Port { name: format!("y{index}"), value });
+        let graph = g.finish(ports.collect());
+
+        let (unrolled, inputs) = (legal(&graph).unwrap(), [("x".into(), x)].into());
+        assert_eq!(count(&unrolled, "lstm") + count(&unrolled, "gru"), 0);
+        let (actual, expected) =
+            (eval::run(&unrolled, &inputs).unwrap(), eval::run(&graph, &inputs).unwrap());
+        for (actual, expected) in actual.values().zip(expected.values()) {
+            let (a, b) = (actual.elements::<f32>(), expected.elements::<f32>());
+            let is_close = a.iter().zip(&*b).all(|(a, b)| (a - b).abs() < 1e-4);
+            assert!(actual.ty() == expected.ty() && is_close, "{direction}, {gates} gates, {flag}");
+        }
+    }
 }
 
 #[test]
