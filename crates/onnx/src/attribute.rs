@@ -38,6 +38,7 @@ attributes! {
     Vec<usize>: Ints, "a list of counts", |proto| {
         proto.ints.iter().map(|&int| u32::try_from(int).ok().map(|count| count as usize)).collect()
     };
+    Vec<f32>: Floats, "a list of floats", |proto| Some(proto.floats.clone());
     Vec<f64>: Floats, "a list of floats", |proto| Some(proto.floats.iter().copied().map(widen).collect());
     Vec<&'a str>: Strings, "a list of strings", |proto| {
         proto.strings.iter().map(|bytes| str::from_utf8(bytes).ok()).collect()

@@ -48,9 +48,13 @@ impl<'a> Node<'a> {
         self.proto.output.len()
     }
 
+    pub fn output_name(&self, index: usize) -> Option<&'a str> {
+        self.proto.output.get(index).map(String::as_str).filter(|name| !name.is_empty())
+    }
+
     /// Whether the node gives this optional output a name.
     pub fn has_output(&self, index: usize) -> bool {
-        self.proto.output.get(index).is_some_and(|name| !name.is_empty())
+        self.output_name(index).is_some()
     }
 
     /// The size that the model declares for an axis of the first output.

@@ -4,6 +4,7 @@
 
 mod contrib;
 mod control;
+mod iterate;
 mod math;
 mod ml;
 mod nn;

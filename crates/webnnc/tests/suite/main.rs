@@ -5,6 +5,7 @@ mod bad_input;
 mod browser;
 mod command_line;
 mod conformance;
+mod contrib;
 mod control_flow;
 mod cuts;
 mod debugging;

@@ -15,21 +15,32 @@ pub(super) const OPERATORS: &[Operator] = &[
 
 /// How several integers share a byte, the first in its lowest bits.
 #[derive(Clone, Copy)]
-struct Packing {
+pub(super) struct Packing {
     bits: usize,
     dtype: DType,
 }
 
 impl Packing {
     fn read(n: &Node) -> Result<Self> {
-        let bits = n.attr_or("bits", 4)?;
-        ensure!(matches!(bits, 2 | 4 | 8), "`bits` is {bits}, but must be 2, 4 or 8");
+        Self::new(n.attr_or("bits", 4)?)
+    }
+
+    pub fn new(bits: usize) -> Result<Self> {
+        ensure!(matches!(bits, 2 | 4 | 8), "the number of `bits` is {bits}, but must be 2, 4 or 8");
         Ok(Self { bits, dtype: if bits == 8 { DType::U8 } else { DType::U4 } })
     }
 
     /// The zero point where none is given.
-    fn middle(self, g: &Builder, shape: &[Dim]) -> Result<Value> {
+    pub fn middle(self, g: &Builder, shape: &[Dim]) -> Result<Value> {
         filled(g, g.scalar(self.dtype, 1 << (self.bits - 1))?, shape)
+    }
+
+    /// The integers at one place on the first axis. Four-bit ones are a view of the file until they are written.
+    pub fn unpack_one(self, g: &Builder, bytes: Value, place: usize) -> Result<Value> {
+        match self.bits {
+            4 => g.pick(self.unpack(g, bytes)?, 0, place),
+            _ => self.unpack(g, g.pick(bytes, 0, place)?),
+        }
     }
 
     /// The integers in `bytes`, which lengthen its last axis.

@@ -7,12 +7,14 @@ use crate::node::Node;
 use crate::ops::nn::heads::{share, sizes};
 use crate::ops::nn::norm::{layer_norm, moments};
 use crate::ops::nn::rms_norm::{inverse_rms, rms_norm};
+use crate::ops::quantized::grid::Grid;
 use crate::ops::shape::gather::check_indices;
 use crate::ops::{Operator, microsoft};
 
 pub(super) const OPERATORS: &[Operator] = &[
     microsoft("EmbedLayerNormalization", 7..=9).lower_many(3, embed),
     microsoft("GroupNorm", 3..=3).lower(|g, n| group_norm(g, n, n.input(0)?)),
+    microsoft("QEmbedLayerNormalization", 18..=18).lower_many(2, quantized_embed),
     microsoft("SkipGroupNorm", 4..=5).lower_many(2, skip_group_norm),
     microsoft("SkipLayerNormalization", 3..=5).lower_many(4, skip_layer_norm),
     microsoft("SkipSimplifiedLayerNormalization", 3..=4).lower_many(4, skip_rms_norm),
@@ -42,23 +44,41 @@ fn skip_rms_norm(g: &Builder, n: &Node) -> Result<Vec<Value>> {
     Ok(vec![rms_norm(g, sum, axis, n.input(2)?, epsilon)?, g.full(g.ty(inverse), 0)?, inverse, sum])
 }
 
-/// BERT's first layer. It also gives each sequence's length, for the attention that follows.
 fn embed(g: &Builder, n: &Node) -> Result<Vec<Value>> {
+    n.attr::<i64>("mask_index_type")?;
+    embed_with(g, n, n.optional(8)?, &|_, values| Ok(values))
+}
+
+/// The three tables, gamma and beta are followed, after the mask, by their scales and then their zero points.
+fn quantized_embed(g: &Builder, n: &Node) -> Result<Vec<Value>> {
+    embed_with(g, n, None, &|input, integers| {
+        Grid { scale: n.input(input + 6)?, zero_point: n.optional(input + 11)? }.dequantize(g, integers)
+    })
+}
+
+/// BERT's first layer. It also gives each sequence's length, for the attention that follows.
+/// `decode` turns what was taken from an input into floats.
+fn embed_with(
+    g: &Builder,
+    n: &Node,
+    positions: Option<Value>,
+    decode: &dyn Fn(usize, Value) -> Result<Value>,
+) -> Result<Vec<Value>> {
     let [batch, length] = sizes(g, n.input(0)?, "input_ids")?;
-    let look_up = |table, ids, what| {
-        let table = n.input(table)?;
+    let look_up = |input, ids, what| {
+        let table = n.input(input)?;
         check_indices(g, ids, &sizes::<2>(g, table, what)?[..1])?;
-        g.gather(table, ids, 0)
+        decode(input, g.gather(table, ids, 0)?)
     };
-    let positions = n.optional(8)?.map_or_else(|| g.iota(DType::I32, length), Ok)?;
+    let positions = positions.map_or_else(|| g.iota(DType::I32, length), Ok)?;
     let mut sum =
         g.add(look_up(2, n.input(0)?, "word_embedding")?, look_up(3, positions, "position_embedding")?)?;
     if let (Some(segments), Some(_)) = (n.optional(1)?, n.optional(4)?) {
         sum = g.add(sum, look_up(4, segments, "segment_embedding")?)?;
     }
-    let output = layer_norm(g, sum, 2, n.optional(5)?, n.optional(6)?, n.attr_or("epsilon", EPSILON)?)?;
+    let parameter = |input| n.optional(input)?.map(|values| decode(input, values)).transpose();
+    let output = layer_norm(g, sum, 2, parameter(5)?, parameter(6)?, n.attr_or("epsilon", EPSILON)?)?;
 
-    n.attr::<i64>("mask_index_type")?;
     let lengths = match n.optional(7)? {
         Some(mask) => g.reduce(ReduceKind::Sum, g.cast(g.equal(mask, 1)?, DType::I32)?, &[1], false)?,
         None => g.full(&Type::new(DType::I32, [batch]), 0)?,

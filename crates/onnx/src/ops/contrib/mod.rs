@@ -1,6 +1,8 @@
 //! ONNX Runtime's own operators.
 
+mod bitsandbytes;
 mod block_weights;
+mod experts;
 mod fused;
 mod fused_norm;
 mod group_query;
@@ -9,7 +11,9 @@ mod multi_head;
 use super::Operator;
 
 pub(super) const TABLES: &[&[Operator]] = &[
+    bitsandbytes::OPERATORS,
     block_weights::OPERATORS,
+    experts::OPERATORS,
     fused::OPERATORS,
     fused_norm::OPERATORS,
     group_query::OPERATORS,

@@ -4,37 +4,61 @@ use webnnc_ir::{Builder, Dim, Result, Value, bail, dims, ensure, error};
 
 use crate::node::Node;
 use crate::ops::nn::heads::{self, Attention, Mask, key_positions, query_positions, sizes, split_heads};
+use crate::ops::quantized::grid::Grid;
+use crate::ops::quantized::integer_product::scaled_product;
 use crate::ops::{Operator, microsoft};
 
 pub(super) const OPERATORS: &[Operator] = &[
     microsoft("Attention", 2..=7).lower_many(2, self_attention),
     microsoft("MultiHeadAttention", 1..=10).lower_many(4, multi_head_attention),
+    microsoft("QAttention", 5..=9).lower_many(2, quantized_attention),
 ];
 
 /// Attention together with the projection that makes its queries, keys and values.
 fn self_attention(g: &Builder, n: &Node) -> Result<Vec<Value>> {
+    n.attr::<i64>("rotary_embedding_dim")?;
+    refuse_shared_buffer(n.optional(6)?.is_some())?;
+    let [x, weights] = n.inputs()?;
+    sizes::<2>(g, weights, "weights")?;
+    attend_projected(g, n, g.matmul(x, weights)?, n.optional(4)?, [n.optional(3)?, n.optional(5)?])
+}
+
+/// Only its projection is in integers.
+fn quantized_attention(g: &Builder, n: &Node) -> Result<Vec<Value>> {
+    let [x, weights] = n.inputs()?;
+    sizes::<2>(g, weights, "weight")?;
+    let x_grid = Grid { scale: n.input(3)?, zero_point: n.optional(6)? };
+    let weight_grid = Grid { scale: n.input(4)?, zero_point: n.optional(7)? };
+    let projected = scaled_product(g, (x, x_grid), (weights, weight_grid))?;
+    attend_projected(g, n, projected, n.optional(8)?, [n.optional(5)?, None])
+}
+
+/// `product` has the queries, keys and values side by side, before their bias.
+fn attend_projected(
+    g: &Builder,
+    n: &Node,
+    product: Value,
+    past: Option<Value>,
+    masks: [Option<Value>; 2],
+) -> Result<Vec<Value>> {
     if n.attr_or("do_rotary", false)? {
         return Err(error!("`do_rotary` is only for ONNX Runtime's CUDA kernel")
             .with_help("optimise the model for the CPU, or use it unoptimised"));
     }
-    n.attr::<i64>("rotary_embedding_dim")?;
-    refuse_shared_buffer(n.attr_or("past_present_share_buffer", false)? || n.optional(6)?.is_some())?;
-
-    let [x, weights] = n.inputs()?;
-    let [_, columns] = sizes(g, weights, "weights")?;
+    refuse_shared_buffer(n.attr_or("past_present_share_buffer", false)?)?;
+    let [_, _, columns] = sizes(g, product, "input")?;
     let widths = match n.attr::<Vec<usize>>("qkv_hidden_sizes")?.as_deref() {
         None | Some([]) => vec![heads::share(g, columns, 3, "the last size of `weights`")?; 3],
         Some(&[query, key, value]) => dims![query, key, value],
         Some(other) => bail!("`qkv_hidden_sizes` is {other:?}, but must have three sizes"),
     };
-    let projected = g.split(g.affine(g.matmul(x, weights)?, None, n.optional(2)?)?, 2, &widths)?;
+    let projected = g.split(g.affine(product, None, n.optional(2)?)?, 2, &widths)?;
     let part = |index: usize| split_heads(g, projected[index], n.required("num_heads")?, "weights");
 
-    let past = n.optional(4)?.map(|both| {
+    let past = past.map(|both| {
         g.require(sizes::<5>(g, both, "past")?[0].equals(2), || "`past` must hold keys and values".into())?;
         Ok::<_, webnnc_ir::Error>([g.pick(both, 0, 0)?, g.pick(both, 0, 1)?])
     });
-    let masks = [n.optional(3)?, n.optional(5)?];
     let mut results = attend(g, n, part(0)?, [part(1)?, part(2)?], past.transpose()?, masks)?;
     results.truncate(3);
     let present = results.split_off(1);

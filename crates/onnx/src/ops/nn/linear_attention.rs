@@ -1,37 +1,68 @@
 //! Layers that carry a state of fixed size from token to token.
 //!
 //! Linear attention is a recurrence, but within a chunk of tokens it has a closed form of matrix products.
-//! Only the state between chunks is unrolled. Tensors are `[batch · key heads, group, chunk, token, width]`,
+//! Only the state between chunks takes steps. Tensors are `[batch · groups, group, chunk, token, width]`,
 //! where an operand that a group of heads shares has size 1 for `group`.
 
 use webnnc_ir::op::{Conv2d, CumulativeSum, ReduceKind};
-use webnnc_ir::{Builder, DType, Dim, Result, Type, Value, dims, ensure, error};
+use webnnc_ir::{Builder, DType, Dim, Result, Type, Value, dims, ensure, error, unsupported};
 
-use super::heads::{inverse_root, merge_heads, sizes, split_heads};
+use super::heads::{inverse_root, merge_heads, share, sizes, split_heads};
 use crate::node::Node;
-use crate::ops::{Operator, op};
+use crate::ops::iterate::iterate;
+use crate::ops::{Operator, microsoft, op};
 
 pub(super) const OPERATORS: &[Operator] = &[
-    op("CausalConvWithState", 27, 2..=4).lower_many(2, causal_conv),
-    op("LinearAttention", 27, 3..=6).lower_many(3, linear_attention),
+    op("CausalConvWithState", 27, 2..=4).lower_many(2, |g, n| causal_conv(g, n, n.input(0)?, n.optional(3)?)),
+    op("LinearAttention", 27, 3..=6).lower_many(3, |g, n| linear_attention(g, n, head_counts(n)?)),
+    microsoft("CausalConvWithState", 2..=4).lower_many(2, contributed_conv),
+    microsoft("LinearAttention", 3..=6).lower_many(2, contributed_attention),
 ];
 
 /// The most tokens in a chunk, whose cost grows with the square of this.
 const CHUNK: usize = 64;
 const MAX_CHUNKS: usize = 1024;
-/// The number of chunks when the length is open.
+/// The number of chunks in a static graph, when the length is open.
 const OPEN_CHUNKS: usize = 16;
 /// A logarithm that is as good as minus infinity, and safe to pass to `exp`.
 const FORGOTTEN: f64 = -1e4;
 
-fn causal_conv(g: &Builder, n: &Node) -> Result<Vec<Value>> {
-    let ([x, filter], bias) = (n.inputs()?, n.optional(2)?);
+/// Refuses the options, each listed with its default, that ONNX Runtime has only on CUDA.
+fn refuse_options(n: &Node, defaults: &[(&str, i64)]) -> Result<()> {
+    for &(name, default) in defaults {
+        if n.attr_or(name, default)? != default {
+            return Err(unsupported!("`{name}` must be {default}, as it must on ONNX Runtime's CPU")
+                .with_help("use the model's variant for the CPU or the web"));
+        }
+    }
+    Ok(())
+}
+
+fn contributed_conv(g: &Builder, n: &Node) -> Result<Vec<Value>> {
+    refuse_options(n, &[("ndim", 1), ("input_channels", 0), ("input_channel_offset", 0)])?;
+    refuse_options(n, &[("state_window", 0), ("state_length", 0), ("state_channels_last", -1)])?;
+    refuse_options(n, &[("state_update_capacity", 0)])?;
+    let (x, past) = (n.input(0)?, n.optional(3)?);
+    if !n.attr_or("channels_last", false)? {
+        return causal_conv(g, n, x, past);
+    }
+    // The channels may span several axes.
+    let channels_first = |x| {
+        ensure!(g.rank(x) >= 3, "an operand is {}, but must have at least rank 3", g.ty(x));
+        g.transpose_matrices(g.flatten(x, &[1, 2])?)
+    };
+    let results = causal_conv(g, n, channels_first(x)?, past.map(channels_first).transpose()?)?;
+    results.into_iter().map(|y| g.unflatten(g.transpose_matrices(y)?, 2, &g.shape(x)[2..])).collect()
+}
+
+fn causal_conv(g: &Builder, n: &Node, x: Value, past: Option<Value>) -> Result<Vec<Value>> {
+    let (filter, bias) = (n.input(1)?, n.optional(2)?);
     let ([batch, channels, length], [_, _, taps]) = (sizes(g, x, "input")?, sizes(g, filter, "weight")?);
     let dilation: usize = n.attr_since(29, "dilation", 1)?;
     ensure!(dilation > 0, "`dilation` must be positive");
     let has_silu = n.choice("activation", &[("none", false), ("silu", true), ("swish", true)])?;
     let history = (taps - 1) * dilation;
-    let padded = match n.optional(3)? {
+    let padded = match past {
         Some(past) => {
             g.require_shape("`past_state`", g.shape(past), &[batch, channels, history])?;
             g.concat(&[past, x], 2)?
@@ -48,13 +79,29 @@ fn causal_conv(g: &Builder, n: &Node) -> Result<Vec<Value>> {
     Ok(vec![if has_silu { g.mul(y, g.sigmoid(y)?)? } else { y }, present])
 }
 
-fn linear_attention(g: &Builder, n: &Node) -> Result<Vec<Value>> {
+/// Here the keys' width tells their number of heads, and the state may have more heads than the queries.
+fn contributed_attention(g: &Builder, n: &Node) -> Result<Vec<Value>> {
+    refuse_options(n, &[("state_window", 0)])?;
+    let (queries, states): (usize, usize) = (n.required("q_num_heads")?, n.required("kv_num_heads")?);
+    let width = share(g, sizes::<3>(g, n.input(0)?, "query")?[2], queries, "the last size of `query`")?;
+    let keys = share(g, sizes::<3>(g, n.input(1)?, "key")?[2], width, "the last size of `key`")?;
+    let keys = g.known_size(keys, "the number of key heads")?;
+    ensure!(
+        states > 0 && states.is_multiple_of(keys) && queries.max(states).is_multiple_of(queries.min(states)),
+        "{queries} query heads and {keys} key heads cannot share {states} states evenly"
+    );
+    let groups = if queries == keys { keys } else { states };
+    linear_attention(g, n, Heads { queries, keys, states, groups })
+}
+
+fn linear_attention(g: &Builder, n: &Node, heads: Heads) -> Result<Vec<Value>> {
     let ([query, key, value], past) = (n.inputs()?, n.optional(3)?);
     let (decay, beta) = gates(n)?;
-    let [query_heads, key_heads, state_heads] = head_counts(n)?;
+    let Heads { queries: query_heads, keys: key_heads, states: state_heads, groups } = heads;
     n.attr::<i64>("chunk_size")?;
     let [batch, length, _] = sizes(g, query, "query")?;
-    let (count, tokens) = chunks(g, length, n.has_output(2))?;
+    let shows_states = n.opset >= 29 && n.has_output(2);
+    let (count, tokens) = chunks(g, length, shows_states)?;
 
     // Padding neither decays nor writes to the state.
     let chunked = |x, heads: usize, what: &str| {
@@ -62,7 +109,12 @@ fn linear_attention(g: &Builder, n: &Node) -> Result<Vec<Value>> {
         let width = g.shape(x)[3];
         g.require_shape(&format!("`{what}`"), g.shape(x), &dims![batch, heads, length, width])?;
         let padded = g.pad_axis(x, 2, [Dim::ZERO, tokens * count - length], 0)?;
-        g.reshape(padded, &dims![batch * key_heads, heads / key_heads, count, tokens, width])
+        let copies = (groups / heads).max(1);
+        let repeated = g.expand(
+            g.unsqueeze(padded, &[2])?,
+            &[&g.shape(padded)[..2], &[copies.into()], &g.shape(padded)[2..]].concat(),
+        )?;
+        g.reshape(repeated, &dims![batch * groups, heads * copies / groups, count, tokens, width])
     };
     let rate = |beta| chunked(g.expand(beta, &dims![batch, length, state_heads])?, state_heads, "beta");
     let (keys, queries) = (chunked(key, key_heads, "key")?, chunked(query, query_heads, "query")?);
@@ -82,17 +134,17 @@ fn linear_attention(g: &Builder, n: &Node) -> Result<Vec<Value>> {
     let state_shape = dims![batch, state_heads, matrix[0], matrix[1]];
     let initial = past.map_or_else(|| g.full(&Type::new(g.dtype(query), &state_shape), 0), Ok)?;
     g.require_shape("`past_state`", g.shape(initial), &state_shape)?;
-    let grouped = dims![batch * key_heads, state_heads / key_heads, 1, matrix[0], matrix[1]];
-    let (outputs, states) = recurrence.run(count, g.reshape(g.cast(initial, DType::F32)?, &grouped)?)?;
+    let grouped = dims![batch * groups, state_heads / groups, 1, matrix[0], matrix[1]];
+    let stepped = recurrence.run(count, g.reshape(g.cast(initial, DType::F32)?, &grouped)?, shows_states)?;
 
     let heads = query_heads.max(state_heads);
-    let output = g.reshape(g.concat(&outputs, 2)?, &dims![batch, heads, tokens * count, matrix[1]])?;
+    let by_head = g.move_axis(g.squeeze(stepped[1], &[3])?, 0, 2)?;
+    let output = g.reshape(by_head, &dims![batch, heads, tokens * count, matrix[1]])?;
     let output = g.cast(merge_heads(g, g.narrow(output, 2, 0, length)?)?, g.dtype(query))?;
-    let state = |&state: &Value| g.cast(g.reshape(state, &state_shape)?, g.dtype(initial));
-    let mut results = vec![output, state(&states[count - 1])?];
-    if n.opset >= 29 && n.has_output(2) {
-        let each = states.iter().map(state).collect::<Result<Vec<_>>>()?;
-        results.push(g.narrow(g.stack(&each, 1)?, 1, 0, length)?);
+    let mut results = vec![output, g.cast(g.reshape(stepped[0], &state_shape)?, g.dtype(initial))?];
+    if shows_states {
+        let each = g.move_axis(g.reshape(stepped[2], &[&[count], &state_shape[..]].concat())?, 0, 1)?;
+        results.push(g.cast(g.narrow(each, 1, 0, length)?, g.dtype(initial))?);
     }
     Ok(results)
 }
@@ -113,8 +165,15 @@ fn gates(n: &Node) -> Result<(Option<Value>, Option<Value>)> {
     Ok((decay, beta))
 }
 
-/// How many heads the queries, the keys and the state have.
-fn head_counts(n: &Node) -> Result<[usize; 3]> {
+/// How many heads each operand has. One with fewer than there are groups is repeated.
+struct Heads {
+    queries: usize,
+    keys: usize,
+    states: usize,
+    groups: usize,
+}
+
+fn head_counts(n: &Node) -> Result<Heads> {
     let (queries, keys): (usize, usize) = (n.required("q_num_heads")?, n.required("kv_num_heads")?);
     let values: usize = n.attr_since(29, "v_num_heads", 0)?;
     ensure!(
@@ -122,12 +181,15 @@ fn head_counts(n: &Node) -> Result<[usize; 3]> {
         "`q_num_heads` and `v_num_heads` must be multiples of `kv_num_heads`"
     );
     ensure!(values == 0 || queries == keys, "with `v_num_heads`, the other two head counts must be equal");
-    Ok([queries, keys, values.max(keys)])
+    Ok(Heads { queries, keys, states: values.max(keys), groups: keys })
 }
 
 /// The number of chunks and the length of each. To show the state after every token, each is a chunk.
-fn chunks(g: &Builder, length: Dim, shows_states: bool) -> Result<(usize, Dim)> {
+fn chunks(g: &Builder, length: Dim, shows_states: bool) -> Result<(Dim, Dim)> {
     let longest = if shows_states { 1 } else { CHUNK };
+    if g.may_be_dynamic() {
+        return Ok((length.div_ceil(longest).max(1), length.clamp(1, longest)));
+    }
     let count = if length.as_int().is_none() && !shows_states {
         g.require(Dim::from(OPEN_CHUNKS * CHUNK).at_least(length), || "the sequence is too long".into())?;
         OPEN_CHUNKS
@@ -138,7 +200,7 @@ fn chunks(g: &Builder, length: Dim, shows_states: bool) -> Result<(usize, Dim)> 
         return Err(error!("it has {length} tokens, and the limit is {}", MAX_CHUNKS * longest)
             .with_help("feed the sequence in parts, passing the state on"));
     }
-    Ok((count, length.div_ceil(count).max(1)))
+    Ok((count.into(), length.div_ceil(count).max(1)))
 }
 
 struct Recurrence<'a> {
@@ -152,8 +214,8 @@ struct Recurrence<'a> {
 }
 
 impl Recurrence<'_> {
-    /// Each chunk's outputs, and the state after it.
-    fn run(&self, count: usize, mut state: Value) -> Result<(Vec<Value>, Vec<Value>)> {
+    /// The last state, then the chunks' outputs and perhaps their states, each stacked on a new first axis.
+    fn run(&self, count: Dim, initial: Value, shows_states: bool) -> Result<Vec<Value>> {
         let g = self.g;
         let (row, column) = self.token_pairs()?;
         let decayed = |x, exclusive, reversed| {
@@ -174,18 +236,18 @@ impl Recurrence<'_> {
             recall = Some(g.matmul(solver, g.mul(decayed(self.keys, false, false)?, beta)?)?);
         }
 
-        let (mut outputs, mut states) = (Vec::new(), Vec::new());
-        for chunk in 0..count {
-            let own = |all| g.narrow(all, 2, chunk, 1);
+        iterate(g, count, &[initial], &|body, chunk, carried| {
+            let (g, state) = (body.g, carried[0]);
+            let own = |all| g.narrow(body.capture(all)?, 2, chunk, 1);
             let written = match recall {
                 Some(recall) => g.sub(own(fresh)?, g.matmul(own(recall)?, state)?)?,
                 None => own(fresh)?,
             };
-            outputs.push(g.add(g.matmul(own(readers)?, state)?, g.matmul(own(mixing)?, written)?)?);
-            state = g.affine(state, kept.map(own).transpose()?, Some(g.matmul(own(writers)?, written)?))?;
-            states.push(state);
-        }
-        Ok((outputs, states))
+            let output = g.add(g.matmul(own(readers)?, state)?, g.matmul(own(mixing)?, written)?)?;
+            let next =
+                g.affine(state, kept.map(own).transpose()?, Some(g.matmul(own(writers)?, written)?))?;
+            Ok([next, output].into_iter().chain(shows_states.then_some(next)).collect())
+        })
     }
 
     /// The coordinates of a matrix with a row and a column for each token of a chunk.

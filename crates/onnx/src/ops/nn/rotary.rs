@@ -9,6 +9,7 @@ use crate::ops::{Operator, microsoft, op};
 
 pub(super) const OPERATORS: &[Operator] = &[
     op("RotaryEmbedding", 23, 3..=4).lower(standard),
+    microsoft("MRotaryEmbedding", 4..=4).lower(multimodal),
     microsoft("RotaryEmbedding", 4..=4).lower(contributed),
 ];
 
@@ -98,4 +99,37 @@ fn contributed(g: &Builder, n: &Node) -> Result<Value> {
         positions = g.unsqueeze(g.add(steps, g.reshape(positions, &[])?)?, &[0])?;
     }
     Rotation::at(g, [cos, sin], positions, n.attr_or("interleaved", false)?)?.apply_to_input(g, n)
+}
+
+/// A token has a position in time, height and width, and each pair of features turns by one of the three.
+fn multimodal(g: &Builder, n: &Node) -> Result<Value> {
+    let [_, positions, cos, sin] = n.inputs()?;
+    let (scale, is_interleaved) = (n.attr_or("scale", 1.0)?, n.attr_or("interleaved", false)?);
+    n.attr::<bool>("is_packed_batching")?;
+    let &[time, height, width] = &n.required::<Vec<usize>>("mrope_section")?[..] else {
+        bail!("`mrope_section` must have three sizes");
+    };
+    let streams = sizes::<3>(g, positions, "position_ids")?[0];
+    g.require(streams.equals(3), || format!("`position_ids` has {streams} streams, but must have 3"))?;
+    let stream = |index: usize| Rotation::at(g, [cos, sin], g.pick(positions, 0, index)?, is_interleaved);
+    let (mut rotation, count) = (stream(0)?, time + height + width);
+    g.unify(rotation.pairs(g)?, count.into(), || "`mrope_section` must add up to the cache's width".into())?;
+
+    let (pair, layout) = (g.iota(DType::I32, count)?, n.attr_or("mrope_layout", 0_usize)?);
+    for (index, start, size) in [(1, time, height), (2, time + height, width)] {
+        let is_own = match layout {
+            0 => g.greater_or_equal(pair, start)?,
+            1 => {
+                g.and(g.equal(g.sub(pair, g.mul(g.div(pair, 3)?, 3)?)?, index)?, g.lesser(pair, size * 3)?)?
+            }
+            _ => bail!("`mrope_layout` is {layout}, but must be 0 or 1"),
+        };
+        let own = stream(index)?;
+        rotation.cos = g.select(is_own, own.cos, rotation.cos)?;
+        rotation.sin = g.select(is_own, own.sin, rotation.sin)?;
+    }
+    if scale != 1.0 {
+        (rotation.cos, rotation.sin) = (g.mul(rotation.cos, scale)?, g.mul(rotation.sin, scale)?);
+    }
+    rotation.apply_to_input(g, n)
 }

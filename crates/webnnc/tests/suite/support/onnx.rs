@@ -99,7 +99,7 @@ impl Onnx {
     }
 
     pub fn proto(&self) -> ModelProto {
-        let opsets = [("", self.opset), ("com.microsoft", 1)];
+        let opsets = [("", self.opset), ("com.microsoft", 1), ("ai.onnx.ml", 3)];
         let opset_import =
             opsets.map(|(domain, version)| OpsetProto { domain: domain.into(), version }).into();
         ModelProto {

@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use webnnc_ir::op::{Activation, Direction, Gemm};
-use webnnc_ir::recurrent::Network;
-use webnnc_ir::{Builder, DType, Dim, Op, Result, Value, dims, ensure, error};
+use webnnc_ir::{Builder, DType, Dim, Op, Result, Type, Value, dims, ensure, error};
 
 use super::activation::Function;
 use crate::node::Node;
+use crate::ops::iterate::{Body, iterate};
 use crate::ops::quantized::grid::Grid;
 use crate::ops::quantized::integer_product::scaled_product;
 use crate::ops::quantized::quantize::quantize_to_fit;
@@ -113,7 +113,10 @@ impl Layer {
             initial: (5..5 + kind.states).map(state).collect::<Result<_>>()?,
             hidden,
             direction,
-            lengths: lengths.filter(|&lengths| !all_equal(g, lengths, steps)),
+            lengths: lengths
+                .filter(|&lengths| !all_equal(g, lengths, steps))
+                .map(|all| g.reshape(all, &[batch]))
+                .transpose()?,
             functions: Function::read(n, kind.activations, lanes)?,
             clip: n.attr("clip")?,
             is_batch_first,
@@ -138,47 +141,61 @@ impl Layer {
     }
 
     /// Applies `cell` to the states at each step. The results are in the order of WebNN's networks.
-    pub fn unroll(
-        &self,
-        g: &Builder,
-        cell: impl Fn(&Step, &[Value]) -> Result<Vec<Value>>,
-    ) -> Result<Vec<Value>> {
-        let steps = g.known_size(self.steps(g), "the number of steps of a network that WebNN lacks")?;
-        if !(1..=MAX_STEPS).contains(&steps) {
-            return Err(error!(
-                "WebNN lacks this network, and webnnc unrolls 1 to {MAX_STEPS} steps, not {steps}"
-            )
-            .with_help("run the model on shorter pieces, and carry its state from one to the next"));
+    pub fn run(&self, g: &Builder, cell: &Cell) -> Result<Vec<Value>> {
+        if !g.may_be_dynamic() {
+            let steps = g.known_size(self.steps(g), "the number of steps of a network that WebNN lacks")?;
+            if !(1..=MAX_STEPS).contains(&steps) {
+                return Err(error!(
+                    "WebNN lacks this network, and webnnc unrolls 1 to {MAX_STEPS} steps, not {steps}"
+                )
+                .with_help("run the model on shorter pieces, and carry its state from one to the next"));
+            }
         }
-        let lanes = self.direction.count();
-        let own = |all: Projection, lane| all.map(|value| g.pick(value, 0, lane));
-        let from_state = (0..lanes).map(|lane| own(self.from_state, lane)).collect::<Result<Vec<_>>>()?;
-
-        // One product serves every step. A last column, if needed, says whether the sequence still runs.
-        let (rows, shape) = (g.flatten(self.input, &[2])?, &g.shape(self.input)[..2]);
-        let project = |lane| g.unflatten(own(self.from_input, lane)?.apply(g, rows)?, 0, shape);
-        let mut columns = (0..lanes).map(project).collect::<Result<Vec<_>>>()?;
-        let width = g.shape(columns[0])[2];
-        let runs = self.lengths.map(|lengths| still_runs(g, lengths, steps)).transpose()?;
-        columns.extend(runs.map(|runs| g.cast(runs, g.dtype(self.input))).transpose()?);
-
-        let network =
-            Network { input: g.concat(&columns, 2)?, hidden_size: self.hidden, direction: self.direction };
-        let mut results = network.unroll(g, &self.initial, true, |lane, row, states| {
-            let input = g.narrow(row, 1, width * lane, width)?;
-            let next = cell(&Step { g, layer: self, lane, input, from_state: from_state[lane] }, states)?;
-            if runs.is_none() {
-                return Ok(next);
-            }
-            let goes_on = g.greater(g.narrow(row, 1, width * lanes, 1)?, 0)?;
-            next.into_iter().zip(states).map(|(next, &old)| g.select(goes_on, next, old)).collect()
-        })?;
-        if let Some(runs) = runs {
+        let runs = self.lengths.map(|lengths| still_runs(g, lengths, self.steps(g))).transpose()?;
+        let lanes = (0..self.direction.count()).map(|lane| self.run_lane(g, lane, runs, cell));
+        let lanes = lanes.collect::<Result<Vec<_>>>()?;
+        let joined = |index: usize| {
+            let is_sequence = index == self.initial.len();
+            let all =
+                g.stack(&lanes.iter().map(|lane| lane[index]).collect::<Vec<_>>(), is_sequence.into())?;
             // Results are zero past a sequence's end, and so are the last states of an empty one.
-            let (started, running) = (g.narrow(runs, 0, 0, 1)?, g.unsqueeze(runs, &[1])?);
-            for (index, result) in results.iter_mut().enumerate() {
-                *result = g.select(if index < self.initial.len() { started } else { running }, *result, 0)?;
+            match self.lengths.zip(runs) {
+                None => Ok(all),
+                Some((_, runs)) if is_sequence => g.select(g.unsqueeze(runs, &[1])?, all, 0),
+                Some((lengths, _)) => g.select(still_runs(g, lengths, Dim::ONE)?, all, 0),
             }
+        };
+        (0..=self.initial.len()).map(joined).collect()
+    }
+
+    /// One direction's last states, and then its first state after every step.
+    fn run_lane(&self, g: &Builder, lane: usize, runs: Option<Value>, cell: &Cell) -> Result<Vec<Value>> {
+        let own = |all| g.pick(all, 0, lane);
+        let (steps, batch) = (self.steps(g), g.shape(self.input)[1]);
+        let zeros = || g.full(&Type::new(g.dtype(self.input), [batch, self.hidden]), 0);
+        let state = |given: &Option<Value>| g.reshape(given.map_or_else(zeros, own)?, &[batch, self.hidden]);
+        let initial = self.initial.iter().map(state).collect::<Result<Vec<_>>>()?;
+        // One product serves every step.
+        let projected = self.from_input.map(own)?.apply(g, g.flatten(self.input, &[2])?)?;
+        let (projected, from_state) =
+            (g.unflatten(projected, 0, &[steps, batch])?, self.from_state.map(own)?);
+
+        let is_backward = lane == 1 || self.direction == Direction::Backward;
+        let mut results = iterate(g, steps, &initial, &|body, number, states| {
+            let (g, time) = (body.g, if is_backward { steps - 1 - number } else { number });
+            let now = |all| g.pick(body.capture(all)?, 0, time);
+            let from_state = from_state.map(|value| body.capture(value))?;
+            let mut next =
+                cell(&Step { g, body, layer: self, lane, input: now(projected)?, from_state }, states)?;
+            if let Some(goes_on) = runs.map(now).transpose()? {
+                for (next, &old) in next.iter_mut().zip(states) {
+                    *next = g.select(goes_on, *next, old)?;
+                }
+            }
+            Ok([&next[..], &next[..1]].concat())
+        })?;
+        if is_backward {
+            results[initial.len()] = g.reverse(results[initial.len()], &[0])?;
         }
         Ok(results)
     }
@@ -204,15 +221,19 @@ fn all_equal(g: &Builder, lengths: Value, steps: Dim) -> bool {
 }
 
 /// `[steps, batch, 1]`: whether each step is within each sequence.
-fn still_runs(g: &Builder, lengths: Value, steps: usize) -> Result<Value> {
+fn still_runs(g: &Builder, lengths: Value, steps: Dim) -> Result<Value> {
     let times = g.along_axis(g.iota(DType::I32, steps)?, 0, 3)?;
     g.lesser(times, g.along_axis(g.cast(lengths, DType::I32)?, 1, 3)?)
 }
 
+/// The next states, from the last.
+type Cell<'a> = dyn Fn(&Step, &[Value]) -> Result<Vec<Value>> + 'a;
+
 /// One step in one direction.
 pub(super) struct Step<'a> {
     pub g: &'a Builder<'a>,
-    pub lane: usize,
+    body: &'a Body<'a>,
+    lane: usize,
     /// What the input adds to each gate, side by side.
     pub input: Value,
     pub from_state: Projection,
@@ -220,6 +241,11 @@ pub(super) struct Step<'a> {
 }
 
 impl Step<'_> {
+    /// This direction's part of one of the node's inputs.
+    pub fn own(&self, all: Value) -> Result<Value> {
+        self.g.pick(self.body.capture(all)?, 0, self.lane)
+    }
+
     /// One gate's share of values that lie side by side on the last axis.
     pub fn gate(&self, all: Value, index: usize) -> Result<Value> {
         self.g.narrow(all, self.g.rank(all) - 1, self.layer.hidden * index, self.layer.hidden)

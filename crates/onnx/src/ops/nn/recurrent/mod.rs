@@ -1,4 +1,4 @@
-//! RNN, GRU and LSTM: WebNN's own networks where they mean the same, and otherwise unrolled.
+//! RNN, GRU and LSTM: WebNN's own networks where they mean the same, and otherwise step by step.
 
 mod activation;
 mod layer;
@@ -25,10 +25,12 @@ const LSTM: Kind = Kind { gates: 4, states: 2, activations: &["Sigmoid", "Tanh",
 
 fn rnn(g: &Builder, n: &Node) -> Result<Vec<Value>> {
     let layer = Layer::read(g, n, &RNN, [None; 2])?;
-    let cell = |step: &Step, states: &[Value]| {
-        Ok(vec![step.open(0, g.add(step.input, step.from_state.apply(g, states[0])?)?)?])
-    };
-    layer.outputs(g, &layer.unroll(g, cell)?)
+    layer.outputs(g, &layer.run(g, &rnn_cell)?)
+}
+
+fn rnn_cell(step: &Step, states: &[Value]) -> Result<Vec<Value>> {
+    let g = step.g;
+    Ok(vec![step.open(0, g.add(step.input, step.from_state.apply(g, states[0])?)?)?])
 }
 
 fn gru(g: &Builder, n: &Node) -> Result<Vec<Value>> {
@@ -46,7 +48,7 @@ fn gru(g: &Builder, n: &Node) -> Result<Vec<Value>> {
             activations,
             ..Gru::new(layer.input, weight, recurrent.weight, layer.steps(g), layer.hidden)
         }),
-        None => layer.unroll(g, |step, states| Ok(vec![gru_cell(step, states[0], reset_after)?])),
+        None => layer.run(g, &|step, states| Ok(vec![gru_cell(step, states[0], reset_after)?])),
     };
     layer.outputs(g, &results?)
 }
@@ -83,9 +85,7 @@ fn lstm(g: &Builder, n: &Node, grids: [Option<Grid>; 2]) -> Result<Vec<Value>> {
             activations,
             ..Lstm::new(layer.input, weight, recurrent.weight, layer.steps(g), layer.hidden)
         }),
-        None => {
-            layer.unroll(g, |step, states| lstm_cell(step, [states[0], states[1]], peepholes, is_coupled))
-        }
+        None => layer.run(g, &|step, states| lstm_cell(step, [states[0], states[1]], peepholes, is_coupled)),
     };
     layer.outputs(g, &results?)
 }
@@ -100,7 +100,7 @@ fn lstm_cell(
     let g = step.g;
     let gates = g.add(step.input, step.from_state.apply(g, hidden)?)?;
     let open = |index, cell| {
-        let glimpse = peepholes.map(|all| g.mul(cell, step.gate(g.pick(all, 0, step.lane)?, index)?));
+        let glimpse = peepholes.map(|all| g.mul(cell, step.gate(step.own(all)?, index)?));
         step.open(0, g.affine(step.gate(gates, index)?, None, glimpse.transpose()?)?)
     };
     let input = open(0, cell)?;
