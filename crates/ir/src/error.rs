@@ -76,14 +76,20 @@ impl Error {
     }
 
     /// A value that shapes the graph depends on these inputs, so it is known only at run time.
-    pub(crate) fn not_constant(what: &str, inputs: Vec<String>) -> Self {
-        let noun = if inputs.len() == 1 { "input" } else { "inputs" };
-        let names = inputs.iter().map(|name| format!("{name:?}")).join(", ");
+    pub(crate) fn not_constant(what: &str, inputs: Vec<String>, stops_every_back_end: bool) -> Self {
+        let source = match &inputs[..] {
+            [] => String::new(),
+            [only] => format!(" from the input {only:?}"),
+            names => format!(" from the inputs {}", names.iter().map(|name| format!("{name:?}")).join(", ")),
+        };
+        let needer = if stops_every_back_end { "the compiler" } else { "WebNN" };
         let mut error = Self::new(format!(
-            "{what} is computed at run time from the {noun} {names}, but WebNN needs it to build the graph"
+            "{what} is computed at run time{source}, but {needer} needs it to build the graph"
         ));
         error.0.run_time_inputs = inputs;
-        error.of_kind(ErrorKind::RunTimeValue).with_help("export the model with a constant there")
+        error
+            .of_kind(ErrorKind::RunTimeValue)
+            .with_help("cut the model around it with --outputs and --inputs")
     }
 
     /// The inputs whose values were needed to build the graph, if that is the error.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
+use crate::dim::Facts;
 use crate::op::{Leaf, Op};
 use crate::{Condition, Constant, DType, Dim, Number, Origin, Symbol, Type};
 
@@ -123,6 +124,8 @@ pub struct Graph {
     pub(crate) depth: usize,
     /// How many symbols its builders have made up.
     pub(crate) names_made: usize,
+    /// What the guards around it imply. Only a graph that has this simplifies sizes by its guards.
+    pub(crate) premises: Option<Arc<Facts>>,
 }
 
 impl Graph {
@@ -137,6 +140,7 @@ impl Graph {
             names: FxHashMap::default(),
             depth: 0,
             names_made: 0,
+            premises: None,
         }
     }
 

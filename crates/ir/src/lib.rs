@@ -22,7 +22,7 @@ mod tensor;
 pub use buffer::Buffer;
 pub use builder::{Builder, Closure, Dynamic, Nested, Operand, Rule, SMALL, Trip};
 pub use constant::Constant;
-pub use dim::{Condition, Dim, Form, MAX_SIZE, Relation, Symbol, symbols, volume};
+pub use dim::{Condition, Dim, Form, MAX_SIZE, Relation, Symbol, is_made_up, symbols, volume};
 pub use dtype::{DType, Type};
 pub use error::{Context, Error, ErrorKind, Result};
 pub use graph::{Dialect, Graph, Guard, Node, NodeId, Note, Port, Stage, Value};

@@ -1,8 +1,11 @@
 //! Passes: making a new graph by replaying an old one through the builder.
 
+use std::sync::Arc;
+
 use itertools::Itertools;
 
 use crate::builder::numbered;
+use crate::dim::Facts;
 use crate::{
     Bindings, Builder, Dim, Error, Graph, NamedTensors, Node, Op, Port, Result, Rule, Symbol, Value, ensure,
     error,
@@ -57,7 +60,15 @@ impl Graph {
 
     /// Replaces some dimensions with expressions, and checks the guards on them.
     pub fn substitute(&self, binding: &dyn Fn(Symbol) -> Option<Dim>) -> Result<Self> {
-        let g = Builder::in_place_of(self, self.dialect);
+        self.substitute_given(self.premises.as_ref().map(|_| Arc::default()), binding)
+    }
+
+    fn substitute_given(
+        &self,
+        premises: Option<Arc<Facts>>,
+        binding: &dyn Fn(Symbol) -> Option<Dim>,
+    ) -> Result<Self> {
+        let g = Builder::in_place_of(self, self.dialect).with_premises(premises);
         for note in &self.notes {
             g.set_origin(note.origin.clone());
             g.note(&note.message);
@@ -77,7 +88,10 @@ impl Graph {
         let outputs = self.replay(&g, |_, mut op| {
             op.dims_mut(&mut |dim| *dim = dim.substitute(binding));
             for region in op.regions_mut() {
-                *region = region.substitute(binding).or_else(|cause| region.failing(&cause, binding))?.into();
+                *region = region
+                    .substitute_given(g.premises_here(), binding)
+                    .or_else(|cause| region.failing(&cause, binding))?
+                    .into();
             }
             g.push_all(op)
         })?;

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use webnnc_ir::{Builder, DType, Dim, Result, Tensor, Value, bail, ensure, error};
+use webnnc_ir::{Builder, DType, Dim, Result, Stage, Tensor, Value, bail, ensure, error};
 
 use crate::attribute::Attribute;
 use crate::binding::Binding;
@@ -104,6 +104,11 @@ impl<'a> Node<'a> {
         self.dims(index, what)?.ok_or_else(|| error!("the input `{what}` is missing"))
     }
 
+    /// An input that holds sizes which cannot be negative, such as a shape.
+    pub fn sizes(&self, index: usize, what: &str) -> Result<Vec<Dim>> {
+        self.required_dims(index, what)?.into_iter().map(|size| self.g().abbreviate(size, what)).collect()
+    }
+
     /// An optional input that holds one size.
     pub fn dim(&self, index: usize, what: &str) -> Result<Option<Dim>> {
         match self.dims(index, what)?.as_deref() {
@@ -115,6 +120,12 @@ impl<'a> Node<'a> {
 
     /// An optional input that holds integers on which the graph's structure depends, such as axes.
     pub fn ints(&self, index: usize, what: &str) -> Result<Option<Vec<i64>>> {
+        if let Some(value) = self.optional(index)?.filter(|&value| self.g().stage(value) == Stage::Run) {
+            if self.g().may_be_dynamic() && self.g().ty(value).is_empty() {
+                return Ok(Some(Vec::new()));
+            }
+            self.g().force(value, &format!("`{what}`"))?;
+        }
         let known =
             |dims: Vec<Dim>| dims.into_iter().map(|dim| self.g().known(dim, &format!("`{what}`"))).collect();
         self.dims(index, what)?.map(known).transpose()

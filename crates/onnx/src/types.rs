@@ -1,6 +1,6 @@
 //! ONNX's element types and declared shapes.
 
-use webnnc_ir::{DType, Dim, Result, Type, bail, error};
+use webnnc_ir::{DType, Dim, Error, Result, Type, bail, error, unsupported};
 
 use crate::proto::{DimensionProto, ShapeProto, TensorTypeProto, TypeProto, ValueInfoProto};
 
@@ -33,7 +33,13 @@ pub(crate) fn dtype(code: i64) -> Result<DType> {
         25 | 26 => "2-bit integers",
         _ => bail!("{code} is not an ONNX element type"),
     };
-    Err(error!("WebNN has no {kind}").with_help("export the model with float, integer or boolean tensors"))
+    Err(no_such_type(kind))
+}
+
+pub(crate) fn no_such_type(kind: &str) -> Error {
+    unsupported!("webnnc has no {kind}").with_help(
+        "look for a variant of the model without them, or cut that part off with --outputs and --inputs",
+    )
 }
 
 /// The `TensorProto.DataType` of an element type.

@@ -32,6 +32,7 @@ fn passes_through(g: &Builder, op: &Op, ty: &Type) -> Option<Value> {
         Op::Unary(Unary { kind: UnaryKind::Identity, input })
         | Op::Reshape(Reshape { input, .. })
         | Op::Expand(Expand { input, .. })
+        | Op::Stretch(Stretch { input, .. })
         | Op::Tile(Tile { input, .. })
         | Op::Slice(Slice { input, .. })
         | Op::Pad(Pad { input, .. })
@@ -54,7 +55,7 @@ fn passes_through(g: &Builder, op: &Op, ty: &Type) -> Option<Value> {
         }
         _ => return None,
     };
-    (g.ty(candidate) == ty).then_some(candidate)
+    (g.ty(candidate).map_dims(|size| g.simplified(size)) == *ty).then_some(candidate)
 }
 
 /// The one number that fills a small constant.
@@ -124,7 +125,9 @@ fn gather_as_slice(g: &Builder, op: &Gather, ty: &Type) -> Result<Option<Value>>
     let size = g.shape(op.input)[op.axis];
     let Some(&[index]) = g.as_dims(op.indices).as_deref() else { return Ok(None) };
     let position = if index.as_int().is_some_and(|int| int < 0) { size + index } else { index };
-    if !(position.at_least(Dim::ZERO).is_proven() && size.at_least(position + 1).is_proven()) {
+    if [position.at_least(Dim::ZERO), size.at_least(position + 1)].map(|fits| g.truth(fits))
+        != [Some(true); 2]
+    {
         return Ok(None);
     }
     g.reshape(g.narrow(op.input, op.axis, position, 1)?, &ty.shape).map(Some)

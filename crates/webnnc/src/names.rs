@@ -16,7 +16,9 @@ pub enum Support {
     Decomposed,
     /// It is resolved at compile time.
     Folded,
-    /// No static graph can hold it, for this reason.
+    /// WebNN cannot express it, for this reason, so it runs on WebAssembly.
+    WebAssembly(&'static str),
+    /// No back end runs it, for this reason.
     Refused(&'static str),
 }
 
@@ -93,6 +95,7 @@ impl OnnxOperator {
             Mapping::Direct(names) => (Support::Direct, names),
             Mapping::Decomposed => (Support::Decomposed, &[][..]),
             Mapping::Folded => (Support::Folded, &[][..]),
+            Mapping::Dynamic(reason) => (Support::WebAssembly(reason), &[][..]),
             Mapping::Refused(reason) => (Support::Refused(reason), &[][..]),
         };
         let domain = if operator.domain.is_empty() { "ai.onnx" } else { operator.domain };

@@ -82,7 +82,8 @@ pub(crate) fn numbered(values: &[Value]) -> Vec<Port> {
 impl<'a> Builder<'a> {
     pub fn nested(&'a self) -> Nested<'a> {
         let mut g =
-            Builder { rule: self.rule, dynamic: self.dynamic.clone(), ..Builder::new(self.dialect()) };
+            Builder { rule: self.rule, dynamic: self.dynamic.clone(), ..Builder::new(self.dialect()) }
+                .with_premises(self.premises_here());
         (g.graph.depth, g.makes_recipes) = (self.graph.depth + 1, self.makes_recipes);
         g.set_origin(self.origin());
         Nested { outer: self, g, seen: RefCell::default() }

@@ -5,11 +5,11 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use itertools::{Itertools, izip};
+use itertools::{Itertools, iproduct, izip};
 
 use super::Builder;
 use crate::op::*;
-use crate::{Condition, DType, Dim, Form, Relation, Result, Stage, Symbol, Value, ensure};
+use crate::{Condition, DType, Dim, Error, Relation, Result, Stage, Symbol, Value, ensure};
 
 /// The most elements of a tensor that are read as sizes.
 const MAX_READ: usize = 1 << 12;
@@ -32,7 +32,7 @@ impl Dynamic {
 
 impl Builder<'_> {
     pub fn with_dynamic(self, dynamic: Rc<Dynamic>) -> Self {
-        Self { dynamic: Some(dynamic), ..self }
+        Self { dynamic: Some(dynamic), ..self }.with_premises(Some(Default::default()))
     }
 
     /// Whether the graph may have sizes from values, branches, loops, and operators that only they allow.
@@ -40,11 +40,14 @@ impl Builder<'_> {
         self.dynamic.is_some()
     }
 
-    /// A number that no other call on this graph, or on those around it, gives.
+    /// A name that no other call on this graph, or on those around it, gives. For the sake of errors, it says
+    /// which operator made it up: `TopK.K#3`.
     fn fresh_name(&self, stem: &str) -> String {
-        let made = &mut self.state.borrow_mut().names_made;
-        *made += 1;
-        format!("{stem}#{}{made}", "#".repeat(self.graph.depth))
+        let mut state = self.state.borrow_mut();
+        state.names_made += 1;
+        let (operator, stem) = (state.origin.operator(), stem.replace('`', ""));
+        let owner = if operator.is_empty() { String::new() } else { format!("{operator}.") };
+        format!("{owner}{stem}#{}{}", "#".repeat(self.graph.depth), state.names_made)
     }
 
     pub(super) fn fresh_count(&self, stem: &str) -> Dim {
@@ -52,8 +55,8 @@ impl Builder<'_> {
     }
 
     /// An integer tensor of one element, as a size. Beyond the range of sizes it saturates.
-    pub fn read_size(&self, value: Value) -> Result<Dim> {
-        self.define(value, || Dim::integer(&self.fresh_name("value")))
+    pub fn read_size(&self, value: Value, what: &str) -> Result<Dim> {
+        self.define(value, || Dim::integer(&self.fresh_name(what)))
     }
 
     /// Like [`Builder::read_size`], for a value that cannot be negative.
@@ -64,13 +67,12 @@ impl Builder<'_> {
     /// Gives a name to a size that was computed from values, so that later expressions stay small.
     /// It must not be negative, and `what` says what it is.
     pub fn abbreviate(&self, size: Dim, what: &str) -> Result<Dim> {
-        let is_read = |name: &Symbol| name.starts_with("value#");
-        if !crate::symbols([size]).iter().any(is_read) {
+        if !size.has_signed_symbol() {
             return Ok(size);
         }
         self.require(size.at_least(0), || format!("{what} is negative"))?;
         let value = self.scalar(DType::I64, size)?;
-        self.define_anew(value, || self.fresh_count("count"))
+        self.define_anew(value, || self.fresh_count("size"))
     }
 
     fn define(&self, value: Value, symbol: impl FnOnce() -> Dim) -> Result<Dim> {
@@ -94,45 +96,18 @@ impl Builder<'_> {
     pub(super) fn read_sizes(&self, value: Value, what: &str) -> Result<Vec<Dim>> {
         let count = self.known_size(self.ty(value).volume(), &format!("the length of {what}"))?;
         ensure!(count <= MAX_READ, "{what} has {count} elements, past the limit of {MAX_READ}");
-        (0..count).map(|index| self.read_element(value, index)).collect()
+        let name = |index| if count == 1 { what.to_owned() } else { format!("{what}[{index}]") };
+        (0..count).map(|index| self.read_size(self.element(value, index)?, &name(index))).collect()
     }
 
-    fn read_element(&self, mut value: Value, mut index: usize) -> Result<Dim> {
-        loop {
-            if let Some(known) = self.as_dims(value) {
-                return Ok(known[index]);
-            }
-            (value, index) = match self.op(value) {
-                Op::Reshape(op) if self.ty(op.input).volume().as_usize().is_some() => (op.input, index),
-                Op::Cast(op) if self.dtype(op.input).is_integer() && op.data_type.bits() >= 32 => {
-                    (op.input, index)
-                }
-                Op::Slice(op)
-                    if self.rank(value) == 1
-                        && let Some(start) = op.starts[0].as_usize() =>
-                {
-                    (op.input, start + index * op.stride(0))
-                }
-                Op::Concat(op)
-                    if op.axis == 0
-                        && let Some(found) = self.locate(&op.inputs, index) =>
-                {
-                    found
-                }
-                _ => return self.read_size(self.narrow(self.flatten(value, &[])?, 0, index, 1)?),
-            };
+    /// Why some sizes cannot decide the graph's structure.
+    pub(super) fn unknown(&self, what: &str, sizes: impl IntoIterator<Item = Dim>) -> Error {
+        let Some(dynamic) = &self.dynamic else { return Error::needs_pinning(what, sizes) };
+        let sizes = sizes.into_iter().collect_vec();
+        if crate::symbols(sizes.iter().copied()).iter().any(|name| crate::is_made_up(name)) {
+            return Error::not_constant(what, Vec::new(), true);
         }
-    }
-
-    /// Which of some tensors, laid end to end, holds an element, and where.
-    fn locate(&self, parts: &[Value], mut index: usize) -> Option<(Value, usize)> {
-        for &part in parts {
-            match index.checked_sub(self.ty(part).volume().as_usize()?) {
-                Some(rest) => index = rest,
-                None => return Some((part, index)),
-            }
-        }
-        None
+        Error::needs_pinning(what, sizes.into_iter().map(|size| dynamic.hinted(size)))
     }
 
     /// Takes one answer for granted. The importer builds another graph for the other.
@@ -184,14 +159,15 @@ impl Builder<'_> {
         let (own, lead) = (self.shape(x), shape.len().saturating_sub(self.rank(x)));
         let may_stretch = |from: Dim, to: Dim| from != 1 && self.stretched_pair(from, to).is_some();
         let goal = izip!(own, &shape[lead..])
-            .map(|(&from, &to)| if may_stretch(from, to) && may_be_one(from) { to } else { from });
+            .map(|(&from, &to)| if may_stretch(from, to) && self.may_be_one(from) { to } else { from });
         let goal = goal.collect_vec();
         if goal.len() != own.len() || goal == own { Ok(x) } else { self.push(Stretch::new(x, goal)) }
     }
 
     /// What two sizes broadcast to, if one that is open may be 1 and stretch. Otherwise they must be equal.
     pub(super) fn stretched_pair(&self, a: Dim, b: Dim) -> Option<Dim> {
-        let dynamic = self.dynamic.as_ref().filter(|_| a != b)?;
+        let (a, b) = (self.simplified(a), self.simplified(b));
+        let dynamic = self.dynamic.as_ref().filter(|_| self.truth(a.equals(b)) != Some(true))?;
         let (hinted_a, hinted_b) = (dynamic.hinted(a), dynamic.hinted(b));
         // Sizes of one name are meant to be equal where they meet, and so are a size and its slice of a table.
         if hinted_a == hinted_b
@@ -200,10 +176,33 @@ impl Builder<'_> {
             return None;
         }
         let prefer = |first: bool, second: bool| (first != second).then_some(if first { b } else { a });
-        prefer(may_be_one(a), may_be_one(b))
+        prefer(self.may_be_one(a), self.may_be_one(b))
             .or_else(|| prefer(a.range().1 == 1, b.range().1 == 1))
             .or_else(|| prefer(is_given(a), is_given(b)))
-            .or_else(|| (is_given(a) && is_given(b)).then(|| a.max(b)))
+            .or_else(|| (is_given(a) && is_given(b)).then(|| a.broadcast(b)))
+    }
+
+    fn may_be_one(&self, size: Dim) -> bool {
+        self.truth(size.equals(1)) != Some(false)
+    }
+
+    /// `whole / part`, for a part that must divide the whole. Sizes of one name meet here too.
+    pub fn exact_share(&self, whole: Dim, part: Dim) -> Result<Dim> {
+        let Some(dynamic) = &self.dynamic else { return Ok(whole.div_floor(part)) };
+        let cancels = |whole: Dim, part: Dim| whole.div_floor(part) * part == whole;
+        let (whole, part) = (self.simplified(whole), self.simplified(part));
+        if cancels(whole, part) {
+            return Ok(whole.div_floor(part));
+        }
+        if cancels(dynamic.hinted(whole), dynamic.hinted(part)) {
+            let [above, below] = [whole, part].map(|size| size.symbol_sizes());
+            for (a, b) in iproduct!(above, below).filter(|&(a, b)| dynamic.hinted(a) == dynamic.hinted(b)) {
+                self.unify(a, b, || format!("{a} and {b} differ"))?;
+            }
+        } else {
+            self.require(part.at_least(1), || "a -1 beside a size of 0 could be anything".into())?;
+        }
+        Ok(self.simplified(whole).div_floor(self.simplified(part)))
     }
 
     /// Makes explicit each stretch of an open size, so that no later pass needs to think of them.
@@ -232,16 +231,7 @@ impl Builder<'_> {
     }
 }
 
-fn may_be_one(size: Dim) -> bool {
-    let (low, high) = size.range();
-    (low..=high).contains(&1)
-}
-
 /// Whether a size comes from outside, and is not the result of arithmetic.
 fn is_given(size: Dim) -> bool {
-    match size.form() {
-        Some(Form::Symbol(_)) => true,
-        Some(Form::Max(a, b)) => is_given(a) && is_given(b),
-        _ => false,
-    }
+    size.broadcast_parts().iter().all(|part| part.as_symbol().is_some())
 }

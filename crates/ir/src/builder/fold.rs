@@ -121,14 +121,15 @@ impl Builder<'_> {
             Stage::Load => {
                 let mut dims = Vec::new();
                 nodes().for_each(|node| node.op.clone().dims_mut(&mut |dim| dims.push(*dim)));
-                Err(Error::needs_pinning(what, dims))
+                Err(self.unknown(what, dims))
             }
             Stage::Run => {
                 let inputs = nodes().filter_map(|node| match &node.op {
-                    Op::Leaf(Leaf::Input { name, .. }) => Some(name.to_string()),
+                    // Those of a region are numbers, which mean nothing to the user.
+                    Op::Leaf(Leaf::Input { name, .. }) if self.depth == 0 => Some(name.to_string()),
                     _ => None,
                 });
-                Err(Error::not_constant(what, inputs.collect()))
+                Err(Error::not_constant(what, inputs.collect(), self.may_be_dynamic()))
             }
         }
     }

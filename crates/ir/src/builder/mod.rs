@@ -3,6 +3,7 @@
 mod arithmetic;
 mod control;
 mod dynamic;
+mod elements;
 mod fold;
 mod fractions;
 mod layout;
@@ -24,6 +25,7 @@ pub use dynamic::Dynamic;
 pub use fold::SMALL;
 pub use leaves::Operand;
 
+use crate::dim::{Facts, Prover};
 use crate::op::{Leaf, Op};
 use crate::{
     Condition, Dialect, Dim, Graph, Guard, Node, NodeId, Note, Origin, Port, Result, Stage, Type, Value,
@@ -47,6 +49,7 @@ pub struct Builder<'r> {
     /// Whether large results fold too.
     makes_recipes: bool,
     dynamic: Option<Rc<Dynamic>>,
+    prover: Option<RefCell<Prover>>,
 }
 
 #[derive(Default)]
@@ -76,6 +79,7 @@ impl<'r> Builder<'r> {
             optimises: true,
             makes_recipes: true,
             dynamic: None,
+            prover: None,
         }
     }
 
@@ -98,7 +102,18 @@ impl<'r> Builder<'r> {
     pub(crate) fn in_place_of(graph: &Graph, dialect: Dialect) -> Self {
         let mut builder = Self::new(dialect);
         (builder.graph.depth, builder.state.get_mut().names_made) = (graph.depth, graph.names_made);
-        builder
+        builder.with_premises(graph.premises.clone())
+    }
+
+    pub(crate) fn with_premises(mut self, premises: Option<Arc<Facts>>) -> Self {
+        self.prover = premises.as_deref().map(|facts| Prover::new(facts.clone()).into());
+        self.graph.premises = premises;
+        self
+    }
+
+    /// What a region that starts here may take for granted.
+    pub(crate) fn premises_here(&self) -> Option<Arc<Facts>> {
+        self.prover.as_ref().map(|prover| prover.borrow().facts().clone().into())
     }
 
     /// An empty builder that keeps the guards and notes of the graph that it will replace.
@@ -111,6 +126,7 @@ impl<'r> Builder<'r> {
             notes: graph.notes.clone(),
             ..State::default()
         });
+        graph.guards.iter().for_each(|guard| builder.learn(guard.condition));
         builder
     }
 
@@ -139,7 +155,16 @@ impl<'r> Builder<'r> {
     }
 
     fn add_node(&self, mut op: Op, rule: Option<&Rule>) -> Result<Vec<Value>> {
-        let types = infer::result_types(self, &mut op).map_err(|error| error.about(op.name()))?;
+        // Inputs and the nodes that define sizes are where symbols get their values.
+        let simplifies = self.prover.is_some()
+            && !matches!(op, Op::Leaf(Leaf::Input { .. }) | Op::ReadSize(_) | Op::If(_) | Op::Loop(_));
+        if simplifies {
+            op.dims_mut(&mut |size| *size = self.simplified(*size));
+        }
+        let mut types = infer::result_types(self, &mut op).map_err(|error| error.about(op.name()))?;
+        if simplifies {
+            types.iter_mut().flat_map(|ty| &mut ty.shape).for_each(|size| *size = self.simplified(*size));
+        }
         if self.optimises
             && !op.is_dynamic()
             && let Some(folded) = self.fold(&op, &types)?
@@ -234,6 +259,10 @@ impl<'r> Builder<'r> {
     /// Drops the nodes that no output needs, and numbers the rest afresh.
     pub fn finish(self, outputs: Vec<Port>) -> Graph {
         let State { inputs, guards, notes, names, names_made, .. } = self.state.into_inner();
+        let guards = match &self.graph.premises {
+            Some(premises) => sizes::essential(guards, premises),
+            None => guards,
+        };
         let live = self.graph.needed(inputs.iter().chain(&outputs).map(|port| port.value), &guards);
         if live.len() == self.graph.node_count() {
             return Graph { inputs, outputs, guards, notes, names, names_made, ..self.graph };
@@ -243,9 +272,17 @@ impl<'r> Builder<'r> {
         let moved = |value: Value| Some(new_ids[value.node().index()]?.result(value.index()));
         let move_live = |value: &mut Value| *value = moved(*value).unwrap_or(*value);
 
-        let depth = self.graph.depth;
-        let mut graph =
-            Graph { inputs, outputs, guards, notes, depth, names_made, ..Graph::empty(self.graph.dialect) };
+        let (depth, premises) = (self.graph.depth, self.graph.premises);
+        let mut graph = Graph {
+            inputs,
+            outputs,
+            guards,
+            notes,
+            depth,
+            names_made,
+            premises,
+            ..Graph::empty(self.graph.dialect)
+        };
         for (mut node, _) in self.graph.nodes.into_iter().zip(&new_ids).filter(|(_, id)| id.is_some()) {
             node.op.operands_mut(&mut |value| move_live(value));
             graph.nodes.push(node);

@@ -5,7 +5,8 @@ use std::iter::repeat_n;
 use itertools::Itertools;
 
 use super::Builder;
-use crate::{Condition, Dim, Error, Guard, Result, bail, ensure, error};
+use crate::dim::{Facts, Prover};
+use crate::{Condition, Dim, Guard, Result, bail, ensure, error};
 
 /// A graph that takes a step for each doubling of an open size serves sizes up to this.
 const MAX_OPEN_SIZE: i64 = 1 << 24;
@@ -23,10 +24,11 @@ impl Builder<'_> {
         failure: impl FnOnce() -> String,
     ) -> Result<()> {
         ensure!(condition.left.is_defined() && condition.right.is_defined(), "a size overflows");
-        match condition.truth() {
+        match self.truth(condition) {
             Some(true) => {}
             Some(false) => bail!("{}", failure()),
             None => {
+                self.learn(condition);
                 let mut state = self.state.borrow_mut();
                 if state.guarded.insert(condition) {
                     let origin = state.origin.clone();
@@ -35,6 +37,20 @@ impl Builder<'_> {
             }
         }
         Ok(())
+    }
+
+    pub(super) fn learn(&self, condition: Condition) {
+        self.prover.iter().for_each(|prover| prover.borrow_mut().learn(condition));
+    }
+
+    /// Like [`Condition::truth`]. In a dynamic graph, the guards so far count too.
+    pub fn truth(&self, condition: Condition) -> Option<bool> {
+        condition.truth().or_else(|| self.prover.as_ref()?.borrow().truth(condition))
+    }
+
+    /// The simplest form of a size, given the guards of a dynamic graph.
+    pub fn simplified(&self, size: Dim) -> Dim {
+        self.prover.as_ref().map_or(size, |prover| prover.borrow().simplify(size))
     }
 
     /// Runs `build`, and hands back the conditions that it demanded in place of guarding them.
@@ -51,14 +67,15 @@ impl Builder<'_> {
 
     /// Answers a question on which the graph's structure depends, so that a guard will not do.
     pub fn decide(&self, condition: Condition, what: &str) -> Result<bool> {
-        let answer = condition.truth().or_else(|| self.assume(condition));
-        answer.ok_or_else(|| Error::needs_pinning(what, condition.sides()))
+        let answer =
+            self.truth(condition).or_else(|| self.assume(condition.map(|side| self.simplified(side))));
+        answer.ok_or_else(|| self.unknown(what, condition.sides()))
     }
 
     /// A size on which the graph's structure depends.
     pub fn known(&self, dim: Dim, what: &str) -> Result<i64> {
         ensure!(dim.is_defined(), "{what} overflows");
-        dim.as_int().ok_or_else(|| Error::needs_pinning(what, [dim]))
+        self.simplified(dim).as_int().ok_or_else(|| self.unknown(what, [dim]))
     }
 
     /// Like [`Builder::known`], for a count.
@@ -115,4 +132,23 @@ impl Builder<'_> {
     pub(super) fn may_be_same(&self, a: &[Dim], b: &[Dim]) -> bool {
         a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a == b || a.equals(b).truth() != Some(false))
     }
+}
+
+/// The guards that the simpler ones do not imply, each in its simplest form. Assumptions come first, since
+/// to break one is no error.
+pub(super) fn essential(mut guards: Vec<Guard>, premises: &Facts) -> Vec<Guard> {
+    guards.sort_by_cached_key(|guard| {
+        let gap = guard.condition.left - guard.condition.right;
+        (!guard.is_assumption, gap.weight(), gap.range().0)
+    });
+    let mut prover = Prover::new(premises.clone());
+    guards.retain_mut(|guard| {
+        let is_needed = prover.truth(guard.condition) != Some(true);
+        if is_needed {
+            guard.condition = guard.condition.map(|side| prover.simplify(side)).tidied();
+            prover.learn(guard.condition);
+        }
+        is_needed
+    });
+    guards
 }

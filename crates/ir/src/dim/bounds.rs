@@ -109,6 +109,10 @@ fn of_atom(atom: &Atom) -> Bounds {
         Atom::Symbol(_, least) => Bounds { low: least.into(), high: MAX_SIZE.into() },
         Atom::Min(a, b) => bounds(a).corners(bounds(b), i128::min),
         Atom::Max(a, b) => bounds(a).corners(bounds(b), i128::max),
+        Atom::Broadcast(a, b) => {
+            let greater = bounds(a).corners(bounds(b), i128::max);
+            if bounds(a).low.min(bounds(b).low) > 0 { greater } else { Bounds { low: 0, ..greater } }
+        }
         Atom::Div(a, b) if bounds(b).low >= 0 => {
             let divisor = Bounds { low: bounds(b).low.max(1), high: bounds(b).high.max(1) };
             bounds(a).corners(divisor, i128::div_euclid)

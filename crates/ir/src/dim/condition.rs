@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-use super::Dim;
+use super::divide::gcd;
 use super::poly::Atom;
+use super::{Dim, Repr};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Relation {
@@ -33,6 +34,36 @@ impl Dim {
 
     pub fn at_least(self, other: impl Into<Self>) -> Condition {
         Condition { left: self, relation: Relation::AtLeast, right: other.into() }
+    }
+
+    /// For an expression that is 0 or 1, the question that it answers.
+    pub fn is_true(self) -> Condition {
+        let questions = self
+            .compared()
+            .into_iter()
+            .flat_map(|gap| [(gap.is_equal(0), gap.equals(0)), (Self::ZERO.is_less(gap), gap.at_least(1))]);
+        let mut both_ways = questions
+            .flat_map(|(answer, question)| [(answer, question), (Self::ONE - answer, question.negated())]);
+        both_ways
+            .find(|&(answer, _)| answer == self)
+            .map_or(self.at_least(1), |(_, question)| question.tidied())
+    }
+
+    /// What the expression's outer `min`s and `max`es hold.
+    fn compared(self) -> Vec<Self> {
+        let atoms = self.terms().into_iter().flatten().flat_map(|term| term.atoms);
+        let operands = atoms.filter_map(|atom| match atom {
+            Atom::Min(Repr::Int(_), operand) | Atom::Max(Repr::Int(_), operand) => Some(Self(operand)),
+            _ => None,
+        });
+        operands.flat_map(|operand| [operand.compared(), vec![operand]].concat()).collect()
+    }
+
+    /// The terms that are added, and those that are taken away.
+    fn by_sign(self) -> [Self; 2] {
+        let added = self.terms().into_iter().flatten().filter(|term| term.factor > 0);
+        let added = Self::from_terms(added.collect());
+        [added, added - self]
     }
 }
 
@@ -68,6 +99,30 @@ impl Condition {
         }
     }
 
+    /// The same condition as a person would write it: nothing on both sides, and nothing taken away.
+    pub fn tidied(self) -> Self {
+        let gap = self.left - self.right;
+        let Some(terms) = gap.terms() else { return self };
+        let scaled = terms.iter().filter(|term| self.relation == Relation::Equal || !term.atoms.is_empty());
+        let [left, right] =
+            gap.div_floor(scaled.fold(0, |common, term| gcd(common, term.factor)).max(1)).by_sign();
+        match (self.relation, right.as_atom()) {
+            (Relation::Equal, _) => left.equals(right),
+            // The cap of a `min` is of no account where it would break the condition.
+            (_, Some(Atom::Min(cap, capped))) if left.at_least(Dim(cap)).truth() == Some(false) => {
+                left.at_least(Dim(capped)).tidied()
+            }
+            _ => left.at_least(right),
+        }
+    }
+
+    /// The two sizes that must differ, if that is what this says.
+    fn differing(self) -> Option<[Dim; 2]> {
+        let Some(Atom::Max(a, b)) = self.left.as_atom() else { return None };
+        let is_negation = self.relation == Relation::AtLeast && self.right == 1 && Dim(a) == -Dim(b);
+        is_negation.then(|| Dim(a).equals(0).tidied().sides())
+    }
+
     pub fn is_proven(self) -> bool {
         self.truth() == Some(true)
     }
@@ -80,6 +135,9 @@ impl Condition {
 impl fmt::Display for Condition {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Self { left, right, .. } = self;
+        if let Some([left, right]) = self.differing() {
+            return write!(f, "{left} != {right}");
+        }
         match self.relation {
             Relation::Equal => write!(f, "{left} == {right}"),
             Relation::AtLeast if left.as_int().is_some() => write!(f, "{right} <= {left}"),

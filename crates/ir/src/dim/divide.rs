@@ -113,6 +113,6 @@ fn without(atoms: &[Atom], removed: &[Atom]) -> Option<Vec<Atom>> {
     Some(rest)
 }
 
-fn gcd(a: i64, b: i64) -> i64 {
+pub(super) fn gcd(a: i64, b: i64) -> i64 {
     if b == 0 { a.checked_abs().unwrap_or(1) } else { gcd(b, a.wrapping_rem(b)) }
 }

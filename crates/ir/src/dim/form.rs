@@ -28,6 +28,7 @@ impl Dim {
                 (&[Atom::Div(a, b)], 1) => Form::Quotient(Self(a), Self(b)),
                 (&[Atom::Min(a, b)], 1) => Form::Min(Self(a), Self(b)),
                 (&[Atom::Max(a, b)], 1) => Form::Max(Self(a), Self(b)),
+                (&[Atom::Broadcast(a, b)], 1) => Form::Min(Self(a) * Self(b), Self(a).max(Self(b))),
                 ([first, rest @ ..], factor) => {
                     Form::Product((*first).into(), sum(&[Term { atoms: rest.to_vec(), factor }]))
                 }

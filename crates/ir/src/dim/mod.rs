@@ -1,8 +1,10 @@
 //! Sizes as expressions over named dimensions.
 
 mod bounds;
+mod broadcast;
 mod condition;
 mod divide;
+mod facts;
 mod form;
 mod poly;
 mod render;
@@ -14,6 +16,7 @@ use std::ops::{Add, Mul, Neg, Sub};
 use internment::Intern;
 
 pub use condition::{Condition, Relation};
+pub(crate) use facts::{Facts, Prover};
 pub use form::Form;
 use poly::{Atom, Poly, Term};
 
@@ -137,13 +140,31 @@ impl Dim {
 
     /// Adds the symbols that occur in this expression to `found`.
     pub fn collect_symbols(self, found: &mut BTreeSet<Symbol>) {
+        self.for_each_symbol(&mut |name, _| _ = found.insert(name));
+    }
+
+    /// Each symbol that occurs in this expression, as a size.
+    pub fn symbol_sizes(self) -> Vec<Self> {
+        let mut found = Vec::new();
+        self.for_each_symbol(&mut |name, least| found.push(Self::from_least(name, least)));
+        found
+    }
+
+    /// Whether a symbol in it may be negative, as only one that is read from a tensor may.
+    pub fn has_signed_symbol(self) -> bool {
+        let mut found = false;
+        self.for_each_symbol(&mut |_, least| found |= least < 0);
+        found
+    }
+
+    fn for_each_symbol(self, visit: &mut dyn FnMut(Symbol, i64)) {
         let Repr::Poly(poly) = self.0 else { return };
         for atom in poly.terms.iter().flat_map(|term| &term.atoms) {
             match *atom {
-                Atom::Symbol(name, _) => drop(found.insert(name)),
-                Atom::Div(a, b) | Atom::Min(a, b) | Atom::Max(a, b) => {
-                    Self(a).collect_symbols(found);
-                    Self(b).collect_symbols(found);
+                Atom::Symbol(name, least) => visit(name, least),
+                Atom::Div(a, b) | Atom::Min(a, b) | Atom::Max(a, b) | Atom::Broadcast(a, b) => {
+                    Self(a).for_each_symbol(visit);
+                    Self(b).for_each_symbol(visit);
                 }
             }
         }
@@ -158,6 +179,7 @@ impl Dim {
             Atom::Div(a, b) => inner(a).div_floor(inner(b)),
             Atom::Min(a, b) => inner(a).min(inner(b)),
             Atom::Max(a, b) => inner(a).max(inner(b)),
+            Atom::Broadcast(a, b) => inner(a).broadcast(inner(b)),
         };
         poly.terms.iter().map(|term| term.atoms.iter().map(replace).product::<Self>() * term.factor).sum()
     }
@@ -165,6 +187,11 @@ impl Dim {
     /// Of two expressions known to be equal, the one that later reasoning will find easier.
     pub fn simpler(self, other: Self) -> Self {
         std::cmp::min_by_key(self, other, |dim| (dim.0.weight(), dim.0))
+    }
+
+    /// The size of the expression when written out.
+    pub(crate) fn weight(self) -> usize {
+        self.0.weight()
     }
 
     /// The pair as `[lesser, greater]`, if one order holds for all sizes.
@@ -266,6 +293,11 @@ impl PartialEq<i64> for Dim {
 #[macro_export]
 macro_rules! dims {
     ($($dim:expr),* $(,)?) => { Vec::<$crate::Dim>::from([$($crate::Dim::from($dim)),*]) };
+}
+
+/// Whether a dynamic graph's builder made this symbol up, for a size that a node defines.
+pub fn is_made_up(name: &str) -> bool {
+    name.contains('#')
 }
 
 /// The number of elements in a tensor of this shape.

@@ -20,6 +20,8 @@ pub(super) enum Atom {
     Div(Repr, Repr),
     Min(Repr, Repr),
     Max(Repr, Repr),
+    /// The size that two sizes broadcast to.
+    Broadcast(Repr, Repr),
 }
 
 /// `factor` times a sorted product of atoms.
@@ -46,7 +48,9 @@ impl Term {
     fn weight(&self) -> usize {
         let of_atom = |atom: &Atom| match *atom {
             Atom::Symbol(..) => 1,
-            Atom::Div(a, b) | Atom::Min(a, b) | Atom::Max(a, b) => 1 + a.weight() + b.weight(),
+            Atom::Div(a, b) | Atom::Min(a, b) | Atom::Max(a, b) | Atom::Broadcast(a, b) => {
+                1 + a.weight() + b.weight()
+            }
         };
         1 + self.atoms.iter().map(of_atom).sum::<usize>()
     }

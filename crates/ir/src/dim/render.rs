@@ -42,6 +42,7 @@ fn render_atom(atom: Atom, name: &dyn Fn(Symbol) -> String) -> String {
         Atom::Div(a, b) => format!("floor({} / {})", grouped(a), grouped(b)),
         Atom::Min(a, b) => format!("min({}, {})", plain(b), plain(a)),
         Atom::Max(a, b) => format!("max({}, {})", plain(b), plain(a)),
+        Atom::Broadcast(a, b) => format!("min({0} * {1}, max({0}, {1}))", grouped(a), grouped(b)),
     }
 }
 

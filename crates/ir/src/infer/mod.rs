@@ -230,6 +230,10 @@ impl<'a> Check<'a> {
         for dim in &ty.shape {
             ensure!(dim.is_defined(), "a size overflows or divides by zero");
             ensure!(dim.range().1 >= least, "the result would be {ty}, but sizes must be at least {least}");
+            // WebNN itself turns away what a static graph gets wrong.
+            if self.g.may_be_dynamic() && dim.range().0 < 0 {
+                self.g.require(dim.at_least(0), || format!("the result would be {ty}"))?;
+            }
         }
         let known = ty.shape.iter().filter_map(|dim| dim.as_int());
         let elements = known.fold(1, |count: i64, size| count.saturating_mul(size.max(1)));

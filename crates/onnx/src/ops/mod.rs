@@ -49,7 +49,9 @@ pub enum Mapping {
     Decomposed,
     /// It is resolved at compile time.
     Folded,
-    /// No static graph can hold it, for this reason.
+    /// Only WebAssembly runs it, for this reason.
+    Dynamic(&'static str),
+    /// No back end runs it, for this reason.
     Refused(&'static str),
 }
 
@@ -92,7 +94,11 @@ impl Operator {
         Self { mapping: Mapping::Folded, ..self }
     }
 
-    /// An operator may still have a lowering, for the special cases that a static graph can hold.
+    /// Its lowering is called for a static graph too, and must refuse all but the cases that one can hold.
+    const fn dynamic(self, reason: &'static str) -> Self {
+        Self { mapping: Mapping::Dynamic(reason), ..self }
+    }
+
     const fn refused(self, reason: &'static str) -> Self {
         Self { mapping: Mapping::Refused(reason), ..self }
     }
@@ -142,6 +148,11 @@ impl Operator {
             Lowering::General(lower) => lower(g, n),
         }
     }
+}
+
+/// Refuses to go on in a static graph.
+fn ensure_dynamic(g: &Builder, reason: &str) -> Result<()> {
+    if g.may_be_dynamic() { Ok(()) } else { Err(refusal(reason)) }
 }
 
 fn refusal(reason: &str) -> webnnc_ir::Error {

@@ -87,12 +87,16 @@ fn kind(support: Support) -> &'static str {
         Support::Direct => "direct",
         Support::Decomposed => "decomposed",
         Support::Folded => "folded",
+        Support::WebAssembly(_) => "webassembly",
         Support::Refused(_) => "refused",
     }
 }
 
 fn reason(operator: &OnnxOperator) -> Option<&'static str> {
-    if let Support::Refused(reason) = operator.support { Some(reason) } else { None }
+    match operator.support {
+        Support::WebAssembly(reason) | Support::Refused(reason) => Some(reason),
+        _ => None,
+    }
 }
 
 fn lowering(operator: &OnnxOperator) -> String {
@@ -124,7 +128,8 @@ fn webnn_json(operator: &WebnnOperator) -> serde_json::Value {
 }
 
 fn page(onnx: &[OnnxOperator], webnn: &[WebnnOperator]) -> String {
-    let (refused, lowered): (Vec<_>, Vec<_>) = onnx.iter().partition(|operator| reason(operator).is_some());
+    let (refused, lowered): (Vec<_>, Vec<_>) =
+        onnx.iter().partition(|operator| matches!(operator.support, Support::Refused(_)));
     let lowered =
         lowered.iter().map(|each| format!("| {} | {} | {} |", qualified(each), opsets(each), lowering(each)));
     let refused =

@@ -55,7 +55,7 @@ fn choose_at_run_time(
         let ranks = |branch: &Closure| branch.result_types().iter().map(|ty| ty.rank()).collect::<Vec<_>>();
         // What follows depends on the ranks, so it is compiled for one branch at a time.
         if !are_alike(these, those) || ranks(then) != ranks(otherwise) {
-            let holds = g.decide(g.read_count(condition)?.at_least(1), CONDITION)?;
+            let holds = g.decide(g.read_count(condition)?.is_true(), CONDITION)?;
             return n.scope.call(branches[usize::from(!holds)], Vec::new());
         }
     }

@@ -10,6 +10,7 @@ pub(super) mod linalg;
 mod logic;
 mod matrix;
 mod prefix;
+mod random;
 mod reduce;
 mod top_k;
 
@@ -26,6 +27,7 @@ pub(super) const TABLES: &[&[Operator]] = &[
     logic::OPERATORS,
     matrix::OPERATORS,
     prefix::OPERATORS,
+    random::OPERATORS,
     reduce::OPERATORS,
     top_k::OPERATORS,
 ];

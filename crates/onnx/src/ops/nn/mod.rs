@@ -15,6 +15,7 @@ pub(super) mod rms_norm;
 pub(super) mod rotary;
 mod sample;
 mod statistics;
+mod suppress;
 pub(super) mod window;
 
 use super::Operator;
@@ -33,4 +34,5 @@ pub(super) const TABLES: &[&[Operator]] = &[
     rotary::OPERATORS,
     sample::OPERATORS,
     statistics::OPERATORS,
+    suppress::OPERATORS,
 ];

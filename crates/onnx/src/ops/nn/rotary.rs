@@ -26,7 +26,7 @@ impl Rotation {
     pub fn at(g: &Builder, [cos, sin]: [Value; 2], positions: Value, is_interleaved: bool) -> Result<Self> {
         sizes::<2>(g, positions, "position_ids")?;
         let look_up = |table, what| {
-            check_indices(g, positions, &sizes::<2>(g, table, what)?[..1])?;
+            let positions = check_indices(g, positions, &sizes::<2>(g, table, what)?[..1])?;
             g.gather(table, positions, 0)
         };
         Ok(Self { cos: look_up(cos, "cos_cache")?, sin: look_up(sin, "sin_cache")?, is_interleaved })

@@ -132,9 +132,13 @@ fn unpack(g: &Builder, n: &Node) -> Result<Value> {
 
 /// A count that arrives at run time has only one valid value where the model declares the result's shape.
 fn code_count(g: &Builder, n: &Node, axis: usize) -> Result<Dim> {
-    if let (Stage::Run, Some(size)) = (g.stage(n.input(1)?), n.declared_size(axis)) {
-        g.note(format!("Unpack's `count` is taken to be {size}, as the shape of its result declares"));
+    if let (Stage::Run, Some(size)) = (g.stage(n.input(1)?), n.declared_size(axis))
+        && !g.may_be_dynamic()
+    {
+        g.note(format!(
+            "on WebNN, Unpack's `count` is taken to be {size}, as the shape of its result declares"
+        ));
         return Ok(size);
     }
-    n.dim(1, "count")?.ok_or_else(|| error!("the input `count` is missing"))
+    g.abbreviate(n.dim(1, "count")?.ok_or_else(|| error!("the input `count` is missing"))?, "`count`")
 }

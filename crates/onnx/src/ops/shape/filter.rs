@@ -1,28 +1,30 @@
 //! Operators whose result has a size that depends on values. A static graph holds them only where those
 //! values are constants, as in old PyTorch exports, which write `arange(n)` as `NonZero` of `n` ones.
 
-use std::cmp::Ordering;
-
 use itertools::Itertools;
 use webnnc_ir::op::{Cast, Expand};
-use webnnc_ir::{Builder, DType, Dim, Number, Op, Result, Stage, Tensor, Value, ensure};
+use webnnc_ir::{Builder, DType, Dim, Op, Result, Stage, Tensor, Value, ensure};
 
 use crate::node::{self, Node};
 use crate::ops::{Operator, op, refusal};
 
 pub(super) const OPERATORS: &[Operator] = &[
-    op("Compress", 9, 2..=2).refused(REASON).lower(compress),
-    op("NonZero", 9, 1..=1).refused(REASON).lower(non_zero),
-    op("Unique", 11, 1..=1).refused(REASON).lower_many(4, unique),
+    op("Compress", 9, 2..=2).dynamic(REASON).lower(compress),
+    op("NonZero", 9, 1..=1).dynamic(REASON).lower(non_zero),
 ];
 
-const REASON: &str =
+pub(super) const REASON: &str =
     "the size of its result depends on values, which WebNN allows only if they are constants";
 
 /// The most elements that are searched at compile time.
-const MAX_SEARCHED: usize = 1 << 22;
+pub(super) const MAX_SEARCHED: usize = 1 << 22;
 
-fn constant(g: &Builder, x: Value) -> Result<Tensor> {
+/// Whether the search in `x` is left to each run.
+pub(super) fn is_searched_later(g: &Builder, x: Value) -> bool {
+    g.may_be_dynamic() && g.stage(x) != Stage::Compile
+}
+
+pub(super) fn constant(g: &Builder, x: Value) -> Result<Tensor> {
     if g.stage(x) == Stage::Run {
         return Err(refusal(REASON));
     }
@@ -36,7 +38,7 @@ fn non_zero_positions(g: &Builder, x: Value) -> Result<Vec<usize>> {
     Ok(constant(g, x)?.cast(DType::Bool).elements::<u8>().iter().positions(|&truth| truth != 0).collect())
 }
 
-fn indices(g: &Builder, positions: impl IntoIterator<Item = usize>) -> Result<Value> {
+pub(super) fn indices(g: &Builder, positions: impl IntoIterator<Item = usize>) -> Result<Value> {
     g.constant(Tensor::vector(positions.into_iter().map(|position| position as i64).collect()))
 }
 
@@ -53,9 +55,16 @@ fn non_zero(g: &Builder, n: &Node) -> Result<Value> {
     let shape = g.shape(x);
     let positions = if is_never_zero(g, x) {
         g.iota(DType::I64, g.ty(x).volume())?
+    } else if is_searched_later(g, x) {
+        g.true_positions(g.flatten(g.cast(x, DType::Bool)?, &[])?)?
     } else {
         indices(g, non_zero_positions(g, x)?)?
     };
+    coordinates(g, positions, shape)
+}
+
+/// The coordinates of some positions in a tensor of this shape, with a row for each axis.
+pub(crate) fn coordinates(g: &Builder, positions: Value, shape: &[Dim]) -> Result<Value> {
     let (mut rest, mut rows) = (positions, Vec::new());
     for &size in shape.iter().skip(1).rev() {
         let quotient = g.div(rest, size.max(1))?;
@@ -69,7 +78,7 @@ fn non_zero(g: &Builder, n: &Node) -> Result<Value> {
 }
 
 /// The first input and the attribute `axis`. Without one, the input is flattened.
-fn input_and_axis(g: &Builder, n: &Node) -> Result<(Value, usize)> {
+pub(super) fn input_and_axis(g: &Builder, n: &Node) -> Result<(Value, usize)> {
     let x = n.input(0)?;
     match n.attr("axis")? {
         Some(axis) => Ok((x, node::axis(axis, g.rank(x))?)),
@@ -80,47 +89,13 @@ fn input_and_axis(g: &Builder, n: &Node) -> Result<(Value, usize)> {
 fn compress(g: &Builder, n: &Node) -> Result<Value> {
     let ((x, axis), condition) = (input_and_axis(g, n)?, n.input(1)?);
     ensure!(g.rank(condition) == 1, "`condition` must be a vector, but is {}", g.ty(condition));
+    if is_searched_later(g, condition) {
+        let (kept, size) = (g.true_positions(g.cast(condition, DType::Bool)?)?, g.shape(x)[axis]);
+        let must_fit = size.at_least(g.shape(condition)[0]).is_proven();
+        return g.gather(x, if must_fit { kept } else { g.checked_indices(kept, size)? }, axis);
+    }
     let kept = non_zero_positions(g, condition)?;
     let (size, needed) = (g.shape(x)[axis], kept.last().map_or(Dim::ZERO, |&last| Dim::from(last) + 1));
     g.require(size.at_least(needed), || format!("`condition` reaches past the {size} slices of the input"))?;
     g.gather(x, indices(g, kept)?, axis)
-}
-
-fn unique(g: &Builder, n: &Node) -> Result<Vec<Value>> {
-    let (x, axis) = input_and_axis(g, n)?;
-    let slices = constant(g, g.move_axis(x, axis, 0)?)?;
-    ensure!(slices.shape()[0] <= MAX_SEARCHED, "the input is past the limit of {MAX_SEARCHED} slices");
-    let (count, numbers) = (slices.shape()[0], slices.numbers());
-    let width = numbers.len() / count.max(1);
-    let slice = |index: usize| numbers[index * width..][..width].iter();
-    let compare = |&a: &usize, &b: &usize| {
-        slice(a)
-            .zip(slice(b))
-            .map(|(&a, &b)| order(a, b))
-            .find(|order| order.is_ne())
-            .unwrap_or(Ordering::Equal)
-    };
-
-    // The sort is stable, so each group starts with its first occurrence.
-    let sorted = (0..count).sorted_by(compare).collect_vec();
-    let mut groups = sorted.chunk_by(|a, b| compare(a, b).is_eq()).collect_vec();
-    if !n.attr_or("sorted", true)? {
-        groups.sort_by_key(|group| group[0]);
-    }
-    let mut inverse = vec![0; count];
-    for (place, group) in groups.iter().enumerate() {
-        group.iter().for_each(|&index| inverse[index] = place);
-    }
-    let firsts = indices(g, groups.iter().map(|group| group[0]))?;
-    let counts = indices(g, groups.iter().map(|group| group.len()))?;
-    Ok(vec![g.gather(x, firsts, axis)?, firsts, indices(g, inverse)?, counts])
-}
-
-/// As NumPy sorts: the two zeros are equal, and NaN comes last.
-fn order(a: Number, b: Number) -> Ordering {
-    if let (Number::Int(a), Number::Int(b)) = (a, b) {
-        return a.cmp(&b);
-    }
-    let (a, b) = (a.as_f64(), b.as_f64());
-    a.partial_cmp(&b).unwrap_or_else(|| a.is_nan().cmp(&b.is_nan()))
 }

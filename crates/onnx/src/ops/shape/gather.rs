@@ -1,5 +1,6 @@
 //! Gathering by index.
 
+use itertools::Itertools;
 use webnnc_ir::op::{GatherND, Leaf};
 use webnnc_ir::{Builder, DType, Dim, Op, Result, Stage, Value, dims, ensure, volume};
 
@@ -13,8 +14,9 @@ pub(super) const OPERATORS: &[Operator] = &[
 ];
 
 /// Refuses indices that are known to be out of range, since WebNN would clamp them without a word.
-/// Consecutive indices address the axes of `sizes` in turn.
-pub(crate) fn check_indices(g: &Builder, indices: Value, sizes: &[Dim]) -> Result<()> {
+/// Consecutive indices address the axes of `sizes` in turn. A dynamic graph checks the others on each run, if it
+/// uses the indices that this returns.
+pub(crate) fn check_indices(g: &Builder, indices: Value, sizes: &[Dim]) -> Result<Value> {
     let dtype = g.dtype(indices);
     ensure!(matches!(dtype, DType::I32 | DType::I64), "the indices are {dtype}, but must be int32 or int64");
     let in_range = |index: Dim, size: Dim| {
@@ -39,8 +41,15 @@ pub(crate) fn check_indices(g: &Builder, indices: Value, sizes: &[Dim]) -> Resul
         g.require(size.at_least(greatest + 1), || {
             format!("the index {greatest} is out of range for {size}")
         })?;
+    } else if let Ok(&size) = sizes.iter().all_equal_value() {
+        return g.checked_indices(indices, size);
+    } else if g.may_be_dynamic() && !sizes.is_empty() {
+        let last = g.rank(indices) - 1;
+        let column =
+            |(place, &size): (usize, &Dim)| g.checked_indices(g.narrow(indices, last, place, 1)?, size);
+        return g.concat(&sizes.iter().enumerate().map(column).collect::<Result<Vec<_>>>()?, last);
     }
-    Ok(())
+    Ok(indices)
 }
 
 /// The last of a run of position ids, so that a sequence longer than its table fails to load.
@@ -64,7 +73,7 @@ fn greatest_position(g: &Builder, mut indices: Value) -> Option<Dim> {
 fn gather(g: &Builder, n: &Node) -> Result<Value> {
     let [data, indices] = n.inputs()?;
     let axis = n.axis(data, 0)?;
-    check_indices(g, indices, &[g.shape(data)[axis]])?;
+    let indices = check_indices(g, indices, &[g.shape(data)[axis]])?;
     g.gather(data, indices, axis)
 }
 
@@ -78,7 +87,7 @@ fn gather_elements(g: &Builder, n: &Node) -> Result<Value> {
         g.ty(indices),
         g.ty(data)
     );
-    check_indices(g, indices, &[g.shape(data)[axis]])?;
+    let indices = check_indices(g, indices, &[g.shape(data)[axis]])?;
     let mut reached = g.shape(indices).to_vec();
     reached[axis] = g.shape(data)[axis];
     g.gather_elements(g.slice(data, &vec![Dim::ZERO; rank], &reached, &vec![1; rank])?, indices, axis)
@@ -97,7 +106,7 @@ fn gather_nd(g: &Builder, n: &Node) -> Result<Value> {
         r - batch_dims
     );
     g.require_shape("the indices' batch", &tuples[..batch_dims], &shape[..batch_dims])?;
-    check_indices(g, indices, &shape[batch_dims..][..depth])?;
+    let indices = check_indices(g, indices, &shape[batch_dims..][..depth])?;
     if batch_dims == 0 {
         return g.push(GatherND::new(data, indices));
     }

@@ -1,6 +1,6 @@
 //! Operators that make a tensor from sizes or attributes.
 
-use webnnc_ir::{Builder, DType, Dim, Result, Tensor, Value, bail, ensure, error};
+use webnnc_ir::{Builder, DType, Dim, Result, Stage, Tensor, Value, bail, ensure, error};
 
 use crate::node::{self, Node};
 use crate::ops::{Operator, op};
@@ -15,7 +15,7 @@ pub(super) const OPERATORS: &[Operator] = &[
 
 fn constant(g: &Builder, n: &Node) -> Result<Value> {
     if n.attr::<&str>("value_string")?.is_some() || n.attr::<Vec<&str>>("value_strings")?.is_some() {
-        bail!("WebNN has no strings");
+        return Err(crate::types::no_such_type("strings"));
     }
     if let Some(sparse) = n.attr("sparse_value")? {
         return n.scope.sparse_tensor(sparse);
@@ -34,7 +34,7 @@ fn constant(g: &Builder, n: &Node) -> Result<Value> {
 fn constant_of_shape(g: &Builder, n: &Node) -> Result<Value> {
     let value = n.tensor_attr("value")?.unwrap_or_else(|| Tensor::scalar(DType::F32, 0));
     ensure!(value.len() == 1, "`value` must have one element, not {}", value.len());
-    g.expand(g.constant(value.reshaped([]))?, &n.required_dims(0, "input")?)
+    g.expand(g.constant(value.reshaped([]))?, &n.sizes(0, "input")?)
 }
 
 fn eye_like(g: &Builder, n: &Node) -> Result<Value> {
@@ -51,6 +51,7 @@ fn one_hot(g: &Builder, n: &Node) -> Result<Value> {
     let [depth] = g.force_dims(g.cast(depth, DType::I64)?, "`depth`")?[..] else {
         bail!("`depth` must be one number");
     };
+    let depth = g.abbreviate(depth, "`depth`")?;
     g.require_shape("`values`", g.shape(values), &[Dim::int(2)])?;
     let axis = node::axis(n.attr_or("axis", -1)?, g.rank(indices) + 1)?;
     let indices = g.wrap_indices(g.cast(g.unsqueeze(indices, &[axis])?, DType::I64)?, depth)?;
@@ -84,9 +85,26 @@ fn range_length(g: &Builder, [start, limit, delta]: [Result<Value>; 3]) -> Resul
             |value| g.cast(value, if g.dtype(value).bits() < 32 { DType::F32 } else { g.dtype(value) });
         let steps = g.ceil(g.div(g.sub(wide(limit)?, wide(start)?)?, wide(delta)?)?)?;
         g.force_dims(g.cast(steps, DType::I64)?, "the length of the range")?[0]
+    } else if let Some(span) = run_time_span(g, start, limit)? {
+        let delta = g.force_dims(delta, "`delta`")?[0];
+        g.require(delta.abs().at_least(1), || "`delta` must not be zero".into())?;
+        -(-span).div_floor(delta)
     } else {
         let size = |value, what| Ok::<_, webnnc_ir::Error>(g.force_dims(value, what)?[0]);
         -(size(start, "`start`")? - size(limit, "`limit`")?).div_floor(size(delta, "`delta`")?)
     };
-    Ok(count.max(0))
+    g.abbreviate(count.max(0), "the length of the range")
+}
+
+/// `limit - start`, where the start is known only at run time. It may be fixed all the same, as in
+/// `arange(past, past + n)`. Taking the difference first also suits ends that are too large to be sizes.
+fn run_time_span(g: &Builder, start: Value, limit: Value) -> Result<Option<Dim>> {
+    if g.stage(start) != Stage::Run {
+        return Ok(None);
+    }
+    let fixed = g.fixed_gap(g.element(start, 0)?, g.element(limit, 0)?);
+    if fixed.is_some() || !g.may_be_dynamic() {
+        return Ok(fixed);
+    }
+    g.read_size(g.sub(g.cast(limit, DType::I64)?, g.cast(start, DType::I64)?)?, "span").map(Some)
 }

@@ -1,6 +1,6 @@
 //! Operators that make tensors or move their elements.
 
-mod filter;
+pub(super) mod filter;
 pub(super) mod gather;
 mod generate;
 mod pad;
@@ -9,6 +9,7 @@ mod reshape;
 mod scatter;
 mod shuffle;
 mod slice;
+mod unique;
 
 use super::Operator;
 
@@ -22,4 +23,5 @@ pub(super) const TABLES: &[&[Operator]] = &[
     scatter::OPERATORS,
     shuffle::OPERATORS,
     slice::OPERATORS,
+    unique::OPERATORS,
 ];

@@ -38,7 +38,7 @@ fn pad(g: &Builder, n: &Node) -> Result<Value> {
     // What is cropped is not there to be repeated.
     let cuts = each(&margins, |margin| margin.min(0));
     let mut x = crop(g, x, &cuts[0], &grown(g.shape(x), &cuts))?;
-    let [mut before, mut after] = each(&margins, |margin| margin.max(0));
+    let [mut before, mut after] = additions(g, &margins)?;
     for (axis, before, after) in izip!(0.., &mut before, &mut after) {
         let overreaches = before.max(*after).at_least(g.shape(x)[axis]).is_proven();
         if *before + *after != 0 && (mode.is_none() || mode == Some(PadMode::Reflection) && overreaches) {
@@ -56,6 +56,14 @@ fn each(margins: &Margins, f: impl Fn(Dim) -> Dim) -> Margins {
     margins.each_ref().map(|side| side.iter().copied().map(&f).collect())
 }
 
+/// The margins, without those that crop.
+fn additions(g: &Builder, [before, after]: &Margins) -> Result<Margins> {
+    let side = |side: &[Dim]| -> Result<Vec<Dim>> {
+        side.iter().map(|margin| g.abbreviate(margin.max(0), "a pad")).collect()
+    };
+    Ok([side(before)?, side(after)?])
+}
+
 fn grown(shape: &[Dim], [before, after]: &Margins) -> Vec<Dim> {
     izip!(shape, before, after).map(|(&size, before, after)| size + before + after).collect()
 }
@@ -65,7 +73,8 @@ fn crop(g: &Builder, x: Value, before: &[Dim], shape: &[Dim]) -> Result<Value> {
     for &size in shape {
         g.require(size.at_least(0), || format!("the negative pads take away more than {} holds", g.ty(x)))?;
     }
-    g.slice(x, &before.iter().map(|&margin| (-margin).max(0)).collect_vec(), shape, &vec![1; shape.len()])
+    let shape: Vec<Dim> = shape.iter().map(|&size| g.abbreviate(size, "a size")).try_collect()?;
+    g.slice(x, &before.iter().map(|&margin| (-margin).max(0)).collect_vec(), &shape, &vec![1; shape.len()])
 }
 
 /// Pads with one value, or else with zero.
@@ -77,7 +86,7 @@ fn pad_with(g: &Builder, x: Value, margins: &Margins, value: Option<Value>) -> R
         g.dtype(value),
         g.dtype(x)
     );
-    let [before, after] = each(margins, |margin| margin.max(0));
+    let [before, after] = additions(g, margins)?;
     let padded = match g.as_scalar(value) {
         Some(number) => g.pad(x, &before, &after, number)?,
         None => (0..g.rank(x)).try_fold(x, |x, axis| {
@@ -106,7 +115,7 @@ fn repeat(g: &Builder, x: Value, axis: usize, [before, after]: [Dim; 2], mirrors
 }
 
 fn center_crop_pad(g: &Builder, n: &Node) -> Result<Value> {
-    let (x, sizes) = (n.input(0)?, n.required_dims(1, "shape")?);
+    let (x, sizes) = (n.input(0)?, n.sizes(1, "shape")?);
     let axes = node::axes(&n.attr_or("axes", (0..g.rank(x) as i64).collect_vec())?, g.rank(x))?;
     ensure!(sizes.len() == axes.len(), "`shape` must have {} items, not {}", axes.len(), sizes.len());
     let mut margins = [vec![Dim::ZERO; g.rank(x)], vec![Dim::ZERO; g.rank(x)]];

@@ -9,7 +9,7 @@ use crate::ops::{Operator, op};
 pub(super) const OPERATORS: &[Operator] = &[
     op("Tile", 6, 2..=2)
         .direct(&["tile"])
-        .lower(|g, n| g.push(Tile::new(n.input(0)?, n.required_dims(1, "repeats")?))),
+        .lower(|g, n| g.push(Tile::new(n.input(0)?, n.sizes(1, "repeats")?))),
     op("Transpose", 1, 1..=1).direct(&["transpose"]).lower(transpose),
     op("Trilu", 14, 1..=2).direct(&["triangular"]).lower(trilu),
 ];

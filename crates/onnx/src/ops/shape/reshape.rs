@@ -1,7 +1,7 @@
 //! Reading and changing a tensor's shape.
 
 use itertools::Itertools;
-use webnnc_ir::{Builder, DType, Dim, Result, Value, ensure, error, volume};
+use webnnc_ir::{Builder, DType, Dim, Result, Value, bail, ensure, error, volume};
 
 use crate::node::{self, Node};
 use crate::ops::{Operator, op};
@@ -26,7 +26,7 @@ fn shape(g: &Builder, n: &Node) -> Result<Value> {
 
 fn expand(g: &Builder, n: &Node) -> Result<Value> {
     let x = n.input(0)?;
-    g.expand(x, &g.broadcast(g.shape(x), &n.required_dims(1, "shape")?)?)
+    g.expand(x, &g.broadcast(g.shape(x), &n.sizes(1, "shape")?)?)
 }
 
 fn flatten(g: &Builder, n: &Node) -> Result<Value> {
@@ -38,20 +38,41 @@ fn flatten(g: &Builder, n: &Node) -> Result<Value> {
 fn reshape(g: &Builder, n: &Node) -> Result<Value> {
     let (x, mut shape) = (n.input(0)?, n.required_dims(1, "shape")?);
     if !n.attr_since(14, "allowzero", false)? {
-        for (axis, size) in shape.iter_mut().enumerate().filter(|(_, size)| **size == 0) {
-            *size = *g
-                .shape(x)
-                .get(axis)
-                .ok_or_else(|| error!("a 0 copies axis {axis}, which {} lacks", g.ty(x)))?;
+        // A 0 that follows from other sizes is left as it is, since it means that the input is empty.
+        for (axis, size) in shape.iter_mut().enumerate() {
+            match g.shape(x).get(axis) {
+                Some(own) if *size == 0 || size.has_signed_symbol() => *size = *size + size.is_equal(0) * own,
+                None if *size == 0 => bail!("a 0 copies axis {axis}, which {} lacks", g.ty(x)),
+                _ => {}
+            }
         }
+    }
+    if shape.iter().any(|size| size.has_signed_symbol()) {
+        return g.reshape(x, &infer_at_run_time(g, x, &shape)?);
     }
     let inferred = shape.iter().positions(|&size| size == -1).at_most_one();
     if let Some(axis) = inferred.map_err(|_| error!("the shape has more than one -1"))? {
         shape[axis] = Dim::ONE;
         ensure!(volume(&shape) != 0, "a -1 beside a size of 0 could be anything");
-        shape[axis] = g.ty(x).volume().div_floor(volume(&shape));
+        shape[axis] = g.exact_share(g.ty(x).volume(), volume(&shape))?;
     }
     g.reshape(x, &shape)
+}
+
+/// The sizes of a shape in which any that was read from a tensor may be the -1.
+fn infer_at_run_time(g: &Builder, x: Value, shape: &[Dim]) -> Result<Vec<Dim>> {
+    let has_literal = shape.contains(&Dim::int(-1));
+    let mut sizes = Vec::new();
+    for &size in shape {
+        g.require(size.at_least(-1), || format!("the shape holds {size}"))?;
+        sizes.push(g.abbreviate(if has_literal && size != -1 { size } else { size.abs() }, "a size")?);
+    }
+    let rest = g.ty(x).volume().div_floor(volume(&sizes).max(1));
+    let resolve = |(&given, size): (&Dim, Dim)| match given {
+        _ if has_literal => Ok(if given == -1 { rest } else { size }),
+        _ => g.abbreviate(given.is_less(0).select(rest, size), "a size"),
+    };
+    shape.iter().zip(sizes).map(resolve).collect()
 }
 
 fn squeeze(g: &Builder, n: &Node) -> Result<Value> {

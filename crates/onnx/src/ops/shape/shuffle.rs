@@ -50,7 +50,7 @@ fn reverse_sequence(g: &Builder, n: &Node) -> Result<Value> {
     };
     let plane = &g.shape(x)[..2];
     g.require_shape("`sequence_lens`", g.shape(lengths), &dims![plane[batch]])?;
-    check_indices(g, lengths, &[plane[time] + 1])?;
+    let lengths = check_indices(g, lengths, &[plane[time] + 1])?;
     let (lengths, step) =
         (g.along_axis(g.cast(lengths, DType::I32)?, batch, 2)?, g.coordinates(DType::I32, plane, time)?);
     let mut source = [g.coordinates(DType::I32, plane, batch)?; 2];

@@ -3,7 +3,7 @@
 //! Positions are computed in float32 and in onnxruntime's order, so that ties fall on the same side.
 
 use itertools::{Itertools, izip};
-use webnnc_ir::{Builder, DType, Dim, Result, Value, bail, ensure};
+use webnnc_ir::{Builder, DType, Dim, Result, Stage, Value, bail, ensure};
 
 use crate::node::{self, Node};
 
@@ -32,12 +32,20 @@ impl Transform {
 }
 
 #[derive(Clone, Copy)]
+pub(super) enum Scale {
+    /// A numerator and a denominator.
+    Ratio([Dim; 2]),
+    /// A float32 scalar that is not known at compile time.
+    Computed(Value),
+}
+
+#[derive(Clone, Copy)]
 pub(super) struct Axis {
     pub index: usize,
     pub from: Dim,
     pub to: Dim,
-    /// A numerator and a denominator. Where the size was rounded, this is not `to / from`.
-    pub scale: [Dim; 2],
+    /// Where the size was rounded, this is not `to / from`.
+    pub scale: Scale,
     /// The start and the end of the region to crop, as shares of the axis.
     pub region: Option<[Value; 2]>,
 }
@@ -56,12 +64,12 @@ impl Axis {
         ];
         let policy = if n.opset >= 18 { n.choice("keep_aspect_ratio_policy", policies)? } else { None };
         let mut axes = match (given(2)?, given(3)?) {
-            (Some(scales), None) => Self::scaled(g, x, &indices, &scale_factors(g, scales)?)?,
+            (Some(scales), None) => Self::scaled(g, x, &indices, scales)?,
             (None, Some(sizes)) => Self::sized(g, x, &indices, &g.force_dims(sizes, "`sizes`")?)?,
             _ => bail!("exactly one of `scales` and `sizes` must be given"),
         };
         if let (Some(prefers), Some(_)) = (policy, given(3)?) {
-            keep_aspect_ratio(&mut axes, prefers);
+            keep_aspect_ratio(g, &mut axes, prefers)?;
         }
         if let (Some(roi), Transform::Crop) = (given(1)?, transform) {
             let (roi, count) = (g.cast(roi, DType::F32)?, axes.len());
@@ -76,25 +84,25 @@ impl Axis {
         Ok(axes)
     }
 
-    pub fn scaled(g: &Builder, x: Value, indices: &[usize], scales: &[f32]) -> Result<Vec<Self>> {
-        ensure!(
-            scales.len() == indices.len(),
-            "`scales` must have {} items, not {}",
-            indices.len(),
-            scales.len()
-        );
-        let axis = |(&index, &factor): (&usize, &f32)| {
+    pub fn scaled(g: &Builder, x: Value, indices: &[usize], scales: Value) -> Result<Vec<Self>> {
+        let scales = if g.may_be_dynamic() { scales } else { g.constant(g.force(scales, "`scales`")?)? };
+        let count = g.ty(scales).volume();
+        g.unify(count, indices.len().into(), || {
+            format!("`scales` must have {} items, not {count}", indices.len())
+        })?;
+        let axis = |(place, &index): (usize, &usize)| {
+            let (from, factor) = (g.shape(x)[index], g.cast(g.element(scales, place)?, DType::F32)?);
+            if g.stage(factor) != Stage::Compile {
+                let to = size_on_each_run(g, from, factor)?;
+                return Ok(Self { index, from, to, scale: Scale::Computed(factor), region: None });
+            }
+            let factor = g.force(factor, "`scales`")?.elements::<f32>()[0];
             ensure!((MIN_SCALE..=MIN_SCALE.recip()).contains(&factor), "the scale {factor} is out of range");
-            let (from, scale) = (g.shape(x)[index], fraction(factor));
-            Ok(Self {
-                index,
-                from,
-                to: scaled_size(g, from, factor, scale)?,
-                scale: scale.map(Dim::int),
-                region: None,
-            })
+            let ratio = fraction(factor);
+            let to = scaled_size(g, from, factor, ratio)?;
+            Ok(Self { index, from, to, scale: Scale::Ratio(ratio.map(Dim::int)), region: None })
         };
-        indices.iter().zip(scales).map(axis).collect()
+        indices.iter().enumerate().map(axis).collect()
     }
 
     fn sized(g: &Builder, x: Value, indices: &[usize], sizes: &[Dim]) -> Result<Vec<Self>> {
@@ -107,26 +115,42 @@ impl Axis {
         let axis = |(&index, &to): (&usize, &Dim)| {
             let from = g.shape(x)[index];
             g.require(to.at_least(0), || format!("`sizes` holds {to}, which is negative"))?;
-            Ok(Self { index, from, to, scale: [to, from], region: None })
+            let to = g.abbreviate(to, "a size")?;
+            Ok(Self { index, from, to, scale: Scale::Ratio([to, from]), region: None })
         };
         izip!(indices, sizes).map(axis).collect()
     }
 
+    fn ratio(&self) -> Option<[Dim; 2]> {
+        if let Scale::Ratio(ratio) = self.scale { Some(ratio) } else { None }
+    }
+
     pub fn changes_nothing(&self) -> bool {
-        self.from == self.to && self.scale[0] == self.scale[1] && self.region.is_none()
+        self.from == self.to && self.ratio().is_some_and(|[to, from]| to == from) && self.region.is_none()
     }
 
     /// Whether the scale is exactly `to / from`.
     pub fn fits_exactly(&self) -> bool {
-        self.from * self.scale[0] == self.to * self.scale[1]
+        self.ratio().is_some_and(|[to, from]| self.from * to == self.to * from)
     }
 
     pub fn grows(&self) -> bool {
-        self.scale[0].at_least(self.scale[1]).is_proven()
+        self.ratio().is_some_and(|[to, from]| to.at_least(from).is_proven())
     }
 
     pub fn factor(&self, g: &Builder) -> Result<Value> {
-        g.div(g.scalar(DType::F32, self.scale[0])?, self.scale[1])
+        match self.scale {
+            Scale::Ratio([to, from]) => g.div(g.scalar(DType::F32, to)?, from),
+            Scale::Computed(factor) => Ok(factor),
+        }
+    }
+
+    /// How many of the input's elements a distance on the result's axis covers.
+    pub fn covered(&self, g: &Builder, distance: i64) -> Result<Dim> {
+        match self.scale {
+            Scale::Ratio([to, from]) => Ok((from * distance).div_ceil(to.max(1))),
+            Scale::Computed(factor) => g.read_count(g.cast(g.ceil(g.div(distance, factor)?)?, DType::I64)?),
+        }
     }
 
     /// Where each element of the result lies on the input's axis.
@@ -159,8 +183,9 @@ impl Axis {
 /// Any less, and no axis would keep an element.
 const MIN_SCALE: f32 = 1.0 / (1u64 << 31) as f32;
 
-pub(super) fn scale_factors(g: &Builder, scales: Value) -> Result<Vec<f32>> {
-    Ok(g.force(scales, "`scales`")?.elements::<f32>().into_owned())
+/// Like [`scaled_size`], with the product taken in a tensor.
+fn size_on_each_run(g: &Builder, size: Dim, factor: Value) -> Result<Dim> {
+    g.abbreviate(g.read_size(g.cast(g.mul(factor, size)?, DType::I64)?, "scaled size")?, "a size")
 }
 
 /// A fraction whose float32 quotient is `factor`: a simple one, such as 7/10, or else its exact value.
@@ -182,6 +207,9 @@ fn scaled_size(g: &Builder, size: Dim, factor: f32, [numerator, denominator]: [i
     // A factor that is too far below its fraction makes some whole products fall short.
     let shortfall = 1.0 - f64::from(factor) * denominator as f64 / numerator as f64;
     if size.as_int().is_some() || shortfall > f64::from(f32::EPSILON) / 4.0 || numerator >= 1024 {
+        if g.may_be_dynamic() && size.as_int().is_none() {
+            return size_on_each_run(g, size, g.scalar(DType::F32, f64::from(factor))?);
+        }
         let size = g.known(size, &format!("a size that is scaled by {factor}"))?;
         return Ok(Dim::int((size as f32 * factor) as i64));
     }
@@ -193,15 +221,15 @@ fn scaled_size(g: &Builder, size: Dim, factor: f32, [numerator, denominator]: [i
 type Choose = fn(Dim, Dim) -> Dim;
 
 /// Gives every axis the one scale that is preferred to all others.
-fn keep_aspect_ratio(axes: &mut [Axis], prefers: Choose) {
+fn keep_aspect_ratio(g: &Builder, axes: &mut [Axis], prefers: Choose) -> Result<()> {
     let better = |[a, b]: [Dim; 2], [c, d]: [Dim; 2]| {
         let first = prefers(a * d, c * b);
         [first.select(a, c), first.select(b, d)]
     };
-    let Some(scale @ [numerator, denominator]) = axes.iter().map(|axis| axis.scale).reduce(better) else {
-        return;
-    };
+    let Some(ratio @ [to, from]) = axes.iter().filter_map(Axis::ratio).reduce(better) else { return Ok(()) };
     for axis in axes {
-        (axis.scale, axis.to) = (scale, (axis.from * numerator * 2 + denominator).div_floor(denominator * 2));
+        let rounded = (axis.from * to * 2 + from).div_floor(from * 2);
+        (axis.scale, axis.to) = (Scale::Ratio(ratio), g.abbreviate(rounded, "a size")?);
     }
+    Ok(())
 }

@@ -4,9 +4,9 @@ mod axis;
 
 use itertools::Itertools;
 use webnnc_ir::op::{Interpolation, ReduceKind, Resample2d};
-use webnnc_ir::{Builder, DType, Dim, Result, Value, ensure};
+use webnnc_ir::{Builder, DType, Dim, Result, Tensor, Value, ensure};
 
-use self::axis::{Axis, Transform, scale_factors};
+use self::axis::{Axis, Transform};
 use super::kernel::{Kernel, as_float, clamped_index};
 use crate::node::Node;
 use crate::ops::{Operator, op};
@@ -67,9 +67,10 @@ fn resize(g: &Builder, n: &Node) -> Result<Value> {
 fn upsample(g: &Builder, n: &Node) -> Result<Value> {
     let (x, linear) = (n.input(0)?, Some(Kernel::Linear));
     let scales = if n.opset < 7 {
-        vec![1.0, 1.0, n.required::<f64>("height_scale")? as f32, n.required::<f64>("width_scale")? as f32]
+        let [height, width] = ["height_scale", "width_scale"].map(|name| n.required::<f64>(name));
+        g.constant(Tensor::vector(vec![1.0, 1.0, height? as f32, width? as f32]))?
     } else {
-        scale_factors(g, n.input(1)?)?
+        n.input(1)?
     };
     let method = Method {
         kernel: n.choice("mode", &[("nearest", None), ("linear", linear), ("bilinear", linear)])?,
@@ -79,7 +80,7 @@ fn upsample(g: &Builder, n: &Node) -> Result<Value> {
         exclude_outside: false,
         extrapolation: 0.0,
     };
-    method.apply(g, x, Axis::scaled(g, x, &(0..g.rank(x)).collect_vec(), &scales)?)
+    method.apply(g, x, Axis::scaled(g, x, &(0..g.rank(x)).collect_vec(), scales)?)
 }
 
 impl Method {
@@ -91,6 +92,10 @@ impl Method {
             return g.full(&ty, 0);
         }
         ensure!(!g.ty(input).is_empty(), "cannot resize the empty {} to {ty}", g.ty(input));
+
+        for axis in axes.iter().filter(|_| g.may_be_dynamic()) {
+            g.require(axis.from.at_least(axis.to.min(1)), || format!("cannot resize an empty axis to {ty}"))?;
+        }
 
         let mut x = if self.kernel.is_some() && !axes.is_empty() { as_float(g, input)? } else { input };
         let (native, gathered): (Vec<&Axis>, Vec<&Axis>) =
@@ -168,6 +173,9 @@ impl Method {
             Rounding::HalfUp => up_past(0.5 - TIE)?,
             Rounding::Floor => g.floor(at)?,
             Rounding::ByScale if axis.grows() => g.floor(at)?,
+            Rounding::ByScale if g.may_be_dynamic() => {
+                g.select(g.lesser(axis.factor(g)?, 1)?, g.ceil(at)?, g.floor(at)?)?
+            }
             Rounding::Ceil | Rounding::ByScale => g.ceil(at)?,
         };
         clamped_index(g, rounded, axis.from)
@@ -178,7 +186,7 @@ impl Method {
         let widens = self.antialias && !axis.grows();
         let mut reach = Dim::int(kernel.radius());
         if widens {
-            reach = (reach * axis.scale[1]).div_ceil(axis.scale[0]).max(reach);
+            reach = axis.covered(g, kernel.radius())?.max(reach);
         }
         let at = axis.positions(g, self.transform)?;
         let steps = g.sub(g.coordinates(DType::F32, &[reach * 2, axis.to], 0)?, reach - 1)?;

@@ -84,7 +84,7 @@ pub(super) fn roi_align(g: &Builder, n: &Node) -> Result<Value> {
     let [images, channels, height, width] = image_shape(g, x)?;
     let count = g.ty(batch).volume();
     g.require_shape("`rois`", g.shape(regions), &dims![count, 4])?;
-    check_indices(g, batch, &[images])?;
+    let batch = check_indices(g, batch, &[images])?;
     let is_max = n.choice("mode", &[("avg", false), ("max", true)])?;
     let transforms = [("half_pixel", true), ("output_half_pixel", false)];
     let is_shifted = n.opset >= 16 && n.choice("coordinate_transformation_mode", &transforms)?;

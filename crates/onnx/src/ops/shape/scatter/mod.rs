@@ -119,7 +119,7 @@ fn scatter_nd(g: &Builder, n: &Node) -> Result<Value> {
     let depth = g.known_size(depth, "the last size of the indices")?;
     ensure!(depth <= shape.len(), "indices of length {depth} cannot address {}", g.ty(data));
     g.require_shape("`updates`", g.shape(updates), &[outer, &shape[depth..]].concat())?;
-    check_indices(g, indices, &shape[..depth])?;
+    let indices = check_indices(g, indices, &shape[..depth])?;
     if depth == 0 {
         return scatter_rows(g, data, 0, g.full(&Type::new(DType::I32, outer), 0)?, updates, mode);
     }
@@ -145,7 +145,7 @@ fn scatter_elements(g: &Builder, n: &Node) -> Result<Value> {
     let misfit = || format!("the indices, {}, do not fit in {}", g.ty(indices), g.ty(data));
     ensure!(reached.len() == shape.len(), "{}", misfit());
     g.require_shape("`updates`", g.shape(updates), reached)?;
-    check_indices(g, indices, &[shape[axis]])?;
+    let indices = check_indices(g, indices, &[shape[axis]])?;
     let others = || (0..shape.len()).filter(|&other| other != axis);
     let covers_others = others().all(|other| reached[other] == shape[other]);
     if mode == Mode::LAST && covers_others && distinct::along_axis(g, indices, axis) {
@@ -170,9 +170,7 @@ fn tensor_scatter(g: &Builder, n: &Node) -> Result<Value> {
         return g.concat(&[update, g.narrow(cache, axis, length, capacity - length)?], axis);
     };
     g.require_shape("`write_indices`", g.shape(starts), &shape[..1])?;
-    if !is_circular {
-        check_indices(g, starts, &[capacity - length + 1])?;
-    }
+    let starts = if is_circular { starts } else { check_indices(g, starts, &[capacity - length + 1])? };
     let written = &g.shape(update)[..=axis];
     let starts = g.along_axis(g.cast(starts, DType::I32)?, 0, axis + 1)?;
     let mut steps = g.add(starts, g.coordinates(DType::I32, written, axis)?)?;
@@ -194,7 +192,7 @@ fn max_unpool(g: &Builder, n: &Node) -> Result<Value> {
         .unwrap_or_else(|| g.shape(x)[..2].iter().copied().chain(unpooled).collect());
     ensure!(shape.len() == g.rank(x), "`output_shape` must have {} items, not {}", g.rank(x), shape.len());
     g.require_shape("the indices", g.shape(indices), g.shape(x))?;
-    check_indices(g, indices, &[volume(&shape)])?;
+    let indices = check_indices(g, indices, &[volume(&shape)])?;
     // Only windows that overlap can share a maximum.
     let are_apart = windows.iter().all(|window| Dim::from(window.stride).at_least(window.kernel).is_proven());
     let zeros = g.full(&Type::new(g.dtype(x), &shape), 0)?;
