@@ -65,17 +65,10 @@ fn embed_with(
     decode: &dyn Fn(usize, Value) -> Result<Value>,
 ) -> Result<Vec<Value>> {
     let [batch, length] = sizes(g, n.input(0)?, "input_ids")?;
-<<<<<<< HEAD
     let look_up = |input, ids, what| {
         let table = n.input(input)?;
         check_indices(g, ids, &sizes::<2>(g, table, what)?[..1])?;
         decode(input, g.gather(table, ids, 0)?)
-=======
-    let look_up = |table, ids, what| {
-        let table = n.input(table)?;
-        let ids = check_indices(g, ids, &sizes::<2>(g, table, what)?[..1])?;
-        g.gather(table, ids, 0)
->>>>>>> 87659b6 (Take sizes from values in every operator, and simplify by the guards)
     };
     let positions = positions.map_or_else(|| g.iota(DType::I32, length), Ok)?;
     let mut sum =
