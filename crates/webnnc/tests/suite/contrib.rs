@@ -150,3 +150,20 @@ fn a_loop_holds_only_the_recurrent_product() {
         assert_eq!(outputs["y"].shape(), [steps, 1, 2, 4]);
     }
 }
+
+#[test]
+fn a_program_gives_each_expert_only_its_own_tokens() {
+    let model = Onnx::new(22)
+        .input("x", "float32[6, 4]")
+        .input("logits", "float32[6, 3]")
+        .weight("up", random(&[3, 5, 4], 0))
+        .weight("down", random(&[3, 4, 5], 1))
+        .node("com.microsoft.MoE", &["x", "logits", "up", "", "down"], "y")
+        .output("y");
+    let graph = program(&model);
+    let heights = graph.nodes().filter_map(|(_, node)| match &node.op {
+        Op::Gemm(product) => Some(graph.shape(product.a)[0].as_int()),
+        _ => None,
+    });
+    assert_eq!(heights.collect::<Vec<_>>(), [None; 6]);
+}

@@ -49,7 +49,7 @@ SWIGLU: dict[str, Any] = {"activation_type": "swiglu", "activation_alpha": 1.7, 
 
 def experts() -> None:
     # Some experts tie, and the last is never chosen.
-    x, logits = floats(7, 8), floats(7, 5).round() - np.float32([0, 0, 0, 0, 9])
+    x, logits = floats(7, 8), floats(7, 5).round() - np.array([0, 0, 0, 0, 9], np.float32)
     down = [weight(5, 8, 6), weight(5, 8)]
     for k, activation in enumerate(["relu", "gelu", "silu", "identity"], 1):
         inputs: Inputs = [x, logits, weight(5, 6, 8), weight(5, 6), *down]

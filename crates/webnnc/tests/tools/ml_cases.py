@@ -29,7 +29,7 @@ def listed(count: int) -> list[float]:
 
 def whole_samples() -> np.ndarray:
     """Few distinct values, so that they meet the thresholds, and some that are missing."""
-    return RANDOM.choice(np.float32([-2, -1, 0, 1, 2, np.nan]), (SAMPLES, FEATURES))
+    return RANDOM.choice(np.array([-2, -1, 0, 1, 2, np.nan], np.float32), (SAMPLES, FEATURES))
 
 
 def case(
