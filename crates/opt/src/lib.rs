@@ -62,7 +62,7 @@ pub struct Settings {
 pub struct Tuning {
     pub compression: Option<Compression>,
     pub computes_in_float16: bool,
-    /// Leaves quantized weights for the device to expand on every run, which saves memory.
+    /// Leaves quantized weights for the device to expand on every run.
     pub keeps_weights_quantized: bool,
 }
 

@@ -91,7 +91,8 @@ impl Options {
         self
     }
 
-    /// Leaves quantized weights for the device to expand on every run. That saves memory, and costs time.
+    /// Leaves quantized weights for a WebNN device to expand on every run, if they come to at most 400 MB as
+    /// floats. That costs time, and whether it saves memory depends on the device.
     pub fn keep_weights_quantized(mut self) -> Self {
         self.tuning.keeps_weights_quantized = true;
         self

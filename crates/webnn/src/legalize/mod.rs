@@ -19,10 +19,11 @@ mod spatial;
 mod types;
 mod unroll;
 mod unsigned;
+mod weights;
 
 use std::cell::RefCell;
 
-use webnnc_ir::{Error, ErrorKind, Graph, Op, Origin, Result};
+use webnnc_ir::{Error, ErrorKind, Graph, Origin, Result};
 use webnnc_opt::{Observer, Pass, Tuning, run_passes};
 
 use crate::{LegalGraph, Target};
@@ -86,9 +87,10 @@ pub fn legalize(graph: &Graph, target: &Target, ports: Ports) -> Result<LegalGra
 }
 
 fn load_weights(graph: &Graph, to: &Legalizer) -> Result<Option<Graph>> {
-    let has_loader = to.ports == Ports::Converted;
-    let is_quantized = || graph.nodes().any(|(_, node)| matches!(node.op, Op::DequantizeLinear(_)));
-    (has_loader && is_quantized()).then(|| webnnc_opt::expand_in_loader(graph, to.tuning)).transpose()
+    match to.ports {
+        Ports::Converted => weights::load(graph, &to.target, to.tuning),
+        Ports::Declared => Ok(None),
+    }
 }
 
 fn fit_ranks(graph: &Graph, to: &Legalizer) -> Result<Option<Graph>> {

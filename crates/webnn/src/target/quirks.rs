@@ -93,6 +93,8 @@ quirks! {
     AsymmetricWeights, Chromium: "The int8 kernels take a weight's zero point to be 0" => "Float operands";
     FloatFilter, Chromium: "An NCHW convolution between quantized tensors crashes the page if its filter is not quantized"
         => "Float operands";
+    ExpandedWeights, Chromium: "The page crashes if it must expand about 500 MB of quantized weights"
+        => "Past 400 MB the loader expands them, even with `--keep-quantized`";
 
     ReflectionAxes, CoreMlSource: "`pad` reflects only the last two axes" => "`gather`";
     ComputedParameters, CoreMlSource:

@@ -1,11 +1,12 @@
 //! Graphs that are too large for a browser as they stand.
 
 use itertools::iproduct;
-use webnnc_ir::op::{Direction, Gru, GruLayout, Lstm, LstmLayout};
+use webnnc_ir::op::{DequantizeLinear, Direction, Gemm, Gru, GruLayout, Lstm, LstmLayout};
 use webnnc_ir::{
     Bindings, Builder, DType, Dialect, Dim, ErrorKind, Graph, Port, Result, Tensor, Type, dims, eval,
 };
-use webnnc_webnn::{LegalGraph, Ports, Target, legalize};
+use webnnc_opt::Tuning;
+use webnnc_webnn::{LegalGraph, Legalizer, Ports, Target, legalize};
 
 fn legal(graph: &Graph) -> Result<LegalGraph> {
     legalize(graph, &Target::portable(), Ports::Converted)
@@ -111,4 +112,28 @@ fn a_split_into_too_many_parts_becomes_slices() {
     let value = g.add(parts[1], parts[9_999]).unwrap();
     let legal = legal(&g.finish(vec![Port { name: "y".into(), value }])).unwrap();
     assert_eq!((count(&legal, "split"), count(&legal, "slice")), (0, 2));
+}
+
+#[test]
+fn the_device_is_not_left_too_many_weights_to_expand() {
+    for (layers, is_kept) in [(95, true), (96, false)] {
+        let g = Builder::new(Dialect::Extended);
+        let integers = g.constant(Tensor::new([1024, 1024], vec![1_i8; 1 << 20])).unwrap();
+        let layer = |x, scale: i32| {
+            let parameter = |dtype, value| g.with_rank(g.scalar(dtype, value)?, 2);
+            let weight = g.push(DequantizeLinear::new(
+                integers,
+                parameter(DType::F32, scale)?,
+                parameter(DType::I8, 0)?,
+            ))?;
+            g.push(Gemm { b_transpose: true, ..Gemm::new(x, weight) })
+        };
+        let value =
+            (1..=layers).try_fold(g.input("x", Type::new(DType::F32, [1, 1024])).unwrap(), layer).unwrap();
+        let graph = g.finish(vec![Port { name: "y".into(), value }]);
+        let tuning = Tuning { keeps_weights_quantized: true, ..Tuning::default() };
+        let legal =
+            Legalizer::new(Target::portable(), Ports::Converted, tuning).run(&graph, &mut |_, _| {}).unwrap();
+        assert_eq!((count(&legal, "dequantizeLinear") > 0, legal.notes().is_empty()), (is_kept, is_kept));
+    }
 }

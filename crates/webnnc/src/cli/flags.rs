@@ -56,7 +56,7 @@ pub(super) struct CompileFlags {
     #[arg(long, value_name = "TYPE", value_parser = ["f16"])]
     precision: Option<String>,
 
-    /// Let the device expand quantized weights on every run: less memory, more time
+    /// Let a WebNN device expand quantized weights on every run, up to 400 MB
     #[arg(long)]
     keep_quantized: bool,
 }

@@ -203,7 +203,10 @@ fn meet(quirk: Quirk, case: &Case) -> Result<Vec<Value>> {
             let bias = case.dequantize(g.constant(Tensor::vector(vec![1_i32, 2]))?, 1.0, 0)?;
             case.quantize(g.push(Conv2d { bias: Some(bias), ..Conv2d::new(x, filter) })?, 7.0, DType::I8, 0)
         }
-        Quirk::ReflectionAxes | Quirk::ComputedParameters | Quirk::NormalizedAxesApart => unreachable!(),
+        Quirk::ExpandedWeights
+        | Quirk::ReflectionAxes
+        | Quirk::ComputedParameters
+        | Quirk::NormalizedAxesApart => unreachable!(),
     };
     Ok(vec![output?])
 }
@@ -217,6 +220,17 @@ fn example(quirk: Quirk) -> (Graph, NamedTensors) {
         outputs.into_iter().enumerate().map(|(index, value)| Port { name: format!("y{index}"), value });
     (g.finish(ports.collect()), inputs)
 }
+
+/// A module of this size would be slow to write and to evaluate, so the page makes the graph itself.
+const EXPAND_600_MB: &str = "
+    const b = new MLGraphBuilder(await navigator.ml.createContext());
+    let x = b.input('x', { dataType: 'float32', shape: [1, 1024] });
+    for (let layer = 0; layer < 144; layer++) {
+        const integers = b.constant({ dataType: 'int8', shape: [32768, 32] }, new Int8Array(1 << 20));
+        const scales = b.constant({ dataType: 'float32', shape: [32768, 1] }, new Float32Array(32768));
+        x = b.gemm(x, b.reshape(b.mul(b.cast(integers, 'float32'), scales), [1024, 1024]), { bTranspose: true });
+    }
+    await b.build({ x });";
 
 /// What goes wrong with the quirk's example when these quirks are worked around.
 fn trouble(browser: &mut Browser, quirk: Quirk, quirks: Quirks) -> Option<String> {
@@ -246,7 +260,12 @@ fn every_quirk_is_still_there_and_its_remedy_works() {
     let mut failures = Vec::new();
     for &quirk in Quirk::ALL.iter().filter(|quirk| format!("{quirk:?}").contains(&filter)) {
         let seen = quirk.description().seen;
-        if seen == Seen::CoreMlSource {
+        if quirk == Quirk::ExpandedWeights {
+            let outcome = browser.script("".as_ref(), EXPAND_600_MB, json!(null));
+            let crashes = outcome.as_ref().is_err_and(|error| error.message().contains("crashed"));
+            failures.extend((!crashes && !is_147).then(|| format!("{quirk:?}: {outcome:?}")));
+        }
+        if seen == Seen::CoreMlSource || quirk == Quirk::ExpandedWeights {
             continue;
         }
         let with_remedy = trouble(&mut browser, quirk, Quirks::ALL);
