@@ -1,7 +1,9 @@
 //! Runs compiled modules in a real, headless browser, served from loopback.
 
+mod http;
 mod launch;
 mod server;
+mod site;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -13,6 +15,7 @@ use webnnc_ir::{Bindings, Context, NamedTensors, Result, Tensor, error};
 pub use launch::find_browser;
 use launch::{NAME_A_BROWSER, Process};
 use server::{Job, Server};
+pub use site::{Files, Site};
 
 /// A browser with one page open, which does the jobs that it is given one at a time.
 pub struct Browser {

@@ -2,14 +2,15 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::net::TcpStream;
 use std::path::{Component, Path, PathBuf};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use serde_json::Value as Json;
-use tiny_http::{Header, Request, Response, ResponseBox};
+use tiny_http::{Request, Response, ResponseBox};
 use webnnc_ir::{Buffer, Context, Result, bail, ensure};
+
+use crate::http::{Listener, body, bytes, content_type, not_found, respond, text};
 
 const PAGE: &str = "<!doctype html><script type=module src=page.js></script>";
 const SCRIPT: &str = include_str!("../page.js");
@@ -27,9 +28,7 @@ impl Job {
 }
 
 pub(crate) struct Server {
-    http: tiny_http::Server,
-    /// A random first path segment, so that other local programs and pages cannot read the model.
-    root: String,
+    listener: Listener,
     jobs: usize,
     /// Ends when the page is gone.
     keepalive: Option<JoinHandle<io::Result<()>>>,
@@ -37,12 +36,11 @@ pub(crate) struct Server {
 
 impl Server {
     pub fn start() -> Result<Self> {
-        let http = tiny_http::Server::http("127.0.0.1:0").context(|| "cannot listen on loopback")?;
-        Ok(Self { http, root: format!("/{:032x}/", fastrand::u128(..)), jobs: 0, keepalive: None })
+        Ok(Self { listener: Listener::start(None)?, jobs: 0, keepalive: None })
     }
 
     pub fn url(&self) -> String {
-        format!("http://{}{}", self.http.server_addr(), self.root)
+        self.listener.url()
     }
 
     pub fn has_lost_page(&self) -> bool {
@@ -62,44 +60,32 @@ impl Server {
             check()?;
             ensure!(!self.has_lost_page(), "the browser's tab crashed, perhaps for lack of memory");
             ensure!(started.elapsed() < deadline, "the browser gave no answer in {} s", deadline.as_secs());
-            let Some(mut request) =
-                self.http.recv_timeout(Duration::from_millis(200)).context(|| "the server")?
-            else {
-                // In a burst of connections tiny_http can queue one with no thread to read it, for as long
-                // as the others stay open. One more connection starts that thread.
-                drop(self.http.server_addr().to_ip().map(TcpStream::connect));
-                continue;
-            };
-            let path = request
-                .url()
-                .strip_prefix(&self.root)
-                .and_then(|rest| rest.split('?').next())
-                .map(str::to_owned);
-            let response = match path.as_deref().map(|path| path.split_once('/').unwrap_or((path, ""))) {
-                Some(("", _)) => text(PAGE, "html"),
-                Some(("page.js", _)) => text(SCRIPT, "js"),
-                Some(("keepalive", _)) => {
+            let Some((mut request, path)) = self.listener.poll()? else { continue };
+            let response = match path.split_once('/').unwrap_or((&path, "")) {
+                ("", _) => text(PAGE, "html"),
+                ("page.js", _) => text(SCRIPT, "js"),
+                ("keepalive", _) => {
                     self.keepalive = Some(thread::spawn(|| trickle(request)));
                     continue;
                 }
-                Some(("job", _)) => {
+                ("job", _) => {
                     text(&serde_json::json!({ "id": self.jobs, "order": job.order }).to_string(), "json")
                 }
-                Some(("input", index)) => index
+                ("input", index) => index
                     .parse()
                     .ok()
                     .and_then(|index: usize| job.inputs.get(index))
                     .map_or_else(not_found, bytes),
                 // The job's number keeps one module's URL from meeting another's in the page's cache.
-                Some(("files", rest)) => rest
+                ("files", rest) => rest
                     .split_once('/')
                     .and_then(|(_, name)| file(&job.folder, name))
                     .unwrap_or_else(not_found),
-                Some(("output", _)) => {
+                ("output", _) => {
                     uploads.push(body(&mut request)?);
                     text("", "txt")
                 }
-                Some(("answer", _)) => {
+                ("answer", _) => {
                     let mut answer: Json =
                         serde_json::from_slice(&body(&mut request)?).context(|| "the page's answer")?;
                     respond(request, text("", "txt"));
@@ -113,15 +99,6 @@ impl Server {
             respond(request, response);
         }
     }
-}
-
-/// Each on its own thread, since the page reads several downloads at once and at its own pace.
-fn respond(request: Request, mut response: ResponseBox) {
-    // Cross-origin isolation gives precise timers, and threads to the peers in benchmarks.
-    response.add_header(header("Cross-Origin-Opener-Policy", "same-origin"));
-    response.add_header(header("Cross-Origin-Embedder-Policy", "require-corp"));
-    response.add_header(header("Cache-Control", "no-store"));
-    thread::spawn(move || request.respond(response.with_chunked_threshold(usize::MAX)));
 }
 
 /// Answers a byte at a time, until nobody is there to read.
@@ -139,43 +116,9 @@ fn trickle(request: Request) -> io::Result<()> {
     }
 }
 
-fn body(request: &mut Request) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    request.as_reader().read_to_end(&mut bytes).context(|| "the page's upload")?;
-    Ok(bytes)
-}
-
-fn header(name: &str, value: &str) -> Header {
-    Header::from_bytes(name, value).expect("our headers are ASCII")
-}
-
-fn content_type(extension: &str) -> Header {
-    let media = match extension {
-        "html" => "text/html; charset=utf-8",
-        "js" | "mjs" => "text/javascript",
-        "css" => "text/css",
-        "json" => "application/json",
-        "wasm" => "application/wasm",
-        _ => "application/octet-stream",
-    };
-    header("Content-Type", media)
-}
-
-fn text(contents: &str, extension: &str) -> ResponseBox {
-    Response::from_data(contents).with_header(content_type(extension)).boxed()
-}
-
-fn bytes(contents: &Buffer) -> ResponseBox {
-    Response::from_data(contents.to_vec()).boxed()
-}
-
 fn file(folder: &Path, name: &str) -> Option<ResponseBox> {
     let stays_inside = Path::new(name).components().all(|part| matches!(part, Component::Normal(_)));
     let path = Some(folder.join(name)).filter(|path| stays_inside && folder.is_dir() && path.is_file())?;
     let extension = name.rsplit('.').next().unwrap_or_default();
     Some(Response::from_file(File::open(path).ok()?).with_header(content_type(extension)).boxed())
-}
-
-fn not_found() -> ResponseBox {
-    Response::empty(404).boxed()
 }

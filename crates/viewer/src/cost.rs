@@ -27,8 +27,12 @@ impl AssumedSizes {
         Self { batches }
     }
 
+    pub fn is_batch(&self, name: Symbol) -> bool {
+        self.batches.contains(name)
+    }
+
     pub(super) fn get(&self, name: Symbol) -> i64 {
-        if self.batches.contains(name) { 1 } else { 128 }
+        if self.is_batch(name) { 1 } else { 128 }
     }
 }
 

@@ -16,6 +16,9 @@ mod ops;
 mod output;
 mod progress;
 mod run;
+mod suggestion;
+mod trial;
+mod try_out;
 mod verify;
 mod view;
 
@@ -42,6 +45,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Compile(compile::Compile),
+    Try(try_out::Try),
     Inspect(inspect::Inspect),
     View(view::View),
     Verify(verify::Verify),
@@ -58,6 +62,7 @@ impl Command {
     fn run(self) -> Result<()> {
         match self {
             Self::Compile(command) => command.run(),
+            Self::Try(command) => command.run(),
             Self::Inspect(command) => command.run(),
             Self::View(command) => command.run(),
             Self::Verify(command) => command.run(),

@@ -35,4 +35,5 @@ mod rewrites;
 mod spatial;
 mod state;
 mod support;
+mod try_out;
 mod viewer;

@@ -12,6 +12,7 @@ use webnnc_onnx::shell_word;
 use self::report::Report;
 use super::flags::CompileFlags;
 use super::output;
+use super::suggestion::{OwnFlags, compile_command};
 use crate::Options;
 use crate::error::Result;
 use crate::examine::{Examined, examine};
@@ -31,13 +32,16 @@ pub(super) struct Inspect {
     flags: CompileFlags,
 }
 
+const OWN_FLAGS: OwnFlags = OwnFlags { switches: &["--json"], with_values: &[] };
+
 impl Inspect {
     pub fn run(self) -> Result<()> {
         let (file, name) = (super::model::fetch(&self.model)?, super::model::name(&self.model)?);
         let options = self.flags.options()?;
         let examined = examine(&file, &options)?;
         let mut report = Report::new(&file, &examined);
-        report.command = remedy(&examined, &report, &options).map(|flags| compile_command(&name, flags));
+        report.command = remedy(&examined, &report, &options)
+            .map(|flags| compile_command("inspect", &OWN_FLAGS, &Path::new("dist").join(name), flags));
         if self.json {
             output::json(&report);
         } else {
@@ -45,22 +49,6 @@ impl Inspect {
         }
         Ok(())
     }
-}
-
-/// Our own arguments suit `compile` too, so they carry over as the user wrote them.
-fn compile_command(name: &Path, flags: Vec<String>) -> String {
-    let given = std::env::args_os().skip_while(|word| word != "inspect").skip(1);
-    let given = given.filter(|word| word != "--json").map(|word| quoted(&word.to_string_lossy()));
-    let folder = Path::new("dist").join(name);
-    let ours = ["-o".into(), quoted(&folder.to_string_lossy())].into_iter().chain(flags).collect_vec();
-    let mut words = given.collect_vec();
-    let end_of_flags = words.iter().position(|word| word == "--").unwrap_or(words.len());
-    words.splice(end_of_flags..end_of_flags, ours);
-    format!("webnnc compile {}", words.join(" "))
-}
-
-fn quoted(word: &str) -> String {
-    word.split('=').map(shell_word).join("=")
 }
 
 /// The further flags with which the model, or failing that its first part, compiles.

@@ -7,20 +7,19 @@ mod report;
 use std::path::PathBuf;
 
 use clap::Args;
-use itertools::Itertools;
 use webnnc_browser::Request;
-use webnnc_ir::{Bindings, Graph, NamedTensors, error, eval};
+use webnnc_ir::{Bindings, Graph, eval};
 
 use self::diagnosis::diagnose;
 use self::report::{Report, RunReport};
 use super::browser::BrowserFlags;
 use super::compile::print_notes;
-use super::flags::{CompileFlags, parse_dim};
+use super::flags::CompileFlags;
 use super::output;
+use super::trial::{Trial, parse_sizes};
 use crate::error::{InFile, Result};
 use crate::verify::compare::Tolerance;
 use crate::verify::session::{Session, scratch_folder};
-use crate::verify::{data, seeded};
 use crate::{pipeline, source};
 
 /// Compile a model, run it in a browser, check its outputs, and find the node that goes wrong
@@ -77,19 +76,6 @@ pub(super) struct Verify {
     /// Print the results as JSON
     #[arg(long)]
     json: bool,
-}
-
-fn parse_sizes(text: &str) -> Result<Bindings, String> {
-    text.split(',').map(parse_dim).collect()
-}
-
-/// One run to check.
-struct Trial {
-    /// Where the expected outputs are from, if not from the evaluator.
-    data: Option<PathBuf>,
-    sizes: Bindings,
-    inputs: NamedTensors,
-    expected: NamedTensors,
 }
 
 impl Verify {
@@ -158,40 +144,10 @@ impl Verify {
     }
 
     fn trials(&self, graph: &Graph) -> webnnc_ir::Result<Vec<Trial>> {
-        if let Some(folder) = &self.data {
-            let trial = |set: data::DataSet| {
-                let sizes = graph.sizes_of(&set.inputs)?;
-                Ok(Trial { data: Some(set.folder), sizes, inputs: set.inputs, expected: set.outputs })
-            };
-            return data::read(folder, graph)?.into_iter().map(trial).collect();
-        }
-        let trial = |sizes: &Bindings| {
-            check_sizes(graph, sizes)?;
-            let bound = graph.bind(sizes)?;
-            let inputs = seeded::inputs(&bound, self.seed)?;
-            Ok(Trial { data: None, sizes: sizes.clone(), expected: eval::run(&bound, &inputs)?, inputs })
-        };
-        if self.dims.is_empty() {
-            Ok(vec![trial(&Bindings::new())?])
-        } else {
-            self.dims.iter().map(trial).collect()
+        match (&self.data, &self.dims[..]) {
+            (Some(folder), _) => Trial::read_all(graph, folder),
+            (None, []) => Ok(vec![Trial::seeded(graph, &Bindings::new(), self.seed)?]),
+            (None, all) => all.iter().map(|sizes| Trial::seeded(graph, sizes, self.seed)).collect(),
         }
     }
-}
-
-/// `--dims` must name exactly the open dimensions.
-fn check_sizes(graph: &Graph, sizes: &Bindings) -> webnnc_ir::Result<()> {
-    let open = graph.symbols();
-    let flag = open.iter().map(|name| format!("{name}=N")).join(",");
-    let missing =
-        open.iter().filter(|&&name| !sizes.contains_key(name)).map(|name| format!("{name:?}")).join(", ");
-    if let Some(unknown) = sizes.keys().find(|name| !open.contains(name.as_str())) {
-        let help = if open.is_empty() { "leave out --dims".into() } else { format!("give --dims {flag}") };
-        return Err(error!("the model has no open dimension {unknown:?}").with_help(help));
-    }
-    if !missing.is_empty() {
-        return Err(error!("seeded inputs need a size for {missing}")
-            .with_help(format!("give --dims {flag}, or pin each with --override-dim, or give --data")));
-    }
-    Ok(())
 }

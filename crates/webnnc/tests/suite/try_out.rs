@@ -1,0 +1,76 @@
+//! `webnnc try`.
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, Receiver};
+use std::thread;
+use std::time::Duration;
+
+use serde_json::Value as Json;
+use webnnc_browser::Browser;
+use webnnc_ir::Tensor;
+use webnnc_onnx::proto::Message;
+
+use crate::support::*;
+
+const HUNG: Duration = Duration::from_secs(120);
+
+/// The command while it runs, with a folder of temporary files of its own.
+struct Served {
+    child: Child,
+    lines: Receiver<String>,
+    url: String,
+}
+
+impl Served {
+    fn start(folder: &Path, arguments: &[&str]) -> Self {
+        fs::create_dir(folder.join("temporary")).unwrap();
+        let mut command = Command::new(env!("CARGO_BIN_EXE_webnnc"));
+        command.current_dir(folder).env("TMPDIR", folder.join("temporary")).stdout(Stdio::piped());
+        let mut child = command.args(["try", "model.onnx", "--no-open"]).args(arguments).spawn().unwrap();
+        let (stdout, (sender, lines)) = (BufReader::new(child.stdout.take().unwrap()), mpsc::channel());
+        thread::spawn(move || stdout.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
+        let url = lines.recv().unwrap().strip_prefix("serving ").unwrap().to_owned();
+        Self { child, lines, url }
+    }
+
+    /// Opens the page, and gives the command's next verdicts.
+    fn verdicts(&self, mut browser: Browser, count: usize) -> Vec<String> {
+        let script = "setTimeout(() => location.assign(argument), 100);";
+        browser.script(Path::new(""), script, Json::from(&*self.url)).unwrap();
+        let verdict = |line: String| line.split(':').next().unwrap().to_owned();
+        (0..count).map(|_| self.lines.recv_timeout(HUNG).unwrap()).map(verdict).collect()
+    }
+}
+
+impl Drop for Served {
+    fn drop(&mut self) {
+        self.child.kill().and_then(|()| self.child.wait()).unwrap();
+    }
+}
+
+#[test]
+fn it_needs_no_sizes_and_runs_on_each_back_end_that_the_browser_has() {
+    let model = Onnx::new(17).input("x", "float32[batch, length, width]").weight("w", random(&[40, 8], 1));
+    let folder = model.node("MatMul", &["x", "w"], "y").output("y").save();
+    let served = Served::start(folder.path(), &[]);
+    assert!(served.url.starts_with("http://127.0.0.1:"), "{}", served.url);
+    assert_eq!(served.verdicts(browser(), 2), [r#"ok    "y" on webnn"#, r#"ok    "y" on wasm"#]);
+    let firefox = Browser::launch(Path::new("firefox-esr")).unwrap();
+    assert_eq!(served.verdicts(firefox, 1), [r#"ok    "y" on wasm"#]);
+    assert_eq!(files(&folder.path().join("temporary")), []);
+}
+
+#[test]
+fn outputs_are_judged_by_the_given_data() {
+    let model = Onnx::new(17).input("x", "float32[n]").node("Neg", &["x"], "y").node("Abs", &["x"], "z");
+    let folder = model.output("y").output("z").save();
+    for (file, name, value) in [("input_0", "x", 2.0_f32), ("output_0", "y", -2.0), ("output_1", "z", 3.0)] {
+        let proto = webnnc_onnx::tensor_proto(name, &Tensor::vector(vec![value]));
+        fs::write(folder.path().join(file).with_extension("pb"), proto.encode_to_vec()).unwrap();
+    }
+    let verdicts = Served::start(folder.path(), &["--data", "."]).verdicts(browser(), 2);
+    assert_eq!(verdicts, [r#"ok    "y" on webnn"#, r#"WRONG "z" on webnn"#]);
+}
