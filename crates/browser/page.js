@@ -59,6 +59,8 @@ async function runModule(base, order) {
     });
     const results = await model.run(feeds);
     const firstResultMs = performance.now() - started;
+    // Asking for the profile clears it, so the first run is left out if there are others.
+    if (repeats) await model.profile?.();
     const times = [];
     while (times.length < repeats) {
       const before = performance.now();
@@ -70,7 +72,8 @@ async function runModule(base, order) {
       await fetch('output', { method: 'POST', body: new Uint8Array(data.buffer, data.byteOffset, data.byteLength) });
       outputs.push([name, dataType, shape]);
     }
-    return { outputs, firstResultMs, laterRunMs: times.sort((a, b) => a - b)[times.length >> 1] };
+    const profile = await model.profile?.();
+    return { outputs, profile, firstResultMs, laterRunMs: times.sort((a, b) => a - b)[times.length >> 1] };
   } finally {
     WebAssembly.validate = validate;
     await model?.dispose();

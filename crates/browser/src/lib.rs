@@ -8,7 +8,7 @@ mod site;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 use webnnc_ir::{Bindings, Context, NamedTensors, Result, Tensor, error};
 
@@ -35,6 +35,17 @@ pub struct Run {
     pub first_result: Duration,
     /// The median of the repeated runs, if any were asked for.
     pub later_run: Option<Duration>,
+    /// Each kernel call's mean time, if the module was compiled to measure them.
+    pub profile: Vec<KernelTime>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct KernelTime {
+    /// The source's node.
+    pub node: String,
+    pub operator: String,
+    pub kernel: String,
+    pub ms: f64,
 }
 
 /// One run of one module.
@@ -116,6 +127,7 @@ impl Browser {
             outputs: Vec<(String, String, Vec<usize>)>,
             first_result_ms: f64,
             later_run_ms: Option<f64>,
+            profile: Option<Vec<KernelTime>>,
         }
 
         let Request { folder, dims, inputs, backend, device, repeats, with_shapes, plain_simd } = request;
@@ -144,10 +156,12 @@ impl Browser {
             Ok((name, tensor))
         };
         let duration = |milliseconds: f64| Duration::from_secs_f64(milliseconds / 1000.0);
+        let mean = |total: KernelTime| KernelTime { ms: total.ms / repeats.max(1) as f64, ..total };
         Ok(Run {
             outputs: answer.outputs.into_iter().zip(uploads).map(output).collect::<Result<_>>()?,
             first_result: duration(answer.first_result_ms),
             later_run: answer.later_run_ms.map(duration),
+            profile: answer.profile.into_iter().flatten().map(mean).collect(),
         })
     }
 

@@ -99,7 +99,7 @@ impl<'r> Builder<'r> {
     }
 
     /// An empty builder for a graph in the same place as this one.
-    pub(crate) fn in_place_of(graph: &Graph, dialect: Dialect) -> Self {
+    pub fn in_place_of(graph: &Graph, dialect: Dialect) -> Self {
         let mut builder = Self::new(dialect);
         (builder.graph.depth, builder.state.get_mut().names_made) = (graph.depth, graph.names_made);
         builder.with_premises(graph.premises.clone())

@@ -157,7 +157,11 @@ impl<'a> Encoder<'a> {
             F32 => I::F32Const(f32::from_bits(bits as u32).into()),
             F64 => I::F64Const(f64::from_bits(bits).into()),
             _ => {
-                return self.vector(if ty.lane_bytes() == 4 { bits << 32 | bits & 0xffff_ffff } else { bits });
+                return self.vector(if ty.lane_bytes() == 4 {
+                    bits << 32 | bits & 0xffff_ffff
+                } else {
+                    bits
+                });
             }
         };
         self.reversed.push(instruction);

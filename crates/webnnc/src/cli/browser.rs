@@ -8,7 +8,7 @@ use webnnc_ir::Result;
 
 #[derive(Args)]
 pub(super) struct BrowserFlags {
-    /// Chrome, Edge or Chromium [default: the first one found]
+    /// Chrome, Edge or Chromium, or for WebAssembly also Firefox [default: the first one found]
     #[arg(long, value_name = "PATH", env = "WEBNNC_BROWSER")]
     browser: Option<PathBuf>,
 
@@ -19,8 +19,6 @@ pub(super) struct BrowserFlags {
 
 impl BrowserFlags {
     pub fn launch(&self) -> Result<Browser> {
-        let mut browser = Browser::launch(&self.browser.clone().map_or_else(find_browser, Ok)?)?;
-        browser.require_webnn()?;
-        Ok(browser)
+        Browser::launch(&self.browser.clone().map_or_else(find_browser, Ok)?)
     }
 }

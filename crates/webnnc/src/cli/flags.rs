@@ -41,9 +41,10 @@ pub(super) struct CompileFlags {
     #[arg(long, value_name = "TENSOR,...")]
     outputs: Vec<String>,
 
-    /// The back ends that the module gets
+    /// The back ends that the module gets [default: both]
     #[arg(long, value_name = "NAME", value_parser = ["webnn", "wasm", "both"])]
-    backend: Option<String>,
+    pub backend: Option<String>,
+
     /// `portable` for any device, or a file with one device's opSupportLimits()
     #[arg(long, value_name = "portable|LIMITS.json", default_value = "portable")]
     target: PathBuf,

@@ -8,12 +8,13 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use webnnc_format::npy;
 use webnnc_format::source::suggest;
-use webnnc_ir::{Buffer, DType, NamedTensors, Tensor, Type, ensure, error, eval};
+use webnnc_ir::{Buffer, DType, NamedTensors, Tensor, Type, ensure, error};
 use webnnc_onnx::proto::Message;
 
 use super::files::Files;
 use super::output;
 use crate::error::{InFile, Result};
+use crate::verify::reference::Reference;
 use crate::{Options, source};
 
 /// Evaluate an ONNX, .webnn or GraphJson model without a browser
@@ -51,19 +52,12 @@ impl Run {
     pub fn run(mut self) -> Result<()> {
         self.model = super::model::fetch(&self.model)?;
         let declared = source::declared_inputs(&self.model)?;
-        let (mut inputs, mut options) = (NamedTensors::new(), Options::default());
+        let (mut inputs, mut sizes) = (NamedTensors::new(), Vec::new());
         for flag in &self.input {
             for (name, tensor) in read_flag(flag, &declared)? {
                 let ty = &declared[&name];
-                // With the sizes pinned, a model whose structure depends on them runs too.
-                for (symbol, &size) in ty
-                    .shape
-                    .iter()
-                    .zip(tensor.shape())
-                    .filter_map(|(dim, size)| Some((dim.as_symbol()?, size)))
-                {
-                    options.shared_dims.entry(symbol.into()).or_insert(size as u64);
-                }
+                let axes = ty.shape.iter().zip(tensor.shape());
+                sizes.extend(axes.filter_map(|(dim, &size)| Some((dim.as_symbol()?, size as u64))));
                 let tensor =
                     fitted(tensor, ty).map_err(|error| error.about(format_args!("the input {name:?}")))?;
                 if inputs.insert(name.clone(), tensor).is_some() {
@@ -75,7 +69,11 @@ impl Run {
             let error = error!("the input {name:?} is missing: it must be {ty}");
             return Err(error.with_help(format!("give --input {name}=FILE"))).in_file(&self.model);
         }
-        let outputs = eval::run(&source::open(&self.model, &options)?, &inputs).in_file(&self.model)?;
+        // With the sizes pinned, a model whose structure depends on them runs too.
+        let agreed = |(name, sizes): (&str, Vec<u64>)| Some((name.into(), sizes.into_iter().all_equal_value().ok()?));
+        let shared_dims = sizes.into_iter().into_group_map().into_iter().filter_map(agreed).collect();
+        let options = Options { shared_dims, ..Options::default() };
+        let outputs = Reference::open(&self.model, &options)?.run(&inputs).in_file(&self.model)?;
         self.write(&outputs)
     }
 

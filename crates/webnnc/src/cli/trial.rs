@@ -3,35 +3,36 @@
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
-use webnnc_ir::{Bindings, Graph, NamedTensors, Result, error, eval};
+use webnnc_ir::{Bindings, NamedTensors, Result, error};
 
 use super::flags::parse_dim;
-use crate::verify::{data, seeded};
+use crate::verify::data;
+use crate::verify::reference::Reference;
 
 /// One run to check.
 pub(super) struct Trial {
     /// Where the expected outputs are from, if not from the evaluator.
     pub data: Option<PathBuf>,
-    pub sizes: Bindings,
+    /// None if two inputs give one dimension different sizes.
+    pub sizes: Option<Bindings>,
     pub inputs: NamedTensors,
     pub expected: NamedTensors,
 }
 
 impl Trial {
     /// One for each data set in the folder, which has at least one.
-    pub fn read_all(graph: &Graph, folder: &Path) -> Result<Vec<Self>> {
-        let trial = |set: data::DataSet| {
-            let sizes = graph.sizes_of(&set.inputs)?;
-            Ok(Self { data: Some(set.folder), sizes, inputs: set.inputs, expected: set.outputs })
+    pub fn read_all(model: &Reference, folder: &Path) -> Result<Vec<Self>> {
+        let trial = |data::DataSet { folder, inputs, outputs }| {
+            model.bind(&inputs)?;
+            Ok(Self { data: Some(folder), sizes: model.sizes_of(&inputs), inputs, expected: outputs })
         };
-        data::read(folder, graph)?.into_iter().map(trial).collect()
+        data::read(folder, &model.graphs[0])?.into_iter().map(trial).collect()
     }
 
-    pub fn seeded(graph: &Graph, sizes: &Bindings, seed: u64) -> Result<Self> {
-        check_sizes(graph, sizes)?;
-        let bound = graph.bind(sizes)?;
-        let inputs = seeded::inputs(&bound, seed)?;
-        Ok(Self { data: None, sizes: sizes.clone(), expected: eval::run(&bound, &inputs)?, inputs })
+    pub fn seeded(model: &Reference, sizes: &Bindings, seed: u64) -> Result<Self> {
+        check_sizes(model, sizes)?;
+        let inputs = model.seeded_inputs(sizes, seed)?;
+        Ok(Self { data: None, sizes: Some(sizes.clone()), expected: model.run(&inputs)?, inputs })
     }
 }
 
@@ -40,8 +41,8 @@ pub(super) fn parse_sizes(text: &str) -> Result<Bindings, String> {
 }
 
 /// `--dims` must name exactly the open dimensions.
-fn check_sizes(graph: &Graph, sizes: &Bindings) -> Result<()> {
-    let open = graph.symbols();
+fn check_sizes(model: &Reference, sizes: &Bindings) -> Result<()> {
+    let open = model.symbols();
     let flag = open.iter().map(|name| format!("{name}=N")).join(",");
     let missing =
         open.iter().filter(|&&name| !sizes.contains_key(name)).map(|name| format!("{name:?}")).join(", ");

@@ -48,7 +48,7 @@ impl View {
             profile.add_to(&mut picture)?;
         }
         let page = picture.to_html();
-        if examined.compiled.is_err() {
+        if examined.module.is_err() {
             output::note("the model does not compile, and the page shows what blocks it in red");
         }
         let path = self.output.clone().map_or_else(lasting_file, Ok)?;
@@ -88,7 +88,7 @@ impl<'a> Profile<'a> {
             profile: Option<Vec<Measurement>>,
         }
 
-        let bytes = std::fs::read(path).context(|| "cannot read the profile").in_file(path)?;
+        let bytes = webnnc_ir::input_files::read_text(path)?.into_bytes();
         let report = serde_json::from_slice(&bytes).context(|| "this is not a report of `verify`");
         let report: Report = report.map_err(|error| error.with_help(Self::HELP)).in_file(path)?;
         let runs = report.runs.into_iter().filter_map(|run| run.profile).filter(|times| !times.is_empty());

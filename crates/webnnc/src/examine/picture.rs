@@ -29,16 +29,24 @@ impl Examined {
             source.into_iter().for_each(|source| group_like(&mut picture, source));
             picture
         };
-        let (mut picture, shown) = match (&self.compiled, source) {
-            (Ok(legal), source) if stage == Snapshot::Compiled => {
-                (of_graph(legal, source), "WebNN, as compiled")
+        let mut reason = None;
+        let module = self.module.as_ref().ok().filter(|_| stage == Snapshot::Compiled);
+        let compiled = module.and_then(|module| match (&self.webnn, self.wasm()) {
+            (Ok(legal), _) if self.uses_webnn() => Some((&**legal, "WebNN, as compiled")),
+            (_, wasm) => {
+                reason = module.description.beyond_webnn.clone();
+                wasm.zip(Some("WebAssembly, as compiled"))
             }
+        });
+        let (mut picture, shown) = match (compiled, source) {
+            (Some((graph, shown)), source) => (of_graph(graph, source), shown),
             (_, Some(source)) if stage == Snapshot::Source || !self.is_whole => {
                 (source, "ONNX, as in the file")
             }
             (_, source) => (of_graph(&self.graph, source), "WebNN, before optimisation"),
         };
         picture.facts.insert(0, ("Operators".into(), shown.into()));
+        picture.facts.extend(reason.map(|reason| ("Why not WebNN".into(), reason)));
         picture.adopt_strays();
         self.blockers().iter().for_each(|error| picture.block(error));
         picture

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use serde::Serialize;
-use webnnc_ir::op::Op;
-use webnnc_ir::{DType, Graph, Number, Stage, Tensor};
+use webnnc_ir::op::{Leaf, Op};
+use webnnc_ir::{DType, Graph, Node, Number, Stage, Tensor};
 
 /// Integers must always be equal.
 #[derive(Clone, Copy, Debug, Default)]
@@ -22,18 +22,21 @@ pub(crate) struct Tolerance {
 impl Tolerance {
     /// Through a deep model rounding differences spread, so that only the error's norm means much.
     pub fn suited_to(mut self, graph: &Graph) -> Self {
-        let constants = graph.nodes().filter_map(|(id, _)| graph.as_constant(id.into()));
+        let graphs = graph.with_nested();
+        let nodes = || graphs.iter().flat_map(|graph| graph.nodes()).map(|(_, node)| node);
+        let constants = nodes().filter_map(|node| match &node.op {
+            Op::Leaf(Leaf::Constant(constant)) => Some(constant),
+            _ => None,
+        });
         let is_deep =
-            graph.node_count() > 30 && constants.map(|constant| constant.byte_len()).sum::<usize>() > 1 << 20;
-        let nodes = || graph.nodes().map(|(_, node)| node);
+            nodes().count() > 30 && constants.map(|constant| constant.byte_len()).sum::<usize>() > 1 << 20;
+        let is_float16 = |node: &Node| node.types.iter().any(|ty| ty.dtype == DType::F16);
         let rounds = nodes().any(|node| {
-            matches!(node.op, Op::QuantizeLinear(_) | Op::DequantizeLinear(_))
-                || node.types[0].dtype == DType::F16
+            matches!(node.op, Op::QuantizeLinear(_) | Op::DequantizeLinear(_)) || is_float16(node)
         });
         // Stored weights and inputs are the same on both sides, so only computed values count.
-        self.passes_through_float16 = nodes().any(|node| {
-            node.stage == Stage::Run && !matches!(node.op, Op::Leaf(_)) && node.types[0].dtype == DType::F16
-        });
+        self.passes_through_float16 = nodes()
+            .any(|node| node.stage == Stage::Run && !matches!(node.op, Op::Leaf(_)) && is_float16(node));
         if is_deep && self.relative.is_none() && self.absolute.is_none() {
             self.norm.get_or_insert(if rounds { 0.05 } else { 1e-3 });
         }

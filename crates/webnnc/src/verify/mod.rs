@@ -6,6 +6,7 @@ pub(crate) mod data;
 pub(crate) mod locate;
 #[cfg(test)]
 mod planted;
+pub(crate) mod reference;
 pub(crate) mod seeded;
 pub(crate) mod session;
 pub(crate) mod subgraph;

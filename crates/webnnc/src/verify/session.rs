@@ -10,10 +10,12 @@ use crate::{Options, pipeline};
 
 pub(crate) struct Session<'a> {
     pub browser: Browser,
+    /// `webnn` or `wasm`.
+    pub backend: &'static str,
     pub device: &'a str,
     /// The file that the graphs come from.
     pub model: &'a Path,
-    pub options: &'a Options,
+    pub options: Options,
 }
 
 pub(crate) fn scratch_folder() -> Result<TempDir> {
@@ -21,11 +23,15 @@ pub(crate) fn scratch_folder() -> Result<TempDir> {
 }
 
 impl Session<'_> {
-    /// Compiles and runs a graph whose sizes are all known.
+    /// Compiles and runs a graph whose inputs' sizes are all known.
     pub fn run(&mut self, graph: &Graph, inputs: &NamedTensors) -> Result<NamedTensors> {
         let (folder, sizes) = (scratch_folder()?, Bindings::new());
-        pipeline::emit(self.model, graph, folder.path(), self.options).map_err(|cause| error!("{cause}"))?;
-        let request = Request { device: self.device, ..Request::new(folder.path(), &sizes, inputs) };
+        pipeline::emit(self.model, graph, folder.path(), &self.options).map_err(|cause| error!("{cause}"))?;
+        let request = Request {
+            backend: Some(self.backend),
+            device: self.device,
+            ..Request::new(folder.path(), &sizes, inputs)
+        };
         Ok(self.browser.run(request)?.outputs)
     }
 }

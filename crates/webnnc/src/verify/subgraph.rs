@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use webnnc_ir::op::Leaf;
-use webnnc_ir::{Builder, Graph, NamedTensors, NodeId, Op, Port, Result, Tensor, Value};
+use webnnc_ir::{Builder, Graph, NamedTensors, NodeId, Op, Port, Result, Symbol, Tensor, Value};
 
 /// The name of a subgraph's first output.
 pub(crate) const RESULT: &str = "result";
@@ -16,20 +16,34 @@ pub(crate) struct Subgraph {
 }
 
 impl Subgraph {
-    /// What `outputs` need. Each value for which `given` has a tensor becomes an input.
+    /// What `outputs` need. Each value for which `given` has a tensor becomes an input, unless its size is
+    /// known only at run time: the nodes that read it name that size, so what defines it must stay.
     pub fn new(whole: &Graph, outputs: &[Value], given: &dyn Fn(Value) -> Option<Tensor>) -> Result<Self> {
-        let g = Builder::verbatim(whole.dialect());
+        let g = Builder::in_place_of(whole, whole.dialect()).keeping_nodes();
+        let definers: HashMap<Symbol, NodeId> = whole
+            .nodes()
+            .flat_map(|(id, node)| node.op.defined_sizes().map(move |name| (name, id)))
+            .collect();
         let (mut inputs, mut moved) = (NamedTensors::new(), HashMap::new());
         let (mut pending, mut kept) = (outputs.to_vec(), BTreeSet::new());
         while let Some(value) = pending.pop() {
-            match given(value) {
+            let node = whole.node(value.node());
+            let may_be_given = whole.ty(value).sizes().is_some() && node.op.defined_sizes().next().is_none();
+            match given(value).filter(|_| may_be_given) {
                 Some(_) if moved.contains_key(&value) => {}
                 Some(tensor) => {
                     let name = format!("x{}", inputs.len());
                     moved.insert(value, g.input(&name, tensor.ty())?);
                     inputs.insert(name, tensor);
                 }
-                None if kept.insert(value.node()) => pending.extend(whole.op(value).operands()),
+                None if kept.insert(value.node()) => {
+                    let mut sizes = BTreeSet::new();
+                    node.collect_symbols(&mut sizes);
+                    pending.extend(
+                        sizes.iter().filter_map(|name| definers.get(name)).map(|&id| Value::from(id)),
+                    );
+                    pending.extend(node.op.operands());
+                }
                 None => {}
             }
         }

@@ -8,7 +8,7 @@ use webnnc_ir::Tensor;
 use webnnc_onnx::proto::Message;
 use webnnc_onnx::tensor_proto;
 
-use crate::support::{Onnx, ints, random, webnnc};
+use crate::support::{Onnx, int, ints, random, webnnc};
 
 fn report(folder: &Path, arguments: &[&str], code: i32) -> Json {
     let run = webnnc(folder, &[arguments, &["--json"]].concat());
@@ -22,7 +22,7 @@ fn inspect(model: &Onnx) -> Json {
 
 /// Each operator's name and the fates that its nodes have.
 fn fates(report: &Json) -> Vec<String> {
-    let fates = ["direct", "decomposed", "folded", "blocked", "unchecked"];
+    let fates = ["direct", "decomposed", "folded", "blocked", "unchecked", "wasm"];
     let row = |operator: &Json| {
         let met: Vec<_> = fates.into_iter().filter(|&fate| operator[fate] != 0).collect();
         format!("{} {}", operator["name"].as_str().unwrap(), met.join(" "))
@@ -81,9 +81,58 @@ fn inspect_reports_a_blocked_model() {
 #[test]
 fn inspect_names_the_dimensions_that_must_be_pinned() {
     let model = Onnx::new(17).input("x", "float32[rows, 3]").node("Squeeze", &["x"], "y").output("y");
-    let found = inspect(&model);
+    let found = report(model.save().path(), &["inspect", "model.onnx", "--backend", "webnn"], 0);
     assert_eq!(found["dimensions"], json!([{ "name": "rows", "mustPin": true }]));
-    assert_eq!(found["command"], "webnnc compile model.onnx -o dist/model --override-dim rows=N");
+    assert_eq!(found["command"], "webnnc compile model.onnx --backend webnn -o dist/model --override-dim rows=N");
+    assert_eq!(inspect(&model)["dimensions"], json!([{ "name": "rows", "mustPin": false }]));
+}
+
+/// Multiplies the rows of `x` whose first element is positive, so their number is known only at run time.
+fn filtering() -> Onnx {
+    let model = Onnx::new(17).input("x", "float32[rows, 64]").weight("w", random(&[64, 64], 1));
+    let model = model.weight("first", Tensor::new([], vec![0_i64])).weight("zero", Tensor::new([], vec![0_f32]));
+    model
+        .node_with("Gather", &["x", "first"], &["column"], [int("axis", 1)])
+        .node("Greater", &["column", "zero"], "wanted")
+        .node_with("Compress", &["x", "wanted"], &["kept"], [int("axis", 0)])
+        .node("MatMul", &["kept", "w"], "product")
+        .node("Neg", &["product"], "y")
+        .output("y")
+}
+
+#[test]
+fn inspect_says_what_each_back_end_runs() {
+    let runs = |found: &Json| ["webnn", "wasm"].map(|name| found["backends"][name]["runs"].clone());
+    assert_eq!(runs(&inspect(&encoder())), ["all", "all"]);
+    let only = report(encoder().save().path(), &["inspect", "model.onnx", "--backend", "wasm"], 0);
+    assert_eq!(runs(&only), ["none", "all"]);
+
+    let found = inspect(&filtering());
+    assert_eq!((&found["compiles"], &found["blockers"]), (&json!(true), &json!([])));
+    assert!(runs(&found)[0] != "all" && runs(&found)[1] == "all", "{found:#}");
+    assert_eq!(found["backends"]["webnn"]["blockers"][0]["node"], "kept");
+    assert_eq!(found["outputs"][0]["shape"], json!(["?", 64]));
+    assert!(fates(&found).contains(&"Compress wasm".into()), "{found:#}");
+}
+
+#[test]
+fn verify_checks_each_back_end_and_profiles_webassembly() {
+    let verify = ["verify", "model.onnx", "--dims", "length=5", "--backend", "both", "--profile"];
+    let found = report(encoder().save().path(), &verify, 0);
+    let [webnn, wasm] = &found["runs"].as_array().unwrap()[..] else { panic!("{found:#}") };
+    assert_eq!([&webnn["backend"], &wasm["backend"]], ["webnn", "wasm"]);
+    assert!(wasm["profile"].as_array().unwrap().iter().any(|call| call["node"] == "/layer.3/attention"));
+}
+
+/// Rounded weights stand in for a faulty kernel: they make one node, and no other, part from the evaluator.
+#[test]
+fn verify_finds_the_node_on_webassembly_in_firefox_even_after_a_run_time_size() {
+    let folder = filtering().save();
+    let verify = ["verify", "model.onnx", "--dims", "rows=9", "--backend", "wasm", "--browser", "firefox-esr"];
+    assert_eq!(report(folder.path(), &verify, 0)["ok"], true);
+    let found = report(folder.path(), &[&verify[..], &["--compress", "int8"]].concat(), 1);
+    let diagnosis = &found["diagnosis"];
+    assert_eq!([&diagnosis["backend"], &diagnosis["at"]["node"]], ["wasm", "product"], "{found:#}");
 }
 
 #[test]

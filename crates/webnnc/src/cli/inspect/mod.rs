@@ -39,7 +39,7 @@ impl Inspect {
         let (file, name) = (super::model::fetch(&self.model)?, super::model::name(&self.model)?);
         let options = self.flags.options()?;
         let examined = examine(&file, &options)?;
-        let mut report = Report::new(&file, &examined);
+        let mut report = Report::new(&file, &examined, options.backend);
         report.command = remedy(&examined, &report, &options)
             .map(|flags| compile_command("inspect", &OWN_FLAGS, &Path::new("dist").join(name), flags));
         if self.json {
@@ -53,7 +53,7 @@ impl Inspect {
 
 /// The further flags with which the model, or failing that its first part, compiles.
 fn remedy(examined: &Examined, report: &Report, options: &Options) -> Option<Vec<String>> {
-    let Err(blockers) = &examined.compiled else { return Some(Vec::new()) };
+    let Err(blockers) = &examined.module else { return Some(Vec::new()) };
     let unpinned =
         report.dimensions.iter().filter(|dimension| dimension.must_pin).map(|dimension| dimension.name);
     let unpinned = unpinned.collect_vec();

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use serde::Serialize;
 use serde_json::Value as Json;
-use webnnc_ir::{Constant, Dim, Error, Graph, Op, Origin, Port, Symbol, Type};
+use webnnc_ir::{Constant, Dim, Error, Graph, Interface, Op, Origin, Port, Symbol, Type};
 use webnnc_onnx::{Fate, Survey};
 
 use crate::examine::Examined;
@@ -23,6 +23,7 @@ pub(super) struct Report<'a> {
     pub producer: Option<String>,
     pub opsets: IndexMap<&'a str, i64>,
     pub compiles: bool,
+    pub backends: Backends<'a>,
     pub inputs: Vec<Tensor<'a>>,
     pub outputs: Vec<Tensor<'a>>,
     pub dimensions: Vec<Dimension>,
@@ -33,6 +34,29 @@ pub(super) struct Report<'a> {
     pub notes: Vec<Remark<'a>>,
     pub blockers: Vec<Remark<'a>>,
     pub command: Option<String>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Backends<'a> {
+    pub webnn: Backend<'a>,
+    pub wasm: Backend<'a>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Backend<'a> {
+    pub runs: Share,
+    pub operations: IndexMap<&'static str, usize>,
+    /// Why it cannot run all of the model.
+    pub blockers: Vec<Remark<'a>>,
+}
+
+/// How much of the model a back end of the module can run.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Share {
+    All,
+    Part,
+    None,
 }
 
 #[derive(Serialize)]
@@ -56,8 +80,8 @@ pub(super) struct Dimension {
 #[derive(Serialize)]
 pub(super) struct Remark<'a> {
     pub message: String,
-    operator: Option<&'a str>,
-    node: Option<&'a str>,
+    pub operator: Option<&'a str>,
+    pub node: Option<&'a str>,
     help: Option<&'a str>,
 }
 
@@ -71,21 +95,31 @@ pub(super) struct Operator {
     pub folded: usize,
     pub blocked: usize,
     pub unchecked: usize,
+    /// Those that no static graph can hold, or that come after one, in a model that WebAssembly runs.
+    pub wasm: usize,
     pub becomes: BTreeSet<&'static str>,
 }
 
 impl<'a> Report<'a> {
-    pub fn new(path: &Path, examined: &'a Examined) -> Self {
+    pub fn new(path: &Path, examined: &'a Examined, asked: crate::Backend) -> Self {
         let (survey, blockers) = (examined.survey(), examined.blockers());
         let header = examined.onnx.as_ref().map(|(model, _)| model.header());
         let producer = header.map(|header| format!("{} {}", header.producer_name, header.producer_version));
         let opsets = header.into_iter().flat_map(|header| &header.opset_import);
-        let last: &Graph = examined.compiled.as_ref().map_or(&examined.graph, |legal| legal);
+        let module = examined.module.as_ref().ok();
+        let webnn = module.and_then(|module| module.webnn.as_deref());
+        let graphs =
+            module.map_or(vec![&examined.graph], |module| webnn.into_iter().chain(&module.wasm).collect());
+        let notes = graphs.iter().flat_map(|graph| graph.notes()).unique_by(|note| &note.message);
+        let guards = match (module, &examined.webnn) {
+            (Some(_), Ok(legal)) if examined.uses_webnn() => legal.guards(),
+            (Some(module), _) => &module.description.guards,
+            (None, _) => examined.graph.guards(),
+        };
         let [inputs, outputs] = ports(examined);
         let dimension =
             |name| Dimension { name, must_pin: blockers.iter().any(|error| asks_to_pin(error, name)) };
-        let guards =
-            last.guards().iter().map(|guard| Remark::new(guard.condition, Some(&guard.origin), None));
+        let guards = guards.iter().map(|guard| Remark::new(guard.condition, Some(&guard.origin), None));
         Self {
             version: VERSION,
             model: path.display().to_string(),
@@ -93,26 +127,40 @@ impl<'a> Report<'a> {
             opsets: opsets
                 .map(|opset| (if opset.domain.is_empty() { "ai.onnx" } else { &opset.domain }, opset.version))
                 .collect(),
-            compiles: examined.compiled.is_ok(),
+            compiles: module.is_some(),
+            backends: Backends::new(examined, asked),
             inputs,
             outputs,
             dimensions: examined.graph.symbols().into_iter().map(dimension).collect(),
             guards: guards.collect(),
             weight_bytes: weight_bytes(examined),
-            operators: survey.map(|survey| operators(survey, blockers)).unwrap_or_default(),
-            operations: examined.compiled.as_ref().map(|legal| operations(legal)).unwrap_or_default(),
-            notes: last
-                .notes()
-                .iter()
-                .map(|note| Remark::new(&note.message, Some(&note.origin), None))
-                .collect(),
-            blockers: blockers
-                .iter()
-                .map(|error| Remark::new(error.message(), error.origin(), error.help()))
-                .collect(),
+            operators: survey.map(|survey| operators(survey, examined)).unwrap_or_default(),
+            operations: webnn.map(operations).unwrap_or_default(),
+            notes: notes.map(|note| Remark::new(&note.message, Some(&note.origin), None)).collect(),
+            blockers: remarks(blockers),
             command: None,
         }
     }
+}
+
+impl<'a> Backends<'a> {
+    fn new(examined: &'a Examined, asked: crate::Backend) -> Self {
+        let webnn = examined.module.as_ref().ok().and_then(|module| module.webnn.as_deref());
+        let refusal = examined.webnn.as_ref().err().map_or(&[][..], |blockers| &blockers.errors);
+        let backend = |graph: Option<&Graph>, is_asked: bool, blockers: &'a [Error]| Backend {
+            runs: graph.map_or(Share::None, |_| if blockers.is_empty() { Share::All } else { Share::Part }),
+            operations: graph.map(operations).unwrap_or_default(),
+            blockers: if is_asked { remarks(blockers) } else { Vec::new() },
+        };
+        Self {
+            webnn: backend(webnn, asked != crate::Backend::Wasm, refusal),
+            wasm: backend(examined.wasm(), asked != crate::Backend::Webnn, examined.blockers()),
+        }
+    }
+}
+
+fn remarks(errors: &[Error]) -> Vec<Remark<'_>> {
+    errors.iter().map(|error| Remark::new(error.message(), error.origin(), error.help())).collect()
 }
 
 impl<'a> Remark<'a> {
@@ -140,6 +188,11 @@ pub(super) fn asks_to_pin(error: &Error, name: Symbol) -> bool {
 }
 
 fn ports<'a>(examined: &'a Examined) -> [Vec<Tensor<'a>>; 2] {
+    if let Some(module) = examined.module.as_ref().ok().filter(|_| !examined.is_whole) {
+        let Interface { inputs, outputs } = &module.description.declared;
+        return [inputs, outputs]
+            .map(|ports| ports.iter().map(|(name, ty)| Tensor::new(name, Some(ty))).collect());
+    }
     let graph = &examined.graph;
     let typed = |port: &'a Port| Tensor::new(&port.name, Some(graph.ty(port.value)));
     match examined.survey() {
@@ -164,7 +217,7 @@ fn weight_bytes(examined: &Examined) -> BTreeMap<&'static str, u64> {
     totals
 }
 
-fn operators(survey: &Survey, blockers: &[Error]) -> Vec<Operator> {
+fn operators(survey: &Survey, examined: &Examined) -> Vec<Operator> {
     let mut all: BTreeMap<String, Operator> = BTreeMap::new();
     for node in &survey.nodes {
         let name = match node.proto.domain.as_str() {
@@ -173,13 +226,14 @@ fn operators(survey: &Survey, blockers: &[Error]) -> Vec<Operator> {
         };
         let operator = all.entry(name.clone()).or_insert_with(|| Operator { name, ..Operator::default() });
         // The target may refuse a node that lowers well.
-        let is_refused = blockers.iter().any(|error| error.origin() == Some(&node.origin));
-        *match if is_refused { Fate::Blocked } else { node.fate } {
+        let is_refused = examined.blockers().iter().any(|error| error.origin() == Some(&node.origin));
+        *match node.fate {
+            _ if is_refused => &mut operator.blocked,
+            Fate::Blocked | Fate::Unchecked if examined.module.is_ok() => &mut operator.wasm,
             Fate::Direct => &mut operator.direct,
             Fate::Decomposed => &mut operator.decomposed,
             Fate::Folded => &mut operator.folded,
-            Fate::Blocked => &mut operator.blocked,
-            Fate::Unchecked => &mut operator.unchecked,
+            Fate::Blocked | Fate::Unchecked => &mut operator.unchecked,
         } += 1;
         operator.count += 1;
         operator.becomes.extend(node.lowered.iter().map(|&id| survey.graph.node(id).op.name()));
@@ -189,7 +243,12 @@ fn operators(survey: &Survey, blockers: &[Error]) -> Vec<Operator> {
 
 /// Most frequent first.
 fn operations(graph: &Graph) -> IndexMap<&'static str, usize> {
-    let ops = graph.nodes().map(|(_, node)| &node.op).filter(|op| !matches!(op, Op::Leaf(_)));
+    let ops = graph
+        .with_nested()
+        .into_iter()
+        .flat_map(Graph::nodes)
+        .map(|(_, node)| &node.op)
+        .filter(|op| !matches!(op, Op::Leaf(_)));
     ops.map(Op::name)
         .counts()
         .into_iter()

@@ -3,7 +3,7 @@
 use anstyle::Style;
 use itertools::Itertools;
 
-use super::report::{Dimension, Operator, Remark, Report, Tensor};
+use super::report::{Backend, Backends, Dimension, Operator, Remark, Report, Share, Tensor};
 use crate::cli::output::{BAD, GOOD, size};
 use crate::examine::Examined;
 
@@ -18,8 +18,7 @@ pub(super) fn render(report: &Report, examined: &Examined) -> String {
         (!report.opsets.is_empty()).then(|| format!("opsets: {}", opsets.format(", "))),
     ];
     let weights = report.weight_bytes.iter().map(|(dtype, &bytes)| vec![(*dtype).into(), size(bytes)]);
-    let total: usize = report.operations.values().sum();
-    let operations = report.operations.iter().map(|(name, count)| format!("{count} {name}")).chunks(6);
+    let Backends { webnn, wasm } = &report.backends;
     let sections = [
         (report.model.clone(), about.into_iter().flatten().collect()),
         ("Inputs".into(), tensors(&report.inputs)),
@@ -28,21 +27,47 @@ pub(super) fn render(report: &Report, examined: &Examined) -> String {
         ("Guards, which load() checks".into(), shortened(messages(&report.guards))),
         ("Weights".into(), table(weights)),
         ("ONNX operators".into(), table(report.operators.iter().map(operator))),
-        (
-            format!("WebNN operations: {total}"),
-            operations.into_iter().map(|mut row| row.join(", ")).collect(),
-        ),
+        operations("WebNN", webnn),
+        operations("WebAssembly", wasm),
+        ("Back ends".into(), if report.compiles { backends(webnn, wasm) } else { Vec::new() }),
         ("Lossy or range-limited steps".into(), messages(&report.notes)),
     ];
     let shown = sections.iter().filter(|(_, lines)| !lines.is_empty());
     let shown =
         shown.map(|(title, lines)| format!("{HEADING}{title}{HEADING:#}\n  {}\n\n", lines.join("\n  ")));
-    let verdict = match &examined.compiled {
+    let verdict = match &examined.module {
         Ok(_) => format!("{GOOD}It compiles.{GOOD:#}"),
         Err(blockers) => format!("{BAD}It does not compile:{BAD:#} {blockers}\n"),
     };
     let next = report.command.as_ref().map_or(String::new(), |command| format!("\nNext, run\n  {command}"));
     format!("{}{verdict}{next}", shown.format("")).trim_end().into()
+}
+
+fn operations(name: &str, backend: &Backend) -> (String, Vec<String>) {
+    let total: usize = backend.operations.values().sum();
+    let rows = backend.operations.iter().map(|(name, count)| format!("{count} {name}")).chunks(6);
+    (format!("{name} operations: {total}"), rows.into_iter().map(|mut row| row.join(", ")).collect())
+}
+
+fn backends(webnn: &Backend, wasm: &Backend) -> Vec<String> {
+    let lines = |(name, backend): (&str, &Backend)| {
+        let share = match backend.runs {
+            Share::All => "runs the whole model",
+            Share::Part => "runs a part, and leaves the rest to WebAssembly",
+            Share::None if backend.blockers.is_empty() => "is left out",
+            Share::None => "cannot run it",
+        };
+        let reason = |blocker: &Remark| match blocker.operator.zip(blocker.node) {
+            Some((operator, node)) => {
+                format!("  {} node {node:?}: {}", operator.escape_debug(), blocker.message)
+            }
+            None => format!("  {}", blocker.message),
+        };
+        shortened(
+            [format!("{name} {share}")].into_iter().chain(backend.blockers.iter().map(reason)).collect(),
+        )
+    };
+    [("WebNN", webnn), ("WebAssembly", wasm)].into_iter().flat_map(lines).collect()
 }
 
 fn tensors(tensors: &[Tensor]) -> Vec<String> {
@@ -60,13 +85,14 @@ fn messages(remarks: &[Remark]) -> Vec<String> {
 }
 
 fn operator(operator: &Operator) -> Vec<String> {
-    let &Operator { count, direct, decomposed, folded, blocked, unchecked, .. } = operator;
+    let &Operator { count, direct, decomposed, folded, blocked, unchecked, wasm, .. } = operator;
     let fates = [
         ("direct", direct),
         ("decomposed", decomposed),
         ("folded", folded),
         ("BLOCKED", blocked),
         ("unchecked", unchecked),
+        ("on WebAssembly", wasm),
     ];
     let fates = fates.iter().filter(|(_, nodes)| *nodes > 0);
     let mut fates =

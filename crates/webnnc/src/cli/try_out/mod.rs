@@ -10,7 +10,7 @@ use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 use webnnc_browser::{Files, Site};
-use webnnc_ir::{Bindings, Context, Graph, Tensor, error};
+use webnnc_ir::{Bindings, Context, Tensor, error};
 
 use super::compile::print_notes;
 use super::flags::CompileFlags;
@@ -19,8 +19,8 @@ use super::trial::{Trial, parse_sizes};
 use super::{model, suggestion};
 use crate::error::{InFile, Result};
 use crate::verify::compare::{Tolerance, compare};
+use crate::verify::reference::Reference;
 use crate::verify::session::scratch_folder;
-use crate::{pipeline, source};
 
 /// Compile a model and watch it run in your own browser, on each back end that the browser has
 #[derive(Args)]
@@ -63,11 +63,11 @@ impl Try {
     pub fn run(self) -> Result<()> {
         let (file, name) = (model::fetch(&self.model)?, model::name(&self.model)?);
         let (options, folder) = (self.flags.options()?, scratch_folder()?);
-        let graph = source::open(&file, &options)?;
-        let compiled = pipeline::emit(&file, &graph, folder.path(), &options)?;
+        let compiled = crate::compile(&file, folder.path(), &options)?;
         print_notes(&compiled);
-        let trial = self.trial(&graph).in_file(&file)?;
-        let tolerance = Tolerance::default().suited_to(&graph);
+        let reference = Reference::open(&file, &options)?;
+        let trial = self.trial(&reference).in_file(&file)?;
+        let tolerance = Tolerance::default().suited_to(&reference.graphs[0]);
 
         // The command ends by a signal, so by then nothing may be left on disk.
         let mut files = module_files(folder.path()).context(|| "cannot read the module")?;
@@ -80,7 +80,8 @@ impl Try {
             "weights": output::size(compiled.weight_bytes),
             "notes": compiled.notes,
             "data": trial.data.as_ref().map(|folder| folder.to_string_lossy()),
-            "dims": trial.sizes,
+            "dims": trial.sizes.clone().unwrap_or_default(),
+            "backends": { "webnn": compiled.webnn.is_some(), "wasm": compiled.wasm.is_some() },
             "inputs": trial.inputs.iter().map(described).collect_vec(),
             "outputs": trial.expected.iter().map(described).collect_vec(),
         });
@@ -107,12 +108,12 @@ impl Try {
         Ok(site.serve(&|upload| check(&trial, tolerance, upload))?)
     }
 
-    fn trial(&self, graph: &Graph) -> webnnc_ir::Result<Trial> {
+    fn trial(&self, model: &Reference) -> webnnc_ir::Result<Trial> {
         if let Some(folder) = &self.data {
-            return Ok(Trial::read_all(graph, folder)?.swap_remove(0));
+            return Ok(Trial::read_all(model, folder)?.swap_remove(0));
         }
-        let sizes = sizes::complete(graph, &self.dims.clone().unwrap_or_default());
-        Trial::seeded(graph, &sizes, self.seed).map_err(|error| {
+        let sizes = sizes::complete(model, &self.dims.clone().unwrap_or_default());
+        Trial::seeded(model, &sizes, self.seed).map_err(|error| {
             let tried = sizes.iter().map(|(name, size)| format!("{name}={size}")).join(",");
             let or_sizes =
                 if tried.is_empty() { tried } else { format!(", or other sizes than --dims {tried}") };

@@ -6,7 +6,7 @@
 
 /**
  * @type {{ model: string, folder: string, command: string, weights: string, notes: string[], data: string | null,
- *   dims: Record<string, number>, inputs: Port[], outputs: Port[] }}
+ *   dims: Record<string, number>, inputs: Port[], outputs: Port[], backends: Record<string, boolean> }}
  */
 const plan = await (await fetch('plan.json')).json();
 
@@ -43,8 +43,10 @@ function snippet() {
   const quoted = (/** @type {string} */ text) => `'${JSON.stringify(text).slice(1, -1).replaceAll("'", "\\'")}'`;
   const key = (/** @type {string} */ name) => (/^[a-z$][\w$]*$/i.test(name) ? name : `[${quoted(name)}]`);
   const dims = Object.entries(plan.dims).map(([name, size]) => `${key(name)}: ${size}`).join(', ');
-  const input = (/** @type {Port} */ { name, dataType, shape }) =>
-    `  ${key(name)}: new ${arrayName(dataType)}(${shape.join(' * ') || 1}),`;
+  const input = (/** @type {Port} */ { name, dataType, shape }) => {
+    const data = `new ${arrayName(dataType)}(${shape.reduce((count, size) => count * size, 1)})`;
+    return `  ${key(name)}: { data: ${data}, shape: [${shape.join(', ')}] },`;
+  };
   return [
     `import { load } from ${quoted(`./${plan.folder}/model.js`)};`,
     '',
@@ -77,9 +79,9 @@ function describe() {
 }
 
 async function downloadFeeds() {
-  const feeds = plan.inputs.map(async ({ name, dataType }, index) => {
+  const feeds = plan.inputs.map(async ({ name, dataType, shape }, index) => {
     const bytes = await (await fetch(`input/${index}`)).arrayBuffer();
-    return [name, new (Reflect.get(globalThis, arrayName(dataType)))(bytes)];
+    return [name, { data: new (Reflect.get(globalThis, arrayName(dataType)))(bytes), shape }];
   });
   return Object.fromEntries(await Promise.all(feeds));
 }
@@ -154,6 +156,7 @@ async function tryBackend(backend) {
     find(`#${backend} .verdict`).textContent = verdict;
     card.append(...details);
   };
+  if (!plan.backends[backend]) return show('missing', 'Not in this module');
   if (!(await hasBackend(backend))) {
     const advice = {
       webnn: 'In Chrome or Edge, turn on WebNN at chrome://flags. A visitor without it gets WebAssembly.',

@@ -5,11 +5,12 @@ use std::path::Path;
 use itertools::Itertools;
 use webnnc_format::document::{Description, Style};
 use webnnc_format::weights::write_safetensors;
-use webnnc_ir::{Result, error};
+use webnnc_ir::{Result, ensure, error};
 use webnnc_onnx::proto::Message;
 use webnnc_onnx::{shell_word, tensor_proto};
 
 use crate::cli::files::Files;
+use crate::source;
 use crate::source;
 use crate::verify::compare::Tolerance;
 use crate::verify::locate::Probe;
@@ -24,7 +25,7 @@ pub(super) fn check_folder(folder: &Path) -> Result<()> {
 }
 
 /// Returns the command that shows the fault again.
-pub(super) fn save(folder: &Path, probe: &Probe) -> Result<String> {
+pub(super) fn save(folder: &Path, probe: &Probe, backend: &str) -> Result<String> {
     let graph = source::expanded(probe.subgraph.graph.clone())?;
     let Description { document, tensors, .. } = Description::new(&graph, Style::default())?;
     let (mut files, model) = (Files::default(), folder.join("model.webnn"));
@@ -44,5 +45,5 @@ pub(super) fn save(folder: &Path, probe: &Probe) -> Result<String> {
     let flags = [("rtol", relative), ("atol", absolute), ("norm-limit", norm)];
     let flags = flags.iter().filter_map(|(flag, limit)| Some(format!(" --{flag} {}", (*limit)?))).join("");
     let [model, folder] = [&model, folder].map(|path| shell_word(&path.to_string_lossy()));
-    Ok(format!("webnnc verify {model} --data {folder}{flags}"))
+    Ok(format!("webnnc verify {model} --data {folder} --backend {backend}{flags}"))
 }

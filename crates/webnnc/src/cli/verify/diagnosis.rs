@@ -8,9 +8,10 @@ use serde::Serialize;
 use webnnc_ir::{DType, Graph, NamedTensors, Result, Tensor, Value, eval};
 
 use super::{Trial, case};
-use crate::cli::output::BAD;
+use crate::cli::output::{self, BAD};
 use crate::verify::compare::{Comparison, Tolerance, compare};
 use crate::verify::locate::{Fault, Finder, MOST_NODES, NonFinite, Side};
+use crate::verify::reference::Reference;
 use crate::verify::session::Session;
 
 /// How many elements of each side are shown.
@@ -19,6 +20,7 @@ const SHOWN: usize = 6;
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Diagnosis {
+    backend: &'static str,
     #[serde(flatten)]
     cause: Cause,
     non_finite: Vec<Appearance>,
@@ -57,7 +59,7 @@ struct Appearance {
     at: Place,
 }
 
-/// A value, by its WebNN operation and the source's node.
+/// A value, by its operation and the source's node.
 #[derive(Serialize)]
 struct Place {
     operation: &'static str,
@@ -70,13 +72,14 @@ struct Place {
 /// Looks into a trial in which the browser gave wrong `outputs`.
 pub(super) fn diagnose(
     session: &mut Session,
-    graph: &Graph,
+    model: &Reference,
     trial: &Trial,
     outputs: &NamedTensors,
     tolerance: Tolerance,
     case_folder: Option<&Path>,
 ) -> Result<Diagnosis> {
-    let graph = &graph.bind(&trial.sizes)?;
+    let graph = &model.bind(&trial.inputs)?;
+    let backend = session.backend;
     let first_unlike = |reference: &NamedTensors| {
         let is_unlike = |name| {
             reference
@@ -94,7 +97,10 @@ pub(super) fn diagnose(
         None => Cause::Reference,
         Some(None) => Cause::NotReproduced,
         Some(Some(fault)) => {
-            let reproduce = case_folder.map(|folder| case::save(folder, &fault.probe)).transpose()?;
+            let saved = case_folder.map(|folder| case::save(folder, &fault.probe, backend));
+            let reproduce = saved.and_then(|saved| {
+                saved.map_err(|error| output::note(format_args!("cannot save the case: {error}"))).ok()
+            });
             Cause::Node(Box::new(FaultReport::new(graph, fault, reproduce)))
         }
     };
@@ -103,7 +109,7 @@ pub(super) fn diagnose(
         let found = finder.trace_non_finite(output, side)?.into_iter();
         non_finite.extend(found.map(|(what, value)| Appearance { what, side, at: Place::new(graph, value) }));
     }
-    Ok(Diagnosis { cause, non_finite })
+    Ok(Diagnosis { backend, cause, non_finite })
 }
 
 impl FaultReport {

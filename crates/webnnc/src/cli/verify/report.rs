@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use serde::Serialize;
-use webnnc_browser::Run;
+use webnnc_browser::{KernelTime, Run};
 use webnnc_ir::{Bindings, NamedTensors, Result, Tensor, ensure};
 
-use super::Trial;
 use super::diagnosis::Diagnosis;
+use super::{Trial, WASM, profile};
 use crate::cli::output::{BAD, GOOD};
 use crate::verify::compare::{Comparison, Tolerance, compare};
 
@@ -31,6 +31,7 @@ pub(super) struct Report {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct RunReport {
+    backend: &'static str,
     data: Option<String>,
     dims: Bindings,
     first_result_ms: f64,
@@ -39,6 +40,8 @@ pub(super) struct RunReport {
     /// With `--precision f16`, the outputs where every float16 result is really rounded.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     float16_outputs: Vec<OutputReport>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    profile: Vec<KernelTime>,
 }
 
 #[derive(Serialize)]
@@ -69,7 +72,13 @@ impl Report {
 }
 
 impl RunReport {
-    pub fn new(trial: &Trial, run: &Run, in_float16: Option<&NamedTensors>, tolerance: Tolerance) -> Self {
+    pub fn new(
+        backend: &'static str,
+        trial: &Trial,
+        run: &Run,
+        in_float16: Option<&NamedTensors>,
+        tolerance: Tolerance,
+    ) -> Self {
         let milliseconds = |time: Duration| time.as_micros() as f64 / 1e3;
         let compared = |outputs: &NamedTensors| {
             let report = |(name, expected): (&String, &Tensor)| OutputReport {
@@ -80,8 +89,10 @@ impl RunReport {
             trial.expected.iter().map(report).collect()
         };
         Self {
+            backend,
+            profile: run.profile.clone(),
             data: trial.data.as_ref().map(|folder| folder.display().to_string()),
-            dims: trial.sizes.clone(),
+            dims: trial.sizes.clone().unwrap_or_default(),
             first_result_ms: milliseconds(run.first_result),
             run_ms: run.later_run.map(milliseconds),
             outputs: compared(&run.outputs),
@@ -109,12 +120,14 @@ impl fmt::Display for OutputReport {
 impl fmt::Display for RunReport {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let sizes = self.dims.iter().map(|(name, size)| format!(", {name} = {size}")).join("");
-        writeln!(f, "against {}{sizes}", self.data.as_deref().unwrap_or("the evaluator"))?;
+        let backend = if self.backend == WASM { "WebAssembly" } else { "WebNN" };
+        writeln!(f, "{backend} against {}{sizes}", self.data.as_deref().unwrap_or("the evaluator"))?;
         self.outputs.iter().try_for_each(|output| writeln!(f, "  {output}"))?;
         self.float16_outputs
             .iter()
             .try_for_each(|output| writeln!(f, "  {output} (evaluated in true float16)"))?;
         write!(f, "  first result in {:.0} ms", self.first_result_ms)?;
-        self.run_ms.map_or(Ok(()), |time| write!(f, ", then {time:.1} ms a run"))
+        self.run_ms.map_or(Ok(()), |time| write!(f, ", then {time:.1} ms a run"))?;
+        if self.profile.is_empty() { Ok(()) } else { profile::write(f, &self.profile) }
     }
 }

@@ -1,0 +1,90 @@
+//! A model as the evaluator runs it, whether or not it is one static graph.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use indexmap::IndexMap;
+use itertools::izip;
+use webnnc_format::document::GraphFile;
+use webnnc_ir::{Bindings, ErrorKind, Graph, NamedTensors, Result, Symbol, Type, eval, symbols};
+use webnnc_onnx::Program;
+
+use super::seeded;
+use crate::error::InFile;
+use crate::{Backend, Error, Options, source};
+
+pub(crate) struct Reference {
+    /// With the model's own names for their sizes.
+    pub inputs: IndexMap<String, Type>,
+    /// Its static graph, if it has one, and then the cases of its program. There is at least one.
+    pub graphs: Vec<Graph>,
+}
+
+impl Reference {
+    pub fn open(path: &Path, options: &Options) -> Result<Self, Error> {
+        let Program { inputs, cases } = if GraphFile::is_at(path) || options.backend == Backend::Webnn {
+            source::open(path, options)?.into()
+        } else {
+            let (model, import) = source::open_onnx(path, options)?;
+            let mut program = model.import_program(&import).in_file(path)?;
+            program.cases.splice(..0, model.import(&import).ok());
+            program
+        };
+        Ok(Self { inputs, graphs: cases })
+    }
+
+    /// The dimensions that the inputs leave open.
+    pub fn symbols(&self) -> BTreeSet<Symbol> {
+        symbols(self.inputs.values().flat_map(|ty| &ty.shape).copied())
+    }
+
+    /// The sizes that these inputs give the dimensions, unless two give one of them different sizes.
+    pub fn sizes_of(&self, inputs: &NamedTensors) -> Option<Bindings> {
+        let mut sizes = Bindings::new();
+        for (name, ty) in &self.inputs {
+            for (dim, &size) in izip!(&ty.shape, inputs.get(name)?.shape()) {
+                let Some(name) = dim.as_symbol() else { continue };
+                if *sizes.entry(name.into()).or_insert(size as u64) != size as u64 {
+                    return None;
+                }
+            }
+        }
+        Some(sizes)
+    }
+
+    /// The graph that suits these inputs, with their sizes.
+    pub fn bind(&self, inputs: &NamedTensors) -> Result<Graph> {
+        self.first_that_suits(|graph| graph.bind(&graph.sizes_of(inputs)?))
+    }
+
+    pub fn run(&self, inputs: &NamedTensors) -> Result<NamedTensors> {
+        self.first_that_suits(|graph| eval::run(graph, inputs))
+    }
+
+    pub fn seeded_inputs(&self, sizes: &Bindings, seed: u64) -> Result<NamedTensors> {
+        self.first_that_suits(|graph| {
+            // A program has a symbol of its own for each axis.
+            let axes = graph
+                .inputs()
+                .iter()
+                .flat_map(|input| izip!(graph.shape(input.value), &self.inputs[&input.name].shape));
+            let own = axes.filter_map(|(own, declared)| {
+                Some((own.as_symbol()?.into(), *sizes.get(declared.as_symbol()?)?))
+            });
+            seeded::inputs(&graph.bind(&own.collect())?, seed)
+        })
+    }
+
+    /// If none does, the error is the first that says more than that a graph is for other sizes.
+    fn first_that_suits<T>(&self, attempt: impl Fn(&Graph) -> Result<T>) -> Result<T> {
+        let mut errors = Vec::new();
+        for graph in &self.graphs {
+            match attempt(graph) {
+                Ok(result) => return Ok(result),
+                Err(error) => errors.push(error),
+            }
+        }
+        let telling = errors.iter().position(|error| error.kind() != ErrorKind::OpenDimension);
+        Err(errors.swap_remove(telling.unwrap_or(0)))
+    }
+}
