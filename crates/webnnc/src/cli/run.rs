@@ -70,7 +70,8 @@ impl Run {
             return Err(error.with_help(format!("give --input {name}=FILE"))).in_file(&self.model);
         }
         // With the sizes pinned, a model whose structure depends on them runs too.
-        let agreed = |(name, sizes): (&str, Vec<u64>)| Some((name.into(), sizes.into_iter().all_equal_value().ok()?));
+        let agreed =
+            |(name, sizes): (&str, Vec<u64>)| Some((name.into(), sizes.into_iter().all_equal_value().ok()?));
         let shared_dims = sizes.into_iter().into_group_map().into_iter().filter_map(agreed).collect();
         let options = Options { shared_dims, ..Options::default() };
         let outputs = Reference::open(&self.model, &options)?.run(&inputs).in_file(&self.model)?;

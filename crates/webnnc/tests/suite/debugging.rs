@@ -83,14 +83,18 @@ fn inspect_names_the_dimensions_that_must_be_pinned() {
     let model = Onnx::new(17).input("x", "float32[rows, 3]").node("Squeeze", &["x"], "y").output("y");
     let found = report(model.save().path(), &["inspect", "model.onnx", "--backend", "webnn"], 0);
     assert_eq!(found["dimensions"], json!([{ "name": "rows", "mustPin": true }]));
-    assert_eq!(found["command"], "webnnc compile model.onnx --backend webnn -o dist/model --override-dim rows=N");
+    assert_eq!(
+        found["command"],
+        "webnnc compile model.onnx --backend webnn -o dist/model --override-dim rows=N"
+    );
     assert_eq!(inspect(&model)["dimensions"], json!([{ "name": "rows", "mustPin": false }]));
 }
 
 /// Multiplies the rows of `x` whose first element is positive, so their number is known only at run time.
 fn filtering() -> Onnx {
     let model = Onnx::new(17).input("x", "float32[rows, 64]").weight("w", random(&[64, 64], 1));
-    let model = model.weight("first", Tensor::new([], vec![0_i64])).weight("zero", Tensor::new([], vec![0_f32]));
+    let model =
+        model.weight("first", Tensor::new([], vec![0_i64])).weight("zero", Tensor::new([], vec![0_f32]));
     model
         .node_with("Gather", &["x", "first"], &["column"], [int("axis", 1)])
         .node("Greater", &["column", "zero"], "wanted")
@@ -128,7 +132,8 @@ fn verify_checks_each_back_end_and_profiles_webassembly() {
 #[test]
 fn verify_finds_the_node_on_webassembly_in_firefox_even_after_a_run_time_size() {
     let folder = filtering().save();
-    let verify = ["verify", "model.onnx", "--dims", "rows=9", "--backend", "wasm", "--browser", "firefox-esr"];
+    let verify =
+        ["verify", "model.onnx", "--dims", "rows=9", "--backend", "wasm", "--browser", "firefox-esr"];
     assert_eq!(report(folder.path(), &verify, 0)["ok"], true);
     let found = report(folder.path(), &[&verify[..], &["--compress", "int8"]].concat(), 1);
     let diagnosis = &found["diagnosis"];
