@@ -36,7 +36,9 @@ export function convert(values, dataType, subject) {
   if (values instanceof Int32Array && dataType === 'uint64') return BigUint64Array.from(values, BigInt);
   const exact = values instanceof BigUint64Array ? new BigInt64Array(values) : values;
   const result = new ARRAYS[dataType](values.length);
-  const cast = dataType.endsWith('int64') ? BigInt : Number;
+  // What is no integer becomes one that differs from it.
+  const toBigInt = (/** @type {any} */ value) => (Number.isInteger(Number(value)) ? BigInt(value) : 0n);
+  const cast = !dataType.endsWith('int64') ? Number : Array.isArray(values) ? toBigInt : BigInt;
   const isExact = !dataType.startsWith('float');
   for (let index = 0; index < values.length; index++) {
     result[index] = cast(exact[index]);

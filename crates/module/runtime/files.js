@@ -8,6 +8,12 @@ const BACK_OFF = [250, 1000, 3000];
 export class Permanent extends Error {}
 
 /**
+ * Marks an error as one back end's own, so that the other may take over.
+ * @param {Error} error
+ */
+export const refusal = (error) => Object.assign(error, { isRefusal: true });
+
+/**
  * @template T
  * @param {() => Promise<T>} attempt
  * @param {AbortSignal} [signal]
@@ -18,7 +24,10 @@ export async function retrying(attempt, signal) {
       return await attempt();
     } catch (error) {
       if (error instanceof Permanent || signal?.aborted) throw error;
-      await new Promise((resolve) => setTimeout(resolve, pause));
+      await new Promise((resolve) => {
+        setTimeout(resolve, pause);
+        signal?.addEventListener('abort', resolve);
+      });
     }
   }
   return attempt();
@@ -26,14 +35,14 @@ export async function retrying(attempt, signal) {
 
 /**
  * @param {URL} url
- * @param {AbortSignal} [signal]
+ * @param {RequestInit} init
  */
-export async function fetchFile(url, signal) {
-  const response = await request(url, signal);
+export async function fetchFile(url, init) {
+  const response = await request(url, init);
   const { ok, status } = response;
   if (!ok) throw new (status >= 500 || status === 429 ? Error : Permanent)(`the server answered ${status}`);
   if (response.headers.get('content-type')?.startsWith('text/html')) {
-    throw new Permanent('the server answered with an HTML page. Put the file there, or name its folder with baseUrl');
+    throw new Permanent('the server answered with an HTML page. Put the file there. For weights, set baseUrl');
   }
   return response;
 }

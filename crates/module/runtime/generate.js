@@ -16,7 +16,8 @@ export class Generator extends Model {
    * @param {LoadOptions} options
    */
   static async load(definition, options = {}) {
-    return super.load(definition, { keepWeights: false, ...options, dims: definition.dims.length ? { tokens: 1 } : {} });
+    const dims = Object.fromEntries(definition.dims.map((name) => [name, 1]));
+    return super.load(definition, { keepWeights: false, ...options, dims });
   }
 
   /**

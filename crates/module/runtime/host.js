@@ -8,11 +8,11 @@ export const builtIn = (name) => Reflect.get(globalThis, 'process')?.getBuiltinM
 
 /**
  * @param {URL} url
- * @param {AbortSignal} [signal]
+ * @param {RequestInit} init
  * @returns {Promise<Response>}
  */
-export async function request(url, signal) {
+export async function request(url, init) {
   const files = url.protocol === 'file:' && builtIn('fs');
-  if (!files) return fetch(url, { signal });
+  if (!files) return fetch(url, init);
   return files.existsSync(url) ? new Response(await files.openAsBlob(url)) : new Response(null, { status: 404 });
 }

@@ -18,16 +18,23 @@ function warnOfUnknown(kind, given, known) {
 }
 
 /**
+ * @param {string} option
+ * @param {string | undefined} value
+ * @param {string[]} choices
+ */
+function checkChoice(option, value, choices) {
+  if (value && !choices.includes(value)) throw new TypeError(`${option} must be ${choices.join(' or ')}, not ${value}`);
+}
+
+/**
  * Why a model should not start on WebNN, if there is a reason.
  * @param {Definition} definition
  * @param {LoadOptions} options
  * @param {boolean} hasSizes
  */
-function reasonAgainstWebnn({ webnn, wasm, beyondWebnn }, { backend = 'auto', context, device }, hasSizes) {
-  const choices = { backend: ['auto', 'webnn', 'wasm'], device: ['cpu', 'gpu', 'npu'] };
-  for (const [name, value] of /** @type {const} */ ([['backend', backend], ['device', device ?? 'cpu']])) {
-    if (!choices[name].includes(value)) throw new TypeError(`${name} must be ${choices[name].join(' or ')}: ${value}`);
-  }
+function reasonAgainstWebnn({ webnn, wasm, beyondWebnn }, { backend, context, device }, hasSizes) {
+  checkChoice('backend', backend, ['auto', 'webnn', 'wasm']);
+  checkChoice('device', device, ['cpu', 'gpu', 'npu']);
   const isMissing = backend === 'wasm' ? !wasm : backend === 'webnn' && !webnn && !beyondWebnn;
   if (isMissing) throw new Error(`The module has no "${backend}" back end: compile it with --backend both`);
   if (backend === 'wasm') return 'WebAssembly was asked for';
@@ -46,7 +53,6 @@ export class Model {
   /** Work that had to wait for a graph or a back end. Later work keeps its turn behind it. */
   #queue = Promise.resolve();
   #waiting = 0;
-  #resizing = Promise.resolve();
   #isDisposed = false;
   /** @type {Record<string, number>} */
   #dims = {};
@@ -89,8 +95,16 @@ export class Model {
     const dims = this.#checkedDims(options.dims ?? {});
     const reason = reasonAgainstWebnn(definition, options, this.#hasAll(dims));
     this.fallbackReason = reason ?? (await this.#startWebnn(dims));
-    if (this.fallbackReason) await this.#startWasm();
-    if (options.backend === 'wasm') this.fallbackReason = undefined;
+    if (this.fallbackReason) {
+      await this.#startWasm().catch(async (error) => {
+        if (!error?.isRefusal || options.backend === 'wasm') throw error;
+        // WebNN serves where WebAssembly was only the better choice.
+        const isUntried = reason && definition.webnn && !definition.beyondWebnn;
+        const against = isUntried ? await this.#startWebnn(dims) : this.fallbackReason;
+        if (against) throw new Error(`${error.message}. ${against}`, { cause: error });
+      });
+    }
+    if (this.#webnn || options.backend === 'wasm') this.fallbackReason = undefined;
     options.signal?.throwIfAborted();
     // The signal cancels the load, and not what is fetched later.
     options.signal = undefined;
@@ -152,8 +166,9 @@ export class Model {
   /** @param {(download: WeightSource) => Promise<unknown>} [readFirst] reads the weights along with it */
   async #startWasm(readFirst) {
     if (this.#wasm) return;
-    const download = new Download(this.#definition, this.#options);
-    const wasm = new (/** @type {WasmDefinition} */ (this.#definition.wasm).Engine)(this.#definition, this.#options);
+    const [definition, options] = [this.#definition, this.#options];
+    const wasm = new (/** @type {WasmDefinition} */ (definition.wasm).Engine)(definition, options, this.#inOrder);
+    const download = new Download(definition, options);
     try {
       await wasm.start(download, readFirst);
       this.#wasm = wasm;
@@ -207,16 +222,27 @@ export class Model {
   }
 
   /**
+   * @template T
+   * @param {() => Promise<T>} work
+   */
+  #enqueue(work) {
+    const done = this.#queue.then(work);
+    this.#queue = done.then(() => {}, () => {});
+    return done;
+  }
+
+  /**
    * `work` answers once it has handed its job to a back end, with that job's outcome in an array.
    * @template T
    * @param {() => Promise<[T | Promise<T>]>} work
    */
   async #inTurn(work) {
     this.#waiting++;
-    const started = this.#queue.then(work).finally(() => this.#waiting--);
-    this.#queue = started.then(() => {}, () => {});
-    return (await started)[0];
+    return (await this.#enqueue(() => work().finally(() => this.#waiting--)))[0];
   }
+
+  /** Does something after the runs that have been asked for. */
+  #inOrder = async (/** @type {() => unknown} */ work) => (this.#waiting ? this.#inTurn(async () => [work()]) : work());
 
   /**
    * @param {Record<string, unknown>} inputs
@@ -254,26 +280,23 @@ export class Model {
    * The old sizes keep working until the new ones are ready, and after they fail.
    * @param {Record<string, number>} changes
    */
-  resize(changes) {
+  async resize(changes) {
+    this.#checkAlive();
     const given = { ...changes };
-    const resized = this.#resizing.then(async () => {
-      this.#checkAlive();
+    // Runs that need not wait overtake it.
+    await this.#enqueue(async () => {
       const dims = this.#checkedDims({ ...this.#dims, ...given });
-      if (this.#definition.dims.every((name) => dims[name] === this.#dims[name])) return;
+      if (this.#isDisposed || this.#definition.dims.every((name) => dims[name] === this.#dims[name])) return;
       if (this.#hasAll(dims)) await this.#webnn?.resize(dims);
       this.#wasm?.reset();
       this.#use(dims);
     });
-    this.#resizing = resized.catch(() => {});
-    return resized;
   }
 
   /** Sets the state to zeros, after the runs already started. */
   reset() {
     this.#checkAlive();
-    const reset = () => [this.#webnn, this.#wasm].forEach((engine) => engine?.reset());
-    if (this.#waiting) this.#inTurn(async () => [reset()]);
-    else reset();
+    this.#inOrder(() => [this.#webnn, this.#wasm].forEach((engine) => engine?.reset()));
   }
 
   /** The time of each kernel call so far, in a module that was compiled to measure them. */

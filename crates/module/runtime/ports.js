@@ -29,11 +29,11 @@ export const byName = (ports, value) => Object.fromEntries(ports.map((each, inde
 function checkedData({ name, dataType, shape }, data) {
   const subject = `The input "${name}"`;
   const expected = () => `a ${ARRAYS[dataType].name} of ${elementCount(shape)} elements, for ${dataType}[${shape}]`;
-  if (data === undefined) throw new TypeError(`${subject} is missing: it must be ${expected()}`);
   if (dataType === 'float16' && data instanceof Uint16Array) {
     data = new ARRAYS.float16(/** @type {ArrayBuffer} */ (data.buffer), data.byteOffset, data.length);
   } else if (!dataType.startsWith('float') && (data instanceof Int32Array || Array.isArray(data))) {
-    data = convert(Array.from(data), dataType, subject);
+    // As a plain array, a negative number is not taken for the bits of an unsigned one.
+    data = convert(dataType.startsWith('u') ? Array.from(data) : data, dataType, subject);
   }
   if (!(data instanceof ARRAYS[dataType])) {
     throw new TypeError(`${subject} must be ${expected()}, not ${Object(data).constructor?.name}`);
@@ -60,27 +60,31 @@ export function checkedFeeds(definition, feeds, loadedDims) {
   let agrees = true;
   definition.axes?.forEach((axes, index) => axes.forEach((dim, axis) => {
     const size = given[index]?.shape?.[axis];
-    if (dim >= 0 && size !== undefined) agrees &&= (sizes[dim] = seen[dim] ??= size) === size;
+    if (dim >= 0 && size !== undefined && (sizes[dim] = seen[dim] ??= size) !== size) agrees = false;
   }));
   const inputs = definition.inputs(sizes).map((input, index) => {
-    const [feed, { name }, axes] = [given[index], input, definition.axes?.[index] ?? []];
-    const isState = definition.state.some(([, fed]) => fed === name);
+    const [feed, { name, dataType }, axes] = [given[index], input, definition.axes?.[index] ?? []];
+    const declared = () => `[${input.shape.map((size, axis) => definition.dims[axes[axis]] ?? size)}]`;
+    if (feed === undefined && !definition.unread.includes(name) && !definition.state.some(([, fed]) => fed === name)) {
+      throw new TypeError(`The input "${name}" is missing: it must be a ${ARRAYS[dataType].name} for ${declared()}`);
+    }
     const shape = feed?.shape ? [...feed.shape] : input.shape;
     const fits = (/** @type {number} */ size, /** @type {number} */ axis) =>
-      axes[axis] >= 0 ? Number.isInteger(size) && size >= 0 : size === input.shape[axis];
+      axes[axis] >= 0 ? Number.isInteger(size) && size >= 0 && size < 2 ** 31 : size === input.shape[axis];
     if (feed?.shape && (shape.length !== input.shape.length || !shape.every(fits))) {
-      const declared = input.shape.map((size, axis) => definition.dims[axes[axis]] ?? size);
-      throw new RangeError(`The input "${name}" has the shape [${shape}], but must have [${declared}]`);
+      throw new RangeError(`The input "${name}" has the shape [${shape}], but must have ${declared()}`);
     }
     const open = definition.dims[axes[shape.findIndex(Number.isNaN)]];
     if (open !== undefined) {
       const advice = `give it as { data, shape }, or pass { dims: { ${JSON.stringify(open)}: N } } to load()`;
       throw new TypeError(`The dimension "${open}" of the input "${name}" needs a size: ${advice}`);
     }
-    if (feed?.slot !== undefined) return { name, shape, slot: feed.slot, dataType: input.dataType };
-    const isLeftOut = feed === undefined && (isState || definition.unread.includes(name));
-    const data = isLeftOut ? undefined : checkedData({ ...input, shape }, feed?.shape ? feed.data : feed);
-    return { name, shape, data, dataType: input.dataType };
+    if (feed === undefined) return { name, shape, dataType };
+    if (feed?.slot === undefined) {
+      return { name, shape, dataType, data: checkedData({ ...input, shape }, feed?.data ?? feed) };
+    }
+    if (feed.dataType !== dataType) throw new TypeError(`The input "${name}" is ${dataType}, not ${feed.dataType}`);
+    return { name, shape, dataType, slot: feed.slot };
   });
   const dims = Object.fromEntries(definition.dims.map((name, index) => [name, sizes[index]]));
   return { inputs, dims, agrees };

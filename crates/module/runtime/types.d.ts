@@ -84,6 +84,8 @@ interface WebnnDefinition {
   /** The first weights of the stream. */
   tensors: [dataType: DataType, shape: number[], decoder?: Decoder][];
   expandsWeights: boolean;
+  /** Whether JavaScript may have to compute float16s for it. */
+  hasFloat16: boolean;
   /** A JSON list of how many builder calls each node makes, and its name. */
   nodes: URL;
   build(builder: any, inputs: MLOperand[], weights: MLOperand[], sizes: number[]): MLOperand[];

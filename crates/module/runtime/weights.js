@@ -8,6 +8,8 @@ const LOOK_AHEAD = 8e6;
 class Shard {
   /** @type {Promise<ReturnType<typeof reader>> | undefined} */
   #opened;
+  /** @type {RequestCache | undefined} After a failure, the browser's own copy may be what is wrong. */
+  #httpCache;
 
   /**
    * @param {Definition['shards'][number]} shard
@@ -28,30 +30,37 @@ class Shard {
 
   open() {
     if (!this.#opened) {
-      const { cache, integrity, signal } = this.options;
-      this.#opened = (cache || integrity ? this.#checked() : fetchFile(this.url, signal)).then(reader);
+      const { cache, integrity } = this.options;
+      this.#opened = (cache || integrity ? this.#checked() : this.#fetch()).then(reader);
       // A failure is reported when its turn comes.
       this.#opened.catch(() => {});
     }
     return this.#opened;
   }
 
+  #fetch() {
+    return fetchFile(this.url, { signal: this.options.signal, cache: this.#httpCache });
+  }
+
   /** @param {number} count */
   #receive(count) {
     this.received = Math.max(this.received, Math.min(count, this.length));
-    this.onProgress();
+    try {
+      this.onProgress();
+    } catch (cause) {
+      throw new Permanent(`onProgress threw ${cause}`, { cause });
+    }
   }
 
   /** The whole file, once its checksum is right. A cache that fails only costs a download. */
   async #checked() {
-    const { cache, signal } = this.options;
+    const { cache } = this.options;
     const open = async () => (cache ? caches.open(cache === true ? 'webnnc' : cache) : undefined);
     const store = await open().catch(() => undefined);
-    const cached = await store?.match(this.url).then((hit) => hit && this.#verified(hit)).catch(() => {
-      store.delete(this.url).catch(() => {});
-    });
+    const evict = () => void store?.delete(this.url).catch(() => {});
+    const cached = await store?.match(this.url).then((hit) => hit && this.#verified(hit)).catch(evict);
     if (cached) return new Response(cached);
-    const blob = await this.#verified(await fetchFile(this.url, signal));
+    const blob = await this.#verified(await this.#fetch());
     await store?.put(this.url, new Response(blob)).catch(() => {});
     return new Response(blob);
   }
@@ -102,7 +111,7 @@ class Shard {
       }
     };
     const afresh = (/** @type {unknown} */ error) => {
-      [this.#opened, position] = [undefined, 0];
+      [this.#opened, this.#httpCache, position] = [undefined, 'reload', 0];
       throw error;
     };
     return retrying(() => attempt().catch(afresh), this.options.signal);

@@ -66,6 +66,7 @@ fn members(ports: &IndexMap<String, Type>, annotation: impl Fn(&str, DType) -> S
 
 fn array(dtype: DType) -> String {
     let kind = match dtype {
+        DType::F16 => return "Float16s".into(),
         _ if dtype.is_float() => "Float",
         _ if dtype.is_unsigned() => "Uint",
         _ => "Int",

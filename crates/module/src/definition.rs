@@ -1,8 +1,8 @@
 //! The generated part of `model.js`: the ports, the rules for sizes, the files, and what each back end adds.
 
 use indexmap::IndexMap;
-use itertools::Itertools;
-use webnnc_ir::{Condition, Guard, Origin, Relation, Type, symbols};
+use itertools::{Itertools, chain};
+use webnnc_ir::{Condition, DType, Guard, Origin, Relation, Type, symbols};
 
 use crate::runtime::Part;
 use crate::syntax::{Sizes, list, rows, string};
@@ -130,6 +130,9 @@ impl Definition<'_> {
             list([format!("'{}'", ty.dtype), sizes.shape(&ty.shape)].into_iter().chain(decoder))
         };
         let stored: usize = self.webnn_entries().iter().map(|entry| entry.length).sum();
+        let types = chain!(part.declared.inputs.values(), part.declared.outputs.values())
+            .chain(self.webnn_entries().iter().map(|entry| &entry.ty));
+        let has_float16 = types.map(|ty| ty.dtype).contains(&DType::F16) || part.build.contains("'float16'");
         object([
             ("Engine", "WebnnEngine".into()),
             (
@@ -147,6 +150,7 @@ impl Definition<'_> {
             ("overflowChecks", rows(4, part.overflow_checks.iter().map(|origin| string(&subject(origin))))),
             ("tensors", rows(4, self.webnn_entries().iter().map(tensor))),
             ("expandsWeights", (self.webnn_weight_memory() > COSTLY_EXPANSION * stored).to_string()),
+            ("hasFloat16", has_float16.to_string()),
             ("nodes", url(nodes)),
             ("build", "build".into()),
         ])

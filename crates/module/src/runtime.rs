@@ -51,7 +51,7 @@ parts! {
     Server = "wasm/server.js": Host, Machine;
 }
 
-/// These parts and all that they need, without imports, exports, comments and type annotations.
+/// These parts and all that they need, without imports, exports, comments, annotations and indentation.
 pub fn code(parts: impl IntoIterator<Item = Part>) -> String {
     let (mut included, mut pending) = (BTreeSet::new(), parts.into_iter().collect_vec());
     while let Some(part) = pending.pop() {
@@ -64,7 +64,7 @@ pub fn code(parts: impl IntoIterator<Item = Part>) -> String {
     };
     let lines = included.into_iter().flat_map(|part| part.source().lines()).filter(is_code);
     let bare = lines.map(|line| without_annotations(line.strip_prefix("export ").unwrap_or(line)));
-    bare.filter(|line| !line.trim().is_empty()).map(|line| line + "\n").collect()
+    bare.filter(|line| !line.trim().is_empty()).map(|line| format!("{}\n", line.trim())).collect()
 }
 
 fn without_annotations(line: &str) -> String {

@@ -1,6 +1,6 @@
 // A model on WebAssembly, as the page sees it: Workers to start, weights to pass on, and runs to ask for.
 import { ARRAYS } from '../arrays.js';
-import { fetchFile, retrying } from '../files.js';
+import { fetchFile, refusal, retrying } from '../files.js';
 import { builtIn } from '../host.js';
 
 /** Weights go to the Worker in pieces of this size, and this many may be on their way. */
@@ -10,7 +10,15 @@ const [PIECE_BYTES, PIECES] = [2 ** 20, 4];
 const MAX_THREADS = 8;
 
 /** A module whose one function has a relaxed multiply-add. */
-const RELAXED_PROBE = [0, 97, 115, 109, 1, 0, 0, 0, 1, 4, 1, 96, 0, 0, 3, 2, 1, 0, 10, 9, 1, 7, 0, 0, 253, 133, 2, 26, 11];
+const RELAXED_PROBE = [
+  0, 97, 115, 109, 1, 0, 0, 0, 1, 4, 1, 96, 0, 0, 3, 2, 1, 0, 10, 9, 1, 7, 0, 0, 253, 133, 2, 26, 11,
+];
+
+/**
+ * @param {string} what cannot be done
+ * @param {Error} cause
+ */
+const cannot = (what, cause, why = cause.message) => refusal(new Error(`Cannot ${what}: ${why}`, { cause }));
 
 /**
  * @param {WasmDefinition} files
@@ -18,18 +26,18 @@ const RELAXED_PROBE = [0, 97, 115, 109, 1, 0, 0, 0, 1, 4, 1, 96, 0, 0, 3, 2, 1, 
  * @param {AbortSignal} [signal]
  */
 async function compileKernels({ plain, relaxed, sharingFlag }, isShared, signal) {
-  if (!globalThis.WebAssembly) throw new Error('There is no WebAssembly here, and WebNN cannot run the model');
+  if (!globalThis.WebAssembly) throw refusal(new Error('There is no WebAssembly here'));
   const url = WebAssembly.validate(new Uint8Array(RELAXED_PROBE)) ? relaxed : plain;
-  const download = async () => new Uint8Array(await (await fetchFile(url, signal)).arrayBuffer());
+  const download = async () => new Uint8Array(await (await fetchFile(url, { signal })).arrayBuffer());
   const bytes = await retrying(download, signal).catch((cause) => {
     signal?.throwIfAborted();
-    throw new Error(`Cannot load the kernels in ${url}: ${cause.message}`, { cause });
+    throw cannot(`load the kernels in ${url}`, cause);
   });
   if (isShared) bytes[sharingFlag] |= 2;
   return WebAssembly.compile(bytes).catch((cause) => {
     const isBlocked = /Content.Security|CSP|unsafe-eval/i.test(cause.message);
     const advice = isBlocked ? "add 'wasm-unsafe-eval' to script-src in the Content-Security-Policy" : cause.message;
-    throw new Error(`Cannot compile the kernels in ${url}: ${advice}`, { cause });
+    throw cannot(`compile the kernels in ${url}`, cause, advice);
   });
 }
 
@@ -40,12 +48,10 @@ class Remote {
   /** @type {Error | undefined} */
   #failure;
   #worker;
+  onDeath = (/** @type {Error} */ error) => this.end(error);
 
-  /**
-   * @param {WasmDefinition} files
-   * @param {(error: Error) => void} onDeath
-   */
-  constructor({ script, spawn }, onDeath) {
+  /** @param {WasmDefinition} files */
+  constructor({ script, spawn }) {
     const node = builtIn('worker_threads');
     const worker = (this.#worker = node ? new node.Worker(script, { execArgv: [], workerData: 'webnnc' }) : spawn());
     const answer = (/** @type {any} */ { result, error }) => {
@@ -55,7 +61,8 @@ class Remote {
       if (error) call?.reject(new (Reflect.get(globalThis, error.name) ?? Error)(error.message));
       else call?.resolve(result);
     };
-    const die = (/** @type {any} */ cause) => onDeath(new Error(`A Worker of the model died: ${cause?.message}`));
+    const die = (/** @type {any} */ cause) =>
+      this.onDeath(new Error(`A Worker of the model died (${cause?.message}): load the model again`));
     if (node) worker.on('message', answer).on('error', die).on('exit', () => die({ message: 'it was ended' }));
     else Object.assign(worker, { onmessage: (/** @type {any} */ event) => answer(event.data), onerror: die });
   }
@@ -87,20 +94,26 @@ class Remote {
 export class WasmEngine {
   /** @type {Remote[]} The one that runs the schedule, and then its helpers. */
   #workers = [];
-  /** @type {Call} */
-  #call = () => Promise.reject(new Error('The model has not loaded'));
+  /** @type {Call | undefined} */
+  #serve;
   /** @type {Promise<unknown>} */
-  #lastRun = Promise.resolve();
-  #slots = 0;
+  #lastCall = Promise.resolve();
+  /** @type {Error | undefined} */
+  #failure;
+  /** It starts anywhere, so that another model's kept tensor does not pass for one of ours. */
+  #slots = Math.floor(Math.random() * 2 ** 52);
   #definition;
   #options;
+  #inOrder;
   #outputs;
 
   /**
    * @param {Definition} definition
    * @param {LoadOptions} options
+   * @param {(work: () => unknown) => Promise<any>} inOrder waits for the runs that have not come here yet
    */
-  constructor(definition, options) {
+  constructor(definition, options, inOrder) {
+    this.#inOrder = inOrder;
     this.#definition = definition;
     this.#options = options;
     this.#outputs = definition.outputs(definition.dims.map(() => NaN));
@@ -147,23 +160,42 @@ export class WasmEngine {
     let threads = this.#threadCount();
     let kernels = compileKernels(files, threads > 1, signal);
     kernels.catch(() => {});
-    const endAll = (/** @type {Error} */ error) => this.#workers.forEach((worker) => worker.end(error));
     try {
-      while (this.#workers.length < threads) this.#workers.push(new Remote(files, endAll));
+      while (this.#workers.length < threads) this.#workers.push(new Remote(files));
       const [lead] = this.#workers;
       await lead.call('greet');
-      this.#call = (...given) => lead.call(...given);
+      lead.onDeath = this.#end;
+      this.#serve = (...given) => lead.call(...given);
     } catch (error) {
+      if (this.#failure) throw error;
       // No Worker may start here, as under some policies, or from another origin.
-      endAll(/** @type {Error} */ (error));
-      this.#workers = [];
-      this.#call = (await files.load()).serve();
+      this.#workers.splice(0).forEach((worker) => worker.end(/** @type {Error} */ (error)));
+      const script = await files.load().catch((cause) => Promise.reject(cannot(`load ${files.script}`, cause)));
+      this.#serve = script.serve();
       if (threads > 1) [threads, kernels] = [1, compileKernels(files, false, signal)];
     }
     const module = await kernels;
     const memory = await this.#call('start', { module, threads, seed });
-    this.#workers.slice(1).forEach((helper, index) => helper.lend({ module, memory, thread: index + 1 }));
+    // Threads claim their work, so a helper that is late, or never starts, is not waited for.
+    this.#workers.slice(1).forEach((helper, index) => helper.call('greet').then(() => {
+      helper.onDeath = this.#end;
+      helper.lend({ module, memory, thread: index + 1 });
+    }, () => {}));
   }
+
+  /** @type {Call} */
+  #call(method, argument, transfer) {
+    if (this.#failure) return Promise.reject(this.#failure);
+    const answer = /** @type {Call} */ (this.#serve)(method, argument, transfer);
+    this.#lastCall = answer.catch(() => {});
+    return answer;
+  }
+
+  #end = (/** @type {Error} */ error) => {
+    const failure = (this.#failure ??= error);
+    this.#serve = undefined;
+    this.#workers.forEach((worker) => worker.end(failure));
+  };
 
   /**
    * @param {Feeds} feeds
@@ -182,10 +214,9 @@ export class WasmEngine {
     const slotOf = (/** @type {string} */ name) =>
       state.find(([output]) => output === name)?.[1] ?? (keep.includes(name) ? this.#slots++ : undefined);
     const outputs = this.#outputs.map(({ name, dataType }) => ({ dataType, slot: slotOf(name) }));
-    const running = this.#call('run', { inputs, outputs, isRest: !!computed }, inputs.flatMap(({ bytes }) => bytes ?? []));
-    this.#lastRun = running.catch(() => {});
+    const buffers = inputs.flatMap(({ bytes }) => bytes ?? []);
     /** @type {{ shape: number[], bytes: ArrayBuffer }[]} */
-    const results = await running;
+    const results = await this.#call('run', { inputs, outputs, isRest: !!computed }, buffers);
     return Object.fromEntries(this.#outputs.flatMap(/** @returns {[string, any][]} */ ({ name, dataType }, index) => {
       const [{ shape, bytes }, { slot }] = [results[index], outputs[index]];
       if (slot === undefined) return [[name, { data: new ARRAYS[dataType](bytes), shape, dataType }]];
@@ -200,13 +231,13 @@ export class WasmEngine {
    * @param {number[]} shape
    */
   #keptTensor(slot, dataType, shape) {
-    const read = async () => new ARRAYS[dataType](await this.#call('read', slot));
-    return { slot, shape, dataType, read, dispose: () => this.#release([slot]) };
+    const read = async () => new ARRAYS[dataType](await this.#inOrder(() => this.#call('read', slot)));
+    return { slot, shape, dataType, read, dispose: () => void this.#inOrder(() => this.#release([slot])) };
   }
 
   /** @param {(string | number)[]} slots */
   #release(slots) {
-    // A Worker that has ended holds nothing.
+    // It fails only if the Worker has ended, and then that holds nothing.
     this.#call('release', slots).catch(() => {});
   }
 
@@ -219,9 +250,7 @@ export class WasmEngine {
   }
 
   async dispose() {
-    await this.#lastRun;
-    const disposed = new Error('The model has been disposed');
-    this.#call = () => Promise.reject(disposed);
-    this.#workers.forEach((worker) => worker.end(disposed));
+    await this.#lastCall;
+    this.#end(new Error('The model has been disposed'));
   }
 }

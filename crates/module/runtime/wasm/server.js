@@ -44,11 +44,12 @@ class Instance {
    * @param {Uint8Array} piece
    */
   receive(piece) {
+    const { lengths } = this.#program;
     for (let at = 0; at < piece.length; ) {
       const next = this.#arrivals.length;
-      if (!this.#filled) this.#arrivals.push(this.needed.has(next) ? this.#arena.allocate(this.#program.lengths[next]) : 0);
+      if (!this.#filled) this.#arrivals.push(this.needed.has(next) ? this.#arena.allocate(lengths[next]) : 0);
       const place = this.#arrivals.length - 1;
-      const [address, length] = [this.#arrivals[place], this.#program.lengths[place]];
+      const [address, length] = [this.#arrivals[place], lengths[place]];
       const part = piece.subarray(at, at + length - this.#filled);
       if (address) this.#arena.bytes.set(part, address + this.#filled);
       at += part.length;
@@ -85,8 +86,9 @@ class Instance {
     axes.forEach((own, index) => own.forEach((size, axis) => {
       const given = inputs[index].shape[axis];
       if (size < 0 || (sizes[size] ??= given) === given) return;
-      const [name, first] = [index, axes.findIndex((each) => each.includes(size))].map((at) => this.#program.inputs[at]);
-      throw new Misfit(`Axis ${axis} of the input "${name}" has size ${given}, but must be ${sizes[size]}, as in "${first}"`);
+      const names = this.#program.inputs;
+      const wanted = `${sizes[size]}, as in "${names[axes.findIndex((each) => each.includes(size))]}"`;
+      throw new Misfit(`Axis ${axis} of the input "${names[index]}" has size ${given}, but must be ${wanted}`);
     }));
     return sizes;
   }
@@ -112,7 +114,7 @@ class Instance {
     this.#threads.setRunning(true);
     this.#machine.clock.last = performance.now();
     try {
-      return this.#runCases(isRest ? this.#schedule.rest : this.#schedule.cases, inputs).map(([address, shape], index) => {
+      return this.#runCases(this.#schedule[isRest ? 'rest' : 'cases'], inputs).map(([address, shape], index) => {
         const { dataType, slot } = outputs[index];
         const stored = { address, length: byteLength({ dataType, shape }), shape };
         if (slot === undefined) return { shape, bytes: this.#bytes(stored) };
@@ -151,7 +153,8 @@ class Instance {
   /** The time of each call since this was last asked. */
   profile() {
     const laps = this.#machine.clock.laps.splice(0);
-    return this.#schedule.calls?.map(([node, operator, kernel], call) => ({ node, operator, kernel, ms: laps[call] ?? 0 }));
+    const { calls } = this.#schedule;
+    return calls?.map(([node, operator, kernel], call) => ({ node, operator, kernel, ms: laps[call] ?? 0 }));
   }
 }
 

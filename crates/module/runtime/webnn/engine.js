@@ -1,17 +1,12 @@
 // A model on WebNN: a graph for each set of sizes, of which the last few are kept.
 import { byteLength } from '../arrays.js';
+import { fetchFile, refusal } from '../files.js';
 import { checkedSizes } from '../sizes.js';
 import { Download } from '../weights.js';
 import { Session } from './session.js';
 
 /** Graphs cannot share weights, so each that is kept holds a copy. */
 const KEPT_GRAPHS = 3;
-
-/**
- * Marks an error as one that WebAssembly may do better on.
- * @param {Error} error
- */
-const refusal = (error) => Object.assign(error, { isRefusal: true });
 
 export class WebnnEngine {
   /** @type {Map<string, Session>} The least recently used first. */
@@ -20,13 +15,14 @@ export class WebnnEngine {
   #latest;
   /** @type {Session | undefined} The one for the sizes given to `load` or `resize`. */
   current;
+  /** @type {Map<string, Error>} Why it did not build for some sizes. */
+  #refusals = new Map();
   /** @type {Uint8Array[] | undefined} */
   #kept;
   /** @type {Promise<unknown>[]} */
   #destroying = [];
   /** @type {string | undefined} */
   #loss;
-  #isDisposed = false;
   #definition;
   #webnn;
   #options;
@@ -46,6 +42,7 @@ export class WebnnEngine {
     const [{ device }, ml] = [this.#options, globalThis.navigator?.ml];
     const advice = 'In Chrome or Edge, turn on WebNN at chrome://flags, and open the page over HTTPS or from localhost';
     if (!this.context && !ml) throw refusal(new Error(`This browser has no WebNN. ${advice}`));
+    if (this.#webnn.hasFloat16 && !globalThis.Float16Array) throw refusal(new Error('WebNN needs Float16Array here'));
     // Chromium reads `deviceType`, and the specification `accelerated`.
     this.context ??= await /** @type {NonNullable<typeof ml>} */ (ml)
       .createContext(device && { deviceType: device, accelerated: device !== 'cpu' })
@@ -76,7 +73,7 @@ export class WebnnEngine {
     const download = source ? undefined : new Download(this.#definition, this.#options);
     const kept = (this.#options.keepWeights ?? true) && this.#definition.dims.length ? Array(0) : undefined;
     // Pages that are never written cost nothing.
-    const longest = weights.reduce((most, weight) => Math.max(most, byteLength(weight), weight.decoder?.stored ?? 0), 0);
+    const longest = weights.reduce((most, each) => Math.max(most, byteLength(each), each.decoder?.stored ?? 0), 0);
     const [stored, decoded] = [new ArrayBuffer(longest), new ArrayBuffer(longest)];
     try {
       for (const weight of weights) {
@@ -109,6 +106,7 @@ export class WebnnEngine {
     const [key, { wasm, dims: names }] = [this.#key(dims), this.#definition];
     const known = this.#sessions.get(key);
     if (known) return known;
+    if (this.#refusals.has(key)) throw this.#refusals.get(key);
     checkedSizes(this.#definition, dims, wasm ? 0 : 1);
     const sizes = await Promise.resolve()
       .then(() => checkedSizes({ dims: names, guards: this.#webnn.guards }, dims))
@@ -128,12 +126,13 @@ export class WebnnEngine {
     const session = await Session.build(this.context, builder, weights, this.#webnn, sizes).catch(async (cause) => {
       this.#checkContext();
       const advice = 'Use the "wasm" back end, or compile for this device with --target';
-      throw refusal(new Error(`WebNN refuses ${await this.#culprit(cause)}: ${cause.message}. ${advice}`, { cause }));
+      const error = new Error(`WebNN refuses ${await this.#culprit(cause)}: ${cause.message}. ${advice}`, { cause });
+      if (cause instanceof TypeError) this.#refusals.set(key, error);
+      throw refusal(error);
     });
     this.#sessions.set(key, session);
     const spare = [...this.#sessions].filter(([, each]) => ![this.current, this.#latest, session].includes(each));
-    const surplus = this.#isDisposed ? [...this.#sessions] : spare.slice(0, Math.max(0, this.#sessions.size - KEPT_GRAPHS));
-    surplus.forEach(([old]) => this.#drop(old));
+    spare.slice(0, Math.max(0, this.#sessions.size - KEPT_GRAPHS)).forEach(([old]) => this.#drop(old));
     return session;
   }
 
@@ -144,7 +143,7 @@ export class WebnnEngine {
   async #culprit({ message }) {
     let call = Number(/call_(\d+)/.exec(message)?.[1]);
     /** @type {[number, string][]} */
-    const nodes = call >= 0 ? await fetch(this.#webnn.nodes).then((response) => response.json()).catch(() => []) : [];
+    const nodes = call >= 0 ? await fetchFile(this.#webnn.nodes, {}).then((file) => file.json()).catch(() => []) : [];
     return `the ${nodes.find(([calls]) => (call -= calls) < 0)?.[1] ?? 'graph'}`;
   }
 
@@ -175,7 +174,7 @@ export class WebnnEngine {
     const [old, session] = [this.current, await this.#session(dims)];
     this.current = this.#latest = session;
     this.#sessions.forEach((each, key) => each === old && each !== session && this.#drop(key));
-    if (!this.#isDisposed) this.reset();
+    this.reset();
   }
 
   /** The state's pairs of output and input, if this graph has them. */
@@ -194,8 +193,8 @@ export class WebnnEngine {
     const [{ inputTensors: own, outputTensors }, previous] = [session, (this.#latest ?? session).inputTensors];
     const state = this.#state.filter(([, input]) => own[input]);
     for (const [, input] of own === previous ? [] : state) {
-      if (`${own[input]?.shape}` === `${previous[input]?.shape}`) [own[input], previous[input]] = [previous[input], own[input]];
-      else this.#clear(own[input]);
+      if (`${own[input]?.shape}` !== `${previous[input]?.shape}`) this.#clear(own[input]);
+      else [own[input], previous[input]] = [previous[input], own[input]];
     }
     this.#latest = session;
     const outcome = work();
@@ -210,7 +209,9 @@ export class WebnnEngine {
     this.#sessions.delete(key);
     this.#sessions.set(key, session);
     const outputs = session.outputs.filter(({ name }) => !this.#state.some(([output]) => output === name));
-    return this.#advance(session, () => session.run(inputs, outputs)).catch((error) => {
+    return this.#advance(session, () => session.run(inputs, outputs)).catch(async (error) => {
+      // The context tells of its loss just after its work fails.
+      await new Promise((resolve) => setTimeout(resolve));
       this.#checkContext();
       throw error;
     });
@@ -223,10 +224,9 @@ export class WebnnEngine {
   dispatch(inputs, outputs) {
     const session = this.current;
     if (!session) throw new TypeError('dispatch() needs sizes: pass dims to load(), or call resize()');
-    const own = (/** @type {0 | 1} */ side, /** @type {Session['inputTensors']} */ tensors) =>
+    const own = (/** @type {0 | 1} */ side, tensors = side ? session.inputTensors : session.outputTensors) =>
       Object.fromEntries(this.#state.map((pair) => [pair[side], tensors[pair[side]]]));
-    this.#advance(session, () =>
-      session.dispatch({ ...inputs, ...own(1, session.inputTensors) }, { ...outputs, ...own(0, session.outputTensors) }));
+    this.#advance(session, () => session.dispatch({ ...inputs, ...own(1) }, { ...outputs, ...own(0) }));
   }
 
   /** @param {MLTensor | null | undefined} tensor */
@@ -239,7 +239,7 @@ export class WebnnEngine {
   }
 
   dispose() {
-    [this.#isDisposed, this.#kept] = [true, undefined];
+    this.#kept = undefined;
     [...this.#sessions.keys()].forEach((key) => this.#drop(key));
     if (!this.#options.context) Promise.all(this.#destroying).then(() => this.context?.destroy());
   }

@@ -21,7 +21,7 @@ function bound(prefix, ports, value) {
 function labelling(builder) {
   let calls = 0;
   const method = (/** @type {string} */ name) => (/** @type {any[]} */ ...given) => {
-    const place = builder[name].length;
+    const place = given.length - Number(given.at(-1)?.constructor === Object);
     if (name !== 'constant') given[place] = { ...given[place], label: `call_${calls++}` };
     return builder[name](...given);
   };

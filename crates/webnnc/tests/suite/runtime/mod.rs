@@ -1,0 +1,164 @@
+//! A module's runtime, on both back ends. Each function that a script here exports is a check.
+
+mod site;
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+use std::sync::LazyLock;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use webnnc::Backend;
+use webnnc::internal::{Pipeline, Source};
+use webnnc_browser::Browser;
+use webnnc_ir::{DType, Tensor};
+use webnnc_module::ModuleOptions;
+use webnnc_onnx::{ImportOptions, Model};
+use webnnc_webnn::Target;
+
+use crate::support::*;
+
+/// Row `r` of its table is 64 copies of `r`.
+fn lookup() -> Onnx {
+    let table = Tensor::new([100, 64], (0..6400).map(|index| (index / 64) as f32).collect());
+    let model = Onnx::new(21).input("ids", "int64[n]").weight("table", table);
+    let mut model = model.node("Gather", &["table", "ids"], "rows").node("Neg", &["ids"], "negated");
+    model.graph.node[0].name = "embed".into();
+    model.output("rows").output("negated")
+}
+
+/// `a + b`, and `-c`, whose size has the name of `a`'s.
+fn pair() -> Onnx {
+    let model = Onnx::new(21).input("a", "float32[n]").input("c", "float32[n]").input("b", "float32[m]");
+    model.node("Add", &["a", "b"], "sum").node("Neg", &["c"], "negated").output("sum").output("negated")
+}
+
+/// With `next` as the state of `total`, `y` is the sum of all that it has been given.
+fn counter() -> Onnx {
+    let model = Onnx::new(21).input("x", "float32[n]").input("total", "float32[1]");
+    let model = model.node("ReduceSum", &["x"], "sum").node("Add", &["total", "sum"], "next");
+    model.node("Abs", &["next"], "y").output("y").output("next")
+}
+
+/// Every weight is 3, in four bits.
+fn four_bit() -> Onnx {
+    let model = Onnx::new(21).input("x", "float32[1, 64]");
+    let model = model.weight("w", Tensor::new([16, 2, 16], vec![0xbb_u8; 512]));
+    let options = [int("K", 64), int("N", 16), int("bits", 4), int("block_size", 32)];
+    let model = model.weight("scales", Tensor::vector(vec![1_f32; 32]));
+    model.node_with("com.microsoft.MatMulNBits", &["x", "w", "scales"], &["y"], options).output("y")
+}
+
+fn binary(operator: &str, ty: &str, constant: Tensor) -> Onnx {
+    Onnx::new(21).input("x", ty).weight("k", constant).node(operator, &["x", "k"], "y").output("y")
+}
+
+/// Each is compiled into the folder of its name.
+fn models() -> Vec<(&'static str, Onnx, Backend)> {
+    let square = Onnx::new(21).input("a", "float32[n, k]").input("b", "float32[k, m]");
+    let bytes = Onnx::new(21).input("flags", "bool[2]").input("x", "int8[2]").node("Neg", &["x"], "y");
+    let halves = Tensor::vector(vec![0.5_f32; 16]).cast(DType::F16);
+    vec![
+        ("lookup", lookup(), Backend::Both),
+        ("webnn-only", lookup(), Backend::Webnn),
+        ("wasm-only", lookup(), Backend::Wasm),
+        ("no-kernels", lookup(), Backend::Both),
+        ("pair", pair(), Backend::Both),
+        ("counter", counter(), Backend::Both),
+        ("four-bit", four_bit(), Backend::Both),
+        ("product", square.node("MatMul", &["a", "b"], "y").output("y"), Backend::Both),
+        ("bytes", bytes.node("Not", &["flags"], "not").output("y").output("not"), Backend::Both),
+        ("wide", binary("Add", "int64[1]", Tensor::vector(vec![1_i64 << 40])), Backend::Both),
+        ("cube", binary("Mul", "int64[1]", Tensor::vector(vec![1_i64 << 20])), Backend::Both),
+        ("half", binary("Add", "float16[16]", halves), Backend::Both),
+    ]
+}
+
+type Files = Vec<(String, Vec<u8>)>;
+
+/// A folder with the scripts, and a subfolder for each model. Weight files have 10,000 bytes.
+fn workshop() -> TempDir {
+    static MODULES: LazyLock<Vec<(&str, Files)>> = LazyLock::new(|| {
+        let compile = |(name, model, backend): (&'static str, Onnx, Backend)| {
+            let state = Vec::from_iter((name == "counter").then(|| ("next".into(), "total".into())));
+            let pipeline = Pipeline { state, ..Pipeline::new(Target::portable(), backend) };
+            let model = Model::open(&model.save().path().join("model.onnx")).unwrap();
+            let options = ModuleOptions { shard_bytes: 10_000, ..ModuleOptions::default() };
+            let source = Source::Onnx(&model, &ImportOptions::default());
+            let mut files = files(written(&pipeline, source, &options).unwrap().0.path());
+            files.retain(|(file, _)| name != "no-kernels" || file == "model.js" || file.ends_with(".bin"));
+            (name, files)
+        };
+        models().into_iter().map(compile).collect()
+    });
+    let folder = tempfile::tempdir().unwrap();
+    let scripts = ("", files(&workspace().join("crates/webnnc/tests/suite/runtime/scripts")));
+    for (name, files) in MODULES.iter().chain([&scripts]) {
+        let own = folder.path().join(name);
+        fs::create_dir_all(&own).unwrap();
+        files.iter().for_each(|(file, bytes)| fs::write(own.join(file), bytes).unwrap());
+    }
+    fs::write(folder.path().join("package.json"), r#"{ "type": "module" }"#).unwrap();
+    folder
+}
+
+#[track_caller]
+fn assert_none_fail(failures: &Value) {
+    let failures: Vec<String> = serde_json::from_value(failures.clone()).unwrap();
+    assert!(failures.is_empty(), "{}", failures.join("\n\n"));
+}
+
+/// Runs each script's checks, on the back end beside it.
+#[track_caller]
+fn check(mut browser: Browser, scripts: &[(&str, &str)]) {
+    let folder = workshop();
+    let script = "return (await import(`${base}check.js`)).failures(argument.scripts, argument.site);";
+    let argument = json!({ "scripts": scripts, "site": site::serve(folder.path()) });
+    browser.deadline = std::time::Duration::from_secs(180);
+    assert_none_fail(&browser.script(folder.path(), script, argument).unwrap());
+}
+
+#[test]
+fn a_model_behaves_alike_on_both_back_ends() {
+    check(browser(), &[("model", "webnn"), ("model", "wasm"), ("wasm", "wasm"), ("webnn", "webnn")]);
+}
+
+#[test]
+fn auto_chooses_a_back_end_and_suits_the_page() {
+    check(browser(), &[("choice", "auto"), ("pages", "wasm")]);
+}
+
+#[test]
+fn loading_survives_a_bad_network() {
+    check(browser(), &[("network", "webnn"), ("network", "wasm"), ("cache", "webnn"), ("cache", "wasm")]);
+}
+
+#[test]
+fn firefox_runs_it() {
+    check(firefox(), &[("model", "auto"), ("wasm", "auto"), ("pages", "auto"), ("cache", "auto")]);
+}
+
+#[test]
+fn node_runs_it_and_exits_by_itself() {
+    let folder = workshop();
+    let mut node = Command::new("node");
+    let run = finish(node.arg(folder.path().join("node-main.js")).arg(site::serve(folder.path())));
+    assert_eq!((run.code, &*run.stderr), (Some(0), ""), "{run:?}");
+    assert_none_fail(&serde_json::from_str(&run.stdout).unwrap());
+}
+
+#[track_caller]
+fn type_check(folder: &Path, arguments: &str) {
+    let mut tsc = Command::new("node");
+    tsc.arg(workspace().join("node_modules/typescript/bin/tsc")).current_dir(folder);
+    let run = finish(tsc.args("--noEmit --strict --module preserve".split(' ')).args(arguments.split(' ')));
+    assert_eq!(run.code, Some(0), "{}", run.stdout);
+}
+
+#[test]
+fn the_declarations_type_check_a_caller() {
+    let folder = workshop();
+    type_check(folder.path(), "--target es2022 caller.ts");
+    type_check(folder.path(), "--target esnext caller.ts modern-caller.ts other-webnn.d.ts");
+}

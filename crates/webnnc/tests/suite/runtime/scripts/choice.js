@@ -1,0 +1,84 @@
+// Which back end `load` takes.
+/* global ML */
+import { fails, load, looksUp, mentions, replace, requests, same } from './check.js';
+
+const SIZED = { dims: { n: 100 } };
+
+/** Checks the back end, and that there is a reason just if `reason` is given. */
+async function takes(backend, name, options, reason) {
+  const model = await load(name, options);
+  same([model.backend, Boolean(model.fallbackReason)], [backend, Boolean(reason)]);
+  if (reason) mentions(model.fallbackReason, reason);
+  return model;
+}
+
+const onAnyDevice = () => replace(ML.prototype, 'createContext', (create) => function () {
+  return create.call(this);
+});
+
+export async function followsTheSizes() {
+  onAnyDevice();
+  const downloads = requests(/\.bin$/);
+  await looksUp(await takes('webnn', 'lookup', SIZED));
+  await looksUp(await takes('wasm', 'lookup', {}, 'left to run()'));
+  same(downloads(), 6);
+  await takes('webnn', 'half');
+  await takes('wasm', 'pair', { dims: { n: 1 } }, 'left to run()');
+  await takes('wasm', 'lookup', { device: 'cpu' }, 'left to run()');
+  await takes('wasm', 'lookup', { dims: { n: 0 } }, '"n"');
+  for (const device of ['gpu', 'npu']) await looksUp(await takes('webnn', 'lookup', { device }));
+}
+
+export async function followsAContext() {
+  const context = await navigator.ml.createContext();
+  for (const name of ['lookup', 'four-bit']) same((await takes('webnn', name, { context })).context === context, true);
+}
+
+export async function keepsFourBitWeightsSmall() {
+  const models = [await takes('wasm', 'four-bit', {}, 'expanded'), await takes('webnn', 'four-bit', { device: 'cpu' })];
+  for (const model of models) same((await model.run({ x: new Float32Array(64).fill(1) })).y.data, Array(16).fill(192));
+}
+
+export async function followsWhatIsAskedFor() {
+  await takes('wasm', 'lookup', { ...SIZED, backend: 'wasm' });
+  await takes('webnn', 'lookup', { backend: 'webnn' });
+  await looksUp(await takes('webnn', 'webnn-only'));
+  await looksUp(await takes('wasm', 'wasm-only', SIZED, 'without WebNN'));
+  await takes('wasm', 'wide', {}, 'WebNN cannot hold');
+  await fails(load('webnn-only', { backend: 'wasm' }), 'no "wasm" back end', '--backend');
+  await fails(load('wasm-only', { backend: 'webnn' }), 'no "webnn" back end', '--backend');
+  await fails(load('lookup', { backend: 'webgpu' }), 'TypeError', 'webgpu');
+  await fails(load('lookup', { device: 'tpu' }), 'TypeError', 'tpu');
+}
+
+export async function doesWithoutWebnn() {
+  replace(ML.prototype, 'createContext', () => () => Promise.reject(new Error('not built in')));
+  const downloads = requests(/\.bin$/);
+  await looksUp(await takes('wasm', 'lookup', SIZED, 'not built in'));
+  same(downloads(), 3);
+  replace(navigator, 'ml', () => undefined);
+  await looksUp(await takes('wasm', 'lookup', SIZED, 'no WebNN'));
+  await fails(load('lookup', { backend: 'webnn' }), 'no WebNN', 'chrome://flags');
+  await fails(load('no-kernels'), 'Cannot load', 'wasm-', 'no WebNN');
+}
+
+export async function doesWithoutWebAssembly() {
+  await looksUp(await takes('webnn', 'no-kernels'));
+  await fails(load('no-kernels', { backend: 'wasm' }), 'Cannot load', 'wasm-');
+  replace(globalThis, 'WebAssembly', () => undefined);
+  await looksUp(await takes('webnn', 'lookup'));
+  await fails(load('wide'), 'no WebAssembly', 'WebNN cannot hold');
+}
+
+export async function takesOverFromARefusal() {
+  const model = await takes('webnn', 'lookup', { dims: { n: 1 } });
+  let attempts = 0;
+  replace(MLGraphBuilder.prototype, 'build', () => async () => {
+    attempts++;
+    throw new TypeError('too large');
+  });
+  await looksUp(model);
+  await looksUp(model);
+  same(attempts, 1);
+  await looksUp(await takes('wasm', 'lookup', SIZED, 'too large'));
+}

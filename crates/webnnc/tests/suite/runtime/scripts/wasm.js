@@ -1,0 +1,59 @@
+// What only WebAssembly does.
+import { fails, floats, load, looksUp, multiplies, same } from './check.js';
+
+const ids = (...data) => ({ ids: { data, shape: [data.length] } });
+
+export async function keepsResultsInItsMemory() {
+  const [model, other] = [await load('lookup'), await load('lookup')];
+  const { rows, negated } = await model.run(ids(1, 2), { keep: ['negated'] });
+  same([negated.data, negated.shape, rows.data[0]], [undefined, [2], 1]);
+  const kept = (await other.run(ids(8, 9), { keep: ['negated', 'rows'] })).rows;
+  await looksUp(model);
+  await fails(other.run({ ids: negated }), 'TypeError', 'another model');
+  await fails(other.run({ ids: { ...kept, shape: [2] } }), 'TypeError', '"ids" is int64, not float32');
+  const [read, again] = [negated.read(), model.run({ ids: negated })];
+  negated.dispose();
+  same([await read, (await again).negated.data], [[-1n, -2n], [1n, 2n]]);
+  await fails(negated.read(), 'disposed');
+  await fails(model.run({ ids: negated }), 'disposed');
+}
+
+export async function hasNoContext() {
+  const model = await load('lookup', { dims: { n: 1 } });
+  same([model.backend, model.inputs.ids], ['wasm', { dataType: 'int64', shape: [1], tensor: null }]);
+  await fails(() => model.context, 'context needs', 'WebNN');
+  await fails(() => model.dispatch({}, {}), 'dispatch() needs', 'WebNN', 'run()');
+}
+
+export async function namesTheNodeOfAnIndexOutOfRange() {
+  const model = await load('lookup');
+  for (const id of [100, -101, 2 ** 40]) await fails(model.run(ids(0, id)), 'RangeError', '"embed"', `index ${id} `);
+  same((await model.run(ids(-100, 99))).rows.data[64], 99);
+}
+
+export async function hasTrueInt64() {
+  same((await (await load('wide')).run({ x: [2n ** 60n + 1n] })).y.data, [2n ** 60n + 2n ** 40n + 1n]);
+  same((await (await load('cube')).run({ x: [2 ** 20] })).y.data, [2n ** 40n]);
+}
+
+export async function saysHowMuchMemoryItLacks() {
+  const model = await load('product');
+  const [a, b] = [[40_000, 1], [1, 40_000]].map((shape) => ({ data: new Float32Array(40_000), shape }));
+  await fails(model.run({ a, b }), 'RangeError', 'needs 640', 'MB that it has');
+  await multiplies(model);
+}
+
+export async function takesAnyNumberOfThreads() {
+  for (const threads of [1, 3]) {
+    const model = await load('product', { threads });
+    await Promise.all([1, 2, 3].map(() => multiplies(model)));
+  }
+  await fails(load('product', { threads: 0 }), 'RangeError', 'threads');
+}
+
+export async function keepsItsStateThroughAFailedRun() {
+  const model = await load('counter');
+  await model.run({ x: floats(2) });
+  await fails(model.run({ x: { slot: 1, dataType: 'float32', shape: [1] } }), 'kept tensor');
+  same((await model.run({ x: floats() })).y.data, [2]);
+}
