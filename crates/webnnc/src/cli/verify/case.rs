@@ -5,12 +5,11 @@ use std::path::Path;
 use itertools::Itertools;
 use webnnc_format::document::{Description, Style};
 use webnnc_format::weights::write_safetensors;
-use webnnc_ir::{Result, ensure, error};
+use webnnc_ir::{Result, error};
 use webnnc_onnx::proto::Message;
 use webnnc_onnx::{shell_word, tensor_proto};
 
 use crate::cli::files::Files;
-use crate::source;
 use crate::source;
 use crate::verify::compare::Tolerance;
 use crate::verify::locate::Probe;
