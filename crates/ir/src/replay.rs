@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use crate::builder::numbered;
 use crate::dim::Facts;
+use crate::op::Leaf;
 use crate::{
     Bindings, Builder, Dim, Error, Graph, NamedTensors, Node, Op, Port, Result, Rule, Symbol, Value, ensure,
     error,
@@ -69,6 +70,32 @@ impl Graph {
         binding: &dyn Fn(Symbol) -> Option<Dim>,
     ) -> Result<Self> {
         let g = Builder::in_place_of(self, self.dialect).with_premises(premises);
+        let outputs = self.replay_with(&g, binding, &[])?;
+        Ok(g.finish(outputs))
+    }
+
+    /// Repeats the graph in a builder, with these values for its inputs and the sizes that they have.
+    pub fn call(&self, g: &Builder, arguments: &[Port]) -> Result<Vec<Port>> {
+        let pairs = arguments.iter().filter_map(|argument| {
+            let input = self.inputs.iter().find(|input| input.name == argument.name)?;
+            Some((&argument.name, self.shape(input.value), g.shape(argument.value)))
+        });
+        let axes = pairs.clone().flat_map(|(_, declared, given)| declared.iter().zip(given));
+        let sizes = axes.filter_map(|(declared, &given)| Some((declared.as_symbol()?, given))).collect_vec();
+        let binding = |name| sizes.iter().find(|&&(known, _)| known == name).map(|&(_, size)| size);
+        for (name, declared, given) in pairs {
+            let declared = declared.iter().map(|size| size.substitute(&binding)).collect_vec();
+            g.require_shape(&format!("the input {name:?}"), given, &declared)?;
+        }
+        self.replay_with(g, &binding, arguments)
+    }
+
+    fn replay_with(
+        &self,
+        g: &Builder,
+        binding: &dyn Fn(Symbol) -> Option<Dim>,
+        arguments: &[Port],
+    ) -> Result<Vec<Port>> {
         for note in &self.notes {
             g.set_origin(note.origin.clone());
             g.note(&note.message);
@@ -85,7 +112,12 @@ impl Graph {
             g.guard(rule.map(|dim| dim.substitute(binding)), guard.is_assumption, failure)
                 .map_err(|error| error.at(&guard.origin))?;
         }
-        let outputs = self.replay(&g, |_, mut op| {
+        self.replay(g, |_, mut op| {
+            if let Op::Leaf(Leaf::Input { name, .. }) = &op
+                && let Some(argument) = arguments.iter().find(|argument| argument.name == **name)
+            {
+                return Ok(vec![argument.value]);
+            }
             op.dims_mut(&mut |dim| *dim = dim.substitute(binding));
             for region in op.regions_mut() {
                 *region = region
@@ -94,8 +126,7 @@ impl Graph {
                     .into();
             }
             g.push_all(op)
-        })?;
-        Ok(g.finish(outputs))
+        })
     }
 
     /// A region with the same ports that fails, for sizes that cannot suit this one.

@@ -90,6 +90,15 @@ export class Model {
     if (!definition.state.length) Object.assign(this, { reset: undefined });
   }
 
+  /**
+   * A generator steps on its back end directly.
+   * @param {Model} model
+   */
+  static engines(model) {
+    model.#checkAlive();
+    return { webnn: model.#webnn, wasm: model.#wasm };
+  }
+
   async #start() {
     const [definition, options] = [this.#definition, this.#options];
     const dims = this.#checkedDims(options.dims ?? {});

@@ -64,7 +64,7 @@ interface Definition {
   unread: string[];
   /** The names of each output that feeds an input of the next run, and of that input. */
   state: [output: string, input: string][];
-  cache?: { tokens: number; fillsFromStart: boolean };
+  cache?: GeneratorDefinition;
   /** Together the files are one stream, with the weights back to back. */
   shards: [name: string, length: number, crc32: number, url: URL][];
   /** Why WebNN cannot hold the whole model. If there is a `webnn` too, it holds the first part. */
@@ -73,22 +73,50 @@ interface Definition {
   wasm?: WasmDefinition;
 }
 
-interface WebnnDefinition {
-  Engine: typeof import('./webnn/engine.js').WebnnEngine;
-  /** Those that WebNN adds. */
-  guards: Guards;
+interface GeneratorDefinition {
+  /** The most that the cache holds. */
+  tokens: number;
+  vocabulary: number;
+  /** Whether tokens sit at the start of WebNN's cache, or at its end. */
+  fillsFromStart: boolean;
+  /** The inputs of a whole call. */
+  given: Pick<Definition, 'inputs' | 'axes'>;
+  wasm?: WasmSteps;
+}
+
+interface WasmSteps {
+  /** With room for all the tokens. */
+  caches: [DataType, number[]][];
+  /** What the prelude hands to the steps. */
+  carried: DataType[];
+  readsMany: boolean;
+  /** Whether a cache that is cut short is the cache of a shorter text. */
+  onlyAppends: boolean;
+}
+
+interface WebnnGraph {
   inputs(sizes: number[]): Port[];
   outputs(sizes: number[]): Port[];
   /** The nodes that may overflow. If there are any, `build` returns one more output, with a flag for each. */
   overflowChecks: string[];
+  /** The weights that it reads, unless it reads nearly all. */
+  places?: number[];
+  /** A JSON list of how many builder calls each node makes, and its name. */
+  nodes: URL;
+  build(builder: any, inputs: MLOperand[], weights: MLOperand[], sizes: number[]): MLOperand[];
+}
+
+interface WebnnDefinition extends WebnnGraph {
+  Engine: typeof import('./webnn/engine.js').WebnnEngine;
+  /** Those that WebNN adds. */
+  guards: Guards;
   /** The first weights of the stream. */
   tensors: [dataType: DataType, shape: number[], decoder?: Decoder][];
   expandsWeights: boolean;
   /** Whether JavaScript may have to compute float16s for it. */
   hasFloat16: boolean;
-  /** A JSON list of how many builder calls each node makes, and its name. */
-  nodes: URL;
-  build(builder: any, inputs: MLOperand[], weights: MLOperand[], sizes: number[]): MLOperand[];
+  /** A generator runs it once for each call. Its outputs are inputs of the steps. */
+  prelude?: WebnnGraph;
 }
 
 interface WasmDefinition {
@@ -119,6 +147,8 @@ interface Program {
     cases: Entry[];
     /** What follows WebNN's part. */
     rest: Entry[];
+    /** What a generator computes once for each call. */
+    prelude: Entry[];
     /** The weights that it reads. */
     places: number[];
     calls?: [node: string, operator: string, kernel: string][];
@@ -127,9 +157,16 @@ interface Program {
 
 /** A tensor with a slot stays in the Worker: state under its input's name, and a kept result under a number. */
 interface RunRequest {
-  inputs: (Descriptor & { bytes?: ArrayBuffer; slot?: string | number })[];
+  inputs: (Descriptor & { bytes?: ArrayBuffer; address?: number; slot?: string | number })[];
   outputs: { dataType: DataType; slot?: string | number }[];
-  isRest: boolean;
+  entry: 'cases' | 'rest' | 'prelude';
+}
+
+/** Without a choice, the answer is the logits. */
+interface StepRequest {
+  ids: number[];
+  position: number;
+  choice?: Choice;
 }
 
 interface WeightSource {
@@ -176,7 +213,27 @@ interface Sampling {
   temperature?: number;
   topK?: number;
   topP?: number;
+  minP?: number;
+  repetitionPenalty?: number;
+  suppressTokens?: Iterable<number>;
   seed?: number;
+}
+
+/** All that choosing one token needs. */
+interface Choice extends Required<Omit<Sampling, 'topP' | 'seed'>> {
+  topP?: number;
+  /** The tokens to penalise. */
+  seen: number[];
+  /** A random number from 0 up to 1. */
+  draw: number;
+}
+
+interface GenerateOptions extends Sampling {
+  inputs?: Record<string, unknown>;
+  maxTokens?: number;
+  stopTokens?: Iterable<number>;
+  signal?: AbortSignal;
+  logits?: (values: Float32Array, ids: number[]) => unknown;
 }
 
 interface Manifest {

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use webnnc_ir::{DType, Type};
+use webnnc_ir::{DType, Interface, Type};
 
 use crate::syntax::property;
 use crate::{Description, ModuleOptions};
@@ -18,7 +18,10 @@ pub(crate) fn generate(description: &Description, module: &ModuleOptions) -> Str
         declared.outputs.shift_remove(output);
         declared.inputs.shift_remove(input);
     }
-    let model = match module.cache {
+    if let Some(generator) = &description.generator {
+        declared = Interface { inputs: generator.given.clone(), outputs: IndexMap::new() };
+    }
+    let model = match description.generator {
         Some(_) => GENERATE.into(),
         None if module.state.is_empty() => MODEL.into(),
         None => format!("{MODEL}\n{STATE}"),
@@ -26,7 +29,7 @@ pub(crate) fn generate(description: &Description, module: &ModuleOptions) -> Str
     let dims = description
         .sizes()
         .names()
-        .filter(|_| module.cache.is_none())
+        .filter(|name| description.generator.is_none() || declared.symbols().contains(name))
         .map(|name| format!("  {}: number;\n", property(name)))
         .join("");
     let is_read = |name: &str| !description.unread.contains(name);

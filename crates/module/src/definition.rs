@@ -6,7 +6,7 @@ use webnnc_ir::{Condition, DType, Guard, Origin, Relation, Type, symbols};
 
 use crate::runtime::Part;
 use crate::syntax::{Sizes, list, rows, string};
-use crate::{Cache, Description, Entry, ModuleOptions, Quantization, WebnnPart, Weights};
+use crate::{Description, Entry, Generator, ModuleOptions, Quantization, WasmSteps, WebnnPart, Weights};
 
 /// Weights that WebNN would hold at this many times their size are better off on WebAssembly.
 const COSTLY_EXPANSION: usize = 2;
@@ -22,8 +22,8 @@ pub(crate) struct Definition<'a> {
     pub description: &'a Description,
     pub options: &'a ModuleOptions,
     pub weights: &'a Weights,
-    /// With the file that names the node behind each builder call.
-    pub webnn: Option<(&'a WebnnPart, String)>,
+    /// The graph and then its prelude, each with the file that names the node behind each builder call.
+    pub webnn: Vec<(&'a WebnnPart, String)>,
     pub wasm: Option<WasmFiles>,
 }
 
@@ -34,7 +34,7 @@ fn url(file: &str) -> String {
 
 impl Definition<'_> {
     pub fn runtime(&self) -> Vec<Part> {
-        let mut parts = vec![if self.options.cache.is_some() { Part::Generator } else { Part::Model }];
+        let mut parts = vec![if self.description.generator.is_some() { Part::Generator } else { Part::Model }];
         parts.extend(
             self.webnn.iter().flat_map(|(part, _)| part.runtime.iter().copied().chain([Part::Webnn])),
         );
@@ -51,7 +51,7 @@ impl Definition<'_> {
     }
 
     pub fn generate(&self) -> String {
-        let Description { declared, guards, unread, beyond_webnn } = self.description;
+        let Description { declared, guards, unread, beyond_webnn, generator } = self.description;
         let sizes = self.description.sizes();
         let pattern = sizes.pattern().unwrap_or_default();
         let mut script =
@@ -61,29 +61,20 @@ impl Definition<'_> {
             ("guards", format!("({pattern}) => {}", guard_rows(4, guards, &sizes))),
         ];
 
-        let whole = self.webnn.as_ref().filter(|_| beyond_webnn.is_none());
+        let whole = self.webnn.first().filter(|_| beyond_webnn.is_none());
         for (side, ports) in [("inputs", &declared.inputs), ("outputs", &declared.outputs)] {
             let own = || format!("({pattern}) => {}", port_rows(ports, ports, &sizes));
             fields.push((side, whole.map_or_else(own, |_| format!("webnn.{side}"))));
         }
         if !pattern.is_empty() {
-            let number = |name| {
-                sizes
-                    .names()
-                    .position(|known| Some(known) == name)
-                    .map_or("-1".into(), |index| index.to_string())
-            };
-            let axes = |ty: &Type| list(ty.shape.iter().map(|size| number(size.as_symbol())));
-            fields.push(("axes", list(declared.inputs.values().map(axes))));
+            fields.push(("axes", axes(&declared.inputs, &sizes)));
         }
         fields.push(("unread", list(unread.iter().map(|name| string(name)))));
         fields.push((
             "state",
             rows(4, self.options.state.iter().map(|(output, input)| list([string(output), string(input)]))),
         ));
-        fields.extend(self.options.cache.map(|Cache { tokens, fills_from_start }| {
-            ("cache", format!("{{ tokens: {tokens}, fillsFromStart: {fills_from_start} }}"))
-        }));
+        fields.extend(generator.as_ref().map(|generator| ("cache", generator_object(generator, &sizes))));
         let shards = self.weights.shards.iter();
         fields.push((
             "shards",
@@ -96,16 +87,15 @@ impl Definition<'_> {
         ));
         fields.extend(beyond_webnn.as_deref().map(|reason| ("beyondWebnn", string(reason))));
 
-        if let Some((part, nodes)) = &self.webnn {
-            script +=
-                &format!("{}\nconst webnn = {};\n\n", part.build, self.webnn_object(part, nodes, &sizes));
+        if let Some((part, nodes)) = self.webnn.first() {
+            script += &format!("{}\nconst webnn = {};\n\n", part.build, self.webnn_object(part, nodes, &sizes));
             fields.push(("webnn", "webnn".into()));
         }
         if let Some(files) = &self.wasm {
             script += &format!("const wasm = {};\n\n", wasm_object(files));
             fields.push(("wasm", "wasm".into()));
         }
-        let class = if self.options.cache.is_some() { "Generator" } else { "Model" };
+        let class = if self.description.generator.is_some() { "Generator" } else { "Model" };
         script
             + &format!(
                 "const definition = {};\n\nexport const load = (options) => {class}.load(definition, options);\n",
@@ -133,28 +123,58 @@ impl Definition<'_> {
         let types = chain!(part.declared.inputs.values(), part.declared.outputs.values())
             .chain(self.webnn_entries().iter().map(|entry| &entry.ty));
         let has_float16 = types.map(|ty| ty.dtype).contains(&DType::F16) || part.build.contains("'float16'");
-        object([
+        let mut fields = vec![
             ("Engine", "WebnnEngine".into()),
-            (
-                "guards",
-                format!("({pattern}) => {}", guard_rows(4, &own_guards.cloned().collect_vec(), sizes)),
-            ),
-            (
-                "inputs",
-                format!("({pattern}) => {}", port_rows(&part.declared.inputs, &part.actual.inputs, sizes)),
-            ),
-            (
-                "outputs",
-                format!("({pattern}) => {}", port_rows(&part.declared.outputs, &part.actual.outputs, sizes)),
-            ),
-            ("overflowChecks", rows(4, part.overflow_checks.iter().map(|origin| string(&subject(origin))))),
+            ("guards", format!("({pattern}) => {}", guard_rows(4, &own_guards.cloned().collect_vec(), sizes))),
             ("tensors", rows(4, self.webnn_entries().iter().map(tensor))),
             ("expandsWeights", (self.webnn_weight_memory() > COSTLY_EXPANSION * stored).to_string()),
             ("hasFloat16", has_float16.to_string()),
-            ("nodes", url(nodes)),
-            ("build", "build".into()),
-        ])
+        ];
+        fields.extend(graph_fields(part, "build", nodes, sizes));
+        if let Some((prelude, nodes)) = self.webnn.get(1) {
+            let places = ("places", list(prelude.places.iter().map(usize::to_string)));
+            fields.push(("prelude", object(chain(graph_fields(prelude, &prelude.build, nodes, sizes), [places]))));
+        }
+        object(fields)
     }
+}
+
+fn graph_fields(part: &WebnnPart, build: &str, nodes: &str, sizes: &Sizes) -> [(&'static str, String); 5] {
+    let pattern = sizes.pattern().unwrap_or_default();
+    let ports = |declared, actual| format!("({pattern}) => {}", port_rows(declared, actual, sizes));
+    [
+        ("inputs", ports(&part.declared.inputs, &part.actual.inputs)),
+        ("outputs", ports(&part.declared.outputs, &part.actual.outputs)),
+        ("overflowChecks", rows(4, part.overflow_checks.iter().map(|origin| string(&subject(origin))))),
+        ("nodes", url(nodes)),
+        ("build", build.trim_end().into()),
+    ]
+}
+
+/// For each input and axis, its place among the sizes, or -1.
+fn axes(inputs: &IndexMap<String, Type>, sizes: &Sizes) -> String {
+    let number = |name| sizes.names().position(|known| Some(known) == name).map_or("-1".into(), |index| index.to_string());
+    list(inputs.values().map(|ty| list(ty.shape.iter().map(|size| number(size.as_symbol())))))
+}
+
+fn generator_object(generator: &Generator, sizes: &Sizes) -> String {
+    let Generator { tokens, vocabulary, given, fills_from_start, wasm } = generator;
+    let inputs = format!("({}) => {}", sizes.pattern().unwrap_or_default(), port_rows(given, given, sizes));
+    let steps = |WasmSteps { caches, carried, reads_many, only_appends }: &WasmSteps| {
+        object([
+            ("caches", list(caches.iter().map(|ty| format!("['{}', {}]", ty.dtype, sizes.shape(&ty.shape))))),
+            ("carried", list(carried.iter().map(|dtype| format!("'{dtype}'")))),
+            ("readsMany", reads_many.to_string()),
+            ("onlyAppends", only_appends.to_string()),
+        ])
+    };
+    let fields = [
+        ("tokens", tokens.to_string()),
+        ("vocabulary", vocabulary.to_string()),
+        ("fillsFromStart", fills_from_start.to_string()),
+        ("given", object([("inputs", inputs), ("axes", axes(given, sizes))])),
+    ];
+    object(chain(fields, wasm.as_ref().map(|wasm| ("wasm", steps(wasm)))))
 }
 
 fn wasm_object(WasmFiles { script, plain, relaxed, sharing_flag }: &WasmFiles) -> String {

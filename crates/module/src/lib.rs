@@ -13,10 +13,11 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 pub use definition::guard_rows;
+use indexmap::IndexMap;
 pub use runtime::Part;
 pub use shards::{Entry, Weights};
 pub use storage::{Quantization, Storage};
-use webnnc_ir::{DType, Guard, Interface, Origin, Result, unsupported};
+use webnnc_ir::{DType, Guard, Interface, Origin, Result, Type, unsupported};
 pub use writer::{ModuleSize, ModuleWriter};
 
 use crate::syntax::Sizes;
@@ -30,8 +31,6 @@ pub struct ModuleOptions {
     pub shard_bytes: usize,
     /// Each output that stays in the back end to feed the next run, and the input that it feeds.
     pub state: Vec<(String, String)>,
-    /// Makes the module a text generator, whose state is this cache.
-    pub cache: Option<Cache>,
     /// Counts the weights as they are written.
     pub progress: Option<Arc<dyn Progress>>,
 }
@@ -42,17 +41,34 @@ pub trait Progress: Debug + Send + Sync {
     fn advance(&self, count: usize);
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct Cache {
+/// A text generator, whose state is its cache.
+#[derive(Clone, Debug, Default)]
+pub struct Generator {
+    /// The most that the cache holds.
     pub tokens: usize,
-    /// Whether tokens sit at the start of the cache, or at its end.
+    pub vocabulary: usize,
+    /// The inputs that the caller gives, once for each call.
+    pub given: IndexMap<String, Type>,
+    /// Whether tokens sit at the start of WebNN's cache, or at its end.
     pub fills_from_start: bool,
+    pub wasm: Option<WasmSteps>,
+}
+
+/// How a generator steps on WebAssembly.
+#[derive(Clone, Debug)]
+pub struct WasmSteps {
+    /// With room for all the tokens.
+    pub caches: Vec<Type>,
+    /// What the prelude hands to the steps.
+    pub carried: Vec<DType>,
+    pub reads_many: bool,
+    pub only_appends: bool,
 }
 
 impl Default for ModuleOptions {
     fn default() -> Self {
         // Under the 25 MB that static hosts commonly allow, however they count a megabyte.
-        Self { shard_bytes: 24_000_000, state: Vec::new(), cache: None, progress: None }
+        Self { shard_bytes: 24_000_000, state: Vec::new(), progress: None }
     }
 }
 
@@ -67,11 +83,17 @@ pub struct Description {
     pub unread: BTreeSet<String>,
     /// Why WebNN cannot hold the whole model, if it was asked to.
     pub beyond_webnn: Option<String>,
+    pub generator: Option<Generator>,
 }
 
 impl Description {
     pub fn sizes(&self) -> Sizes {
         Sizes::new(self.declared.symbols())
+    }
+
+    /// The inputs that a caller gives.
+    fn given(&self) -> &IndexMap<String, Type> {
+        self.generator.as_ref().map_or(&self.declared.inputs, |generator| &generator.given)
     }
 }
 
@@ -88,6 +110,10 @@ pub struct WebnnPart {
     pub overflow_checks: Vec<Origin>,
     /// The node behind each builder call.
     pub calls: Vec<Origin>,
+    /// The places of the weights that it reads.
+    pub places: Vec<usize>,
+    /// A generator's graph for what its steps share.
+    pub prelude: Option<Box<WebnnPart>>,
 }
 
 /// What the WebAssembly back end adds to a module.

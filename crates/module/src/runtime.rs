@@ -37,8 +37,8 @@ parts! {
     Files = "files.js": Host;
     Weights = "weights.js": Files;
     Model = "model.js": Ports, Sizes, Weights;
-    Sampling = "sampling.js": Random;
-    Generator = "generate.js": Model, Sampling;
+    Sampling = "sampling.js": ;
+    Generator = "generate.js": Model, Random, Sampling;
     Constants = "webnn/constants.js": Arrays;
     Dequantize = "webnn/dequantize.js": Arrays;
     Session = "webnn/session.js": Ports;
@@ -49,6 +49,7 @@ parts! {
     Threads = "wasm/threads.js": ;
     Machine = "wasm/machine.js": Arena, Arrays, Random, Threads;
     Server = "wasm/server.js": Host, Machine;
+    Decoder = "wasm/decoder.js": Sampling, Server;
 }
 
 /// These parts and all that they need, without imports, exports, comments, annotations and indentation.

@@ -49,6 +49,11 @@ impl Weights {
     pub fn place(&self, constant: &Constant) -> Option<usize> {
         self.places.get(constant).copied()
     }
+
+    /// The places of all that is stored for some constants.
+    pub fn places(&self, constants: &[Constant]) -> Vec<usize> {
+        stored_parts(constants).filter_map(|part| self.place(part)).unique().collect()
+    }
 }
 
 /// Computes and hashes weights on this thread while another writes them. WebNN makes one operand of each entry,

@@ -9,6 +9,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::definition::{Definition, WasmFiles};
 use crate::runtime::{self, Part};
+use crate::syntax::{list, string};
 use crate::{BANNER, Description, ModuleOptions, WasmPart, WebnnPart, Weights, declarations, shards};
 
 const SCRIPT: &str = "model.js";
@@ -57,11 +58,15 @@ impl<'a> ModuleWriter<'a> {
 
     fn add_wasm(&mut self, part: &WasmPart, description: &Description) -> Result<(WasmFiles, usize)> {
         let lengths = self.weights.entries.iter().map(|entry| entry.length).join(", ");
-        let names =
-            crate::syntax::list(description.declared.inputs.keys().map(|name| crate::syntax::string(name)));
+        let names = list(description.given().keys().map(|name| string(name)));
+        let (runtime, class) = match description.generator {
+            Some(_) => (Part::Decoder, "Decoder"),
+            None => (Part::Server, "Instance"),
+        };
         let script = format!(
-            "{BANNER}\n{}\n{}\nexport const serve = server({{\n  schedule,\n  inputs: {names},\n  lengths: [{lengths}],\n}});\n",
-            runtime::code([Part::Server]),
+            "{BANNER}\n{}\n{}\nexport const serve = server({class}, {{\n  schedule,\n  inputs: {names},\n  \
+             lengths: [{lengths}],\n}});\n",
+            runtime::code([runtime]),
             part.script,
         );
         let files = WasmFiles {
@@ -87,12 +92,14 @@ impl<'a> ModuleWriter<'a> {
                 part.calls.iter().dedup_with_count().map(|(count, origin)| (count, origin.to_string()));
             serde_json::json!(runs.collect_vec()).to_string()
         };
-        let nodes = webnn.map(|part| self.add("nodes", "json", node_names(part).as_bytes())).transpose()?;
+        let parts = std::iter::successors(webnn, |part| part.prelude.as_deref());
+        let named = |part| self.add("nodes", "json", node_names(part).as_bytes()).map(|file| (part, file));
+        let webnn = parts.map(named).try_collect()?;
         let definition = Definition {
             description,
             options: self.options,
             weights: &self.weights,
-            webnn: webnn.zip(nodes),
+            webnn,
             wasm,
         };
         let script = format!("{BANNER}\n{}\n{}", runtime::code(definition.runtime()), definition.generate());
@@ -108,7 +115,7 @@ impl<'a> ModuleWriter<'a> {
             wasm_bytes: wasm_bytes.unwrap_or(0) as u64,
             webnn_weight_memory: definition.webnn_weight_memory() as u64,
         };
-        let names = self.files.iter().map(String::as_str).chain([DECLARATIONS, SCRIPT]).collect_vec();
+        let names = self.files.iter().map(String::as_str).unique().chain([DECLARATIONS, SCRIPT]).collect_vec();
         self.staging.commit(&names, |script| named_in(script).collect())?;
         Ok(size)
     }

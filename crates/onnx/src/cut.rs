@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
-use webnnc_ir::{Builder, Dialect, Result, Stage, Type, error};
+use webnnc_ir::{Builder, Dialect, Result, Stage, Tensor, Type, error};
 
 use crate::binding::Binding;
 use crate::import::Importer;
@@ -10,13 +10,15 @@ use crate::proto::NodeProto;
 use crate::schedule::{defined, reads, schedule};
 use crate::scope::Scope;
 use crate::types::declared_type;
-use crate::{ImportOptions, Model};
+use crate::{ImportOptions, Model, literal};
 
 /// A cut through more tensors than this helps nobody.
 const MAX_SUGGESTED: usize = 32;
 
 pub(crate) struct Cut<'a> {
     pub inputs: Vec<(&'a str, Result<Type>)>,
+    /// The inputs that the user has given values to.
+    pub fixed: Vec<(&'a str, Tensor)>,
     /// In an order in which they can be lowered.
     pub nodes: Vec<&'a NodeProto>,
     pub outputs: Vec<&'a str>,
@@ -30,7 +32,7 @@ impl<'a> Cut<'a> {
         if outputs.is_empty() {
             outputs = model.graph.output.iter().map(|output| output.name.as_str()).unique().collect();
         }
-        let mut cut = Self::between(model, &fed, outputs)?;
+        let mut cut = Self::between(model, options, &fed, outputs)?;
         if options.inputs.is_empty() && options.outputs.is_empty() {
             return Ok(cut);
         }
@@ -49,9 +51,20 @@ impl<'a> Cut<'a> {
         Ok(cut)
     }
 
-    fn between(model: &'a Model, fed: &[&str], outputs: Vec<&'a str>) -> Result<Self> {
-        let inputs = model.inputs().map(|input| (input.name.as_str(), declared_type(input))).collect();
-        Ok(Self { inputs, nodes: schedule(&model.graph.node, &outputs, fed)?, outputs })
+    fn between(model: &'a Model, options: &ImportOptions, fed: &[&str], outputs: Vec<&'a str>) -> Result<Self> {
+        let mut inputs = model.inputs().map(|input| (input.name.as_str(), declared_type(input))).collect_vec();
+        let mut fixed = Vec::new();
+        for (name, text) in &options.values {
+            let Some(place) = inputs.iter().position(|(known, _)| known == name) else {
+                let names = inputs.iter().map(|(known, _)| format!("{known:?}")).join(", ");
+                return Err(error!("--input-value: the model has no input {name:?} left to fix")
+                    .with_help(format!("its inputs are {names}")));
+            };
+            let (name, ty) = inputs.remove(place);
+            let tensor = ty.and_then(|ty| literal::parse(text, &options.pinned(&ty)));
+            fixed.push((name, tensor.map_err(|error| error.about(format_args!("the value of {name:?}")))?));
+        }
+        Ok(Self { inputs, fixed, nodes: schedule(&model.graph.node, &outputs, fed)?, outputs })
     }
 
     /// The outputs of the largest part that lowered: the last tensors that no failed node had a part in.
@@ -99,7 +112,7 @@ fn check_exists(model: &Model, name: &str) -> Result<()> {
 fn type_of(model: &Model, options: &ImportOptions, name: &str) -> Result<Type> {
     let g = Builder::new(Dialect::Extended);
     let importer = Importer::new(model, options, &g);
-    let lowered = importer.main_graph(&Scope::main(&importer), &Cut::between(model, &[], vec![name])?)?;
+    let lowered = importer.main_graph(&Scope::main(&importer), &Cut::between(model, options, &[], vec![name])?)?;
     if let [port] = &lowered[..] {
         return Ok(g.ty(port.value).clone());
     }

@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
+use indexmap::IndexMap;
 use rustc_hash::FxHashSet;
 use webnnc_ir::{
     Bindings, Builder, Dialect, Dim, Dynamic, Error, ErrorKind, Graph, Port, Result, Rule, Symbol, Type,
@@ -44,6 +45,8 @@ pub struct ImportOptions {
     pub inputs: Vec<String>,
     /// Tensors that replace the model's outputs.
     pub outputs: Vec<String>,
+    /// Inputs that become constants, each with its elements as text.
+    pub values: Vec<(String, String)>,
 }
 
 impl ImportOptions {
@@ -70,12 +73,28 @@ impl Model {
         let g = dynamic.into_iter().fold(Builder::new(Dialect::Extended), Builder::with_dynamic);
         let importer = Importer { axes, ..Importer::new(self, options, &g) };
         let scope = Scope::main(&importer);
-        let outputs = importer.main_graph(&scope, cut);
-        let outputs = outputs.map_err(|error| importer.block(error)).unwrap_or_default();
-        match importer.blockers.take() {
-            errors if errors.is_empty() => Ok(g.finish(outputs)),
-            errors => Err(Blockers { errors, cut: cut.before_failures(&scope) }),
+        let outputs = importer.outputs(&scope, cut)?;
+        Ok(g.finish(outputs))
+    }
+
+    /// The inputs that are left to feed, with their pinned sizes.
+    pub fn open_inputs(&self, options: &ImportOptions) -> Result<IndexMap<String, Type>> {
+        let typed = |(name, ty): (&str, Result<Type>)| {
+            let ty = ty.map_err(|error| error.about(format_args!("the input {name:?}")))?;
+            Ok((name.into(), options.pinned(&ty)))
+        };
+        Cut::new(self, options)?.inputs.into_iter().map(typed).collect()
+    }
+
+    /// Lowers the model in a caller's builder, with these values for its inputs.
+    pub fn call(&self, options: &ImportOptions, g: &Builder, arguments: &[Port]) -> Result<Vec<Port>, Blockers> {
+        let (mut cut, importer) = (Cut::new(self, options)?, Importer::new(self, options, g));
+        let scope = Scope::main(&importer);
+        for (name, _) in std::mem::take(&mut cut.inputs) {
+            let argument = arguments.iter().find(|argument| argument.name == name);
+            scope.bind(name, argument.map_or(Binding::Nothing, |argument| Binding::Tensor(argument.value)));
         }
+        importer.outputs(&scope, &cut)
     }
 
     /// As much as can be lowered, and what blocks the rest. Each tensor of the main graph that has a
@@ -130,6 +149,14 @@ impl<'a> Importer<'a> {
         }
     }
 
+    fn outputs(&self, scope: &Scope, cut: &Cut) -> Result<Vec<Port>, Blockers> {
+        let outputs = self.main_graph(scope, cut).map_err(|error| self.block(error)).unwrap_or_default();
+        match self.blockers.take() {
+            errors if errors.is_empty() => Ok(outputs),
+            errors => Err(Blockers { errors, cut: cut.before_failures(scope) }),
+        }
+    }
+
     pub fn main_graph(&self, scope: &Scope, cut: &Cut) -> Result<Vec<Port>> {
         ensure!(!cut.outputs.is_empty(), "the model has no outputs");
         let ports = cut.inputs.len().max(cut.outputs.len());
@@ -143,6 +170,9 @@ impl<'a> Importer<'a> {
             let value = ty.clone().and_then(|ty| self.g.input(name, own(ty)));
             let value = value.map_err(|error| self.block(error.about(format_args!("the input {name:?}"))));
             scope.bind(name, value.map_or(Binding::Poison, Binding::Tensor));
+        }
+        for (name, tensor) in &cut.fixed {
+            scope.bind(name, Binding::Tensor(self.g.constant(tensor.clone())?));
         }
         let mut outputs = Vec::new();
         for (&name, binding) in cut.outputs.iter().zip(scope.lower(&cut.nodes, &cut.outputs)?) {

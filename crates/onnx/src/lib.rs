@@ -7,6 +7,7 @@ mod cut;
 mod export;
 mod function;
 mod import;
+mod literal;
 mod mistaken;
 mod model;
 mod node;

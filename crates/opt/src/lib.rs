@@ -6,6 +6,7 @@ mod exactness;
 mod expand;
 mod fuse;
 mod layout;
+pub mod partition;
 mod pass;
 mod pattern;
 mod precision;
@@ -15,7 +16,7 @@ mod simplify;
 mod state;
 
 pub use compress::Compression;
-pub use decoder::{CachedDecoder, with_fixed_cache};
+pub use decoder::{Decoder, FixedStep, GrowingStep};
 pub use exactness::{Exactness, rewrite_with_exactness};
 pub use expand::{exact_product, expand, expand_composite};
 pub use pass::{Observer, Pass, run_passes};

@@ -19,6 +19,7 @@ pub struct Options {
     pub(crate) shared_dims: Bindings,
     pub(crate) inputs: Vec<String>,
     pub(crate) outputs: Vec<String>,
+    pub(crate) values: Vec<(String, String)>,
     pub(crate) limits: Option<PathBuf>,
     pub(crate) tuning: Tuning,
     pub(crate) backend: Backend,
@@ -58,6 +59,12 @@ impl Options {
     /// Cuts an ONNX model at these tensors, which replace its outputs.
     pub fn outputs(mut self, tensors: impl IntoIterator<Item: Into<String>>) -> Self {
         self.outputs = tensors.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Fixes a small input of an ONNX model at compile time: `16000`, `true`, or `0.667,1,0.8`.
+    pub fn input_value(mut self, name: impl Into<String>, value: impl ToString) -> Self {
+        self.values.push((name.into(), value.to_string()));
         self
     }
 

@@ -20,6 +20,10 @@ pub(crate) fn open(path: &Path, options: &Options) -> Result<Graph> {
             let error = error!("only an ONNX model can be cut with --inputs and --outputs");
             return Err(error.with_help("edit the graph's own inputs and outputs")).in_file(path);
         }
+        if !options.values.is_empty() {
+            let error = error!("only an ONNX model takes --input-value");
+            return Err(error.with_help("make the input a constant in the graph")).in_file(path);
+        }
         let graph = open_graph(path)?;
         let dims = pinned(options, &graph.symbols(), &BTreeSet::new()).in_file(path)?;
         return if dims.is_empty() { Ok(graph) } else { graph.bind(&dims).in_file(path) };
@@ -37,7 +41,8 @@ pub(crate) fn expanded(graph: Graph) -> webnnc_ir::Result<Graph> {
 pub(crate) fn open_onnx(path: &Path, options: &Options) -> Result<(Model, ImportOptions)> {
     let model = Model::open(path).in_file(path)?;
     let dims = pinned(options, &model.dimensions(), &model.hinted_dimensions()).in_file(path)?;
-    Ok((model, ImportOptions { dims, inputs: options.inputs.clone(), outputs: options.outputs.clone() }))
+    let Options { inputs, outputs, values, .. } = options.clone();
+    Ok((model, ImportOptions { dims, inputs, outputs, values }))
 }
 
 /// The inputs that the model declares, without lowering an ONNX model's nodes.

@@ -216,12 +216,27 @@ export class WasmEngine {
     const outputs = this.#outputs.map(({ name, dataType }) => ({ dataType, slot: slotOf(name) }));
     const buffers = inputs.flatMap(({ bytes }) => bytes ?? []);
     /** @type {{ shape: number[], bytes: ArrayBuffer }[]} */
-    const results = await this.#call('run', { inputs, outputs, isRest: !!computed }, buffers);
+    const results = await this.#call('run', { entry: computed ? 'rest' : 'cases', inputs, outputs }, buffers);
     return Object.fromEntries(this.#outputs.flatMap(/** @returns {[string, any][]} */ ({ name, dataType }, index) => {
       const [{ shape, bytes }, { slot }] = [results[index], outputs[index]];
       if (slot === undefined) return [[name, { data: new ARRAYS[dataType](bytes), shape, dataType }]];
       return typeof slot === 'number' ? [[name, this.#keptTensor(slot, dataType, shape)]] : [];
     }));
+  }
+
+  /**
+   * Starts a generator's call.
+   * @param {Feeds} feeds
+   * @param {WasmSteps | undefined} steps
+   */
+  begin(feeds, steps) {
+    const inputs = feeds.inputs.map(({ dataType, shape, data }) => ({ dataType, shape, bytes: data?.buffer }));
+    return this.#call('begin', { ...steps, inputs });
+  }
+
+  /** @param {StepRequest} request */
+  step(request) {
+    return this.#call('step', request);
   }
 
   /**

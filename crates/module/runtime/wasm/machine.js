@@ -25,7 +25,7 @@ function brokenRule(rule, given) {
 export function machine(arena, threads, seed) {
   const random = seed === undefined ? Math.random : seededRandom(seed);
   const view = () => new DataView(arena.bytes.buffer);
-  const clock = { last: 0, laps: /** @type {number[]} */ ([]) };
+  const clock = { last: 0, laps: /** @type {{ ms: number, operations: number }[]} */ ([]) };
   let [scratch, scratchStride] = [0, 0];
   return {
     clock,
@@ -100,10 +100,11 @@ export function machine(arena, threads, seed) {
       throw new RangeError(`The model took a branch that cannot run. ${message}`);
     },
 
-    /** @param {number} call takes the time since the last lap */
-    lap(call) {
-      const now = performance.now();
-      clock.laps[call] = (clock.laps[call] ?? 0) + now - clock.last;
+    /** @type {(call: number, operations: number) => void} The call takes the time since the last lap. */
+    lap(call, operations) {
+      const [now, lap] = [performance.now(), (clock.laps[call] ??= { ms: 0, operations: 0 })];
+      lap.ms += now - clock.last;
+      lap.operations += operations;
       clock.last = now;
     },
   };

@@ -7,7 +7,9 @@ import { Threads } from './threads.js';
 
 /** @typedef {{ address: number, length: number, shape: number[] }} Stored */
 
-class Instance {
+const UNUSED = { ms: 0, operations: 0 };
+
+export class Instance {
   /** @type {Map<string | number, Stored>} State, and the results that the caller keeps here. */
   #slots = new Map();
   /** @type {number[]} The address of each weight that has begun to arrive, or 0 if it is not needed. */
@@ -64,7 +66,8 @@ class Instance {
    * State starts as zeros, and starts again if its shape changes.
    * @param {RunRequest['inputs'][number]} input
    */
-  #place({ dataType, shape, bytes, slot }) {
+  #place({ dataType, shape, bytes, slot, address: own }) {
+    if (own) return own;
     const stored = slot === undefined || bytes ? undefined : this.#slots.get(slot);
     if (stored && `${stored.shape}` === `${shape}`) return stored.address;
     if (typeof slot === 'number') throw new TypeError('A kept tensor has been disposed, or is of another model');
@@ -109,15 +112,25 @@ class Instance {
     }
   }
 
-  /** @param {RunRequest} request */
-  run({ inputs, outputs, isRest }) {
+  /** @param {number} length of a block that outlives every run */
+  reserve(length) {
+    const address = this.#arena.allocate(length);
+    this.#arena.keep([address]);
+    return address;
+  }
+
+  /**
+   * @param {RunRequest} request
+   * @param {(bytes: Uint8Array) => unknown} take gives what leaves the Worker for a result
+   */
+  run({ entry, inputs, outputs }, take = (bytes) => bytes.slice().buffer) {
     this.#threads.setRunning(true);
     this.#machine.clock.last = performance.now();
     try {
-      return this.#runCases(this.#schedule[isRest ? 'rest' : 'cases'], inputs).map(([address, shape], index) => {
+      return this.#runCases(this.#schedule[entry], inputs).map(([address, shape], index) => {
         const { dataType, slot } = outputs[index];
         const stored = { address, length: byteLength({ dataType, shape }), shape };
-        if (slot === undefined) return { shape, bytes: this.#bytes(stored) };
+        if (slot === undefined) return { shape, bytes: take(this.#bytes(stored)) };
         this.release([slot]);
         this.#arena.keep([address]);
         this.#slots.set(slot, stored);
@@ -131,14 +144,14 @@ class Instance {
 
   /** @param {Stored} stored */
   #bytes({ address, length }) {
-    return this.#arena.bytes.slice(address, address + length).buffer;
+    return this.#arena.bytes.subarray(address, address + length);
   }
 
   /** @param {number} slot */
   read(slot) {
     const stored = this.#slots.get(slot);
     if (!stored) throw new TypeError('A kept tensor has been disposed');
-    return this.#bytes(stored);
+    return this.#bytes(stored).slice().buffer;
   }
 
   /** @param {(string | number)[]} slots */
@@ -154,15 +167,16 @@ class Instance {
   profile() {
     const laps = this.#machine.clock.laps.splice(0);
     const { calls } = this.#schedule;
-    return calls?.map(([node, operator, kernel], call) => ({ node, operator, kernel, ms: laps[call] ?? 0 }));
+    return calls?.map(([node, operator, kernel], call) => ({ node, operator, kernel, ...(laps[call] ?? UNUSED) }));
   }
 }
 
 /**
  * Answers calls if this is a Worker of the model. Returns a way to serve a caller in its own thread.
+ * @param {typeof Instance} Kind
  * @param {Program} program
  */
-export function server(program) {
+export function server(Kind, program) {
   /** @returns {Call} */
   const serve = () => {
     /** @type {any} */
@@ -173,7 +187,7 @@ export function server(program) {
       if (method !== 'start') return instance[method](argument);
       const { module, threads, seed } = argument;
       const memory = createMemory(threads > 1);
-      instance = new Instance(program, await Threads.start(module, memory, threads), seed);
+      instance = new Kind(program, await Threads.start(module, memory, threads), seed);
       return threads > 1 ? memory : undefined;
     };
   };

@@ -1,12 +1,25 @@
 // A model on WebNN: a graph for each set of sizes, of which the last few are kept.
 import { byteLength } from '../arrays.js';
 import { fetchFile, refusal } from '../files.js';
+import { byName } from '../ports.js';
 import { checkedSizes } from '../sizes.js';
 import { Download } from '../weights.js';
 import { Session } from './session.js';
 
 /** Graphs cannot share weights, so each that is kept holds a copy. */
 const KEPT_GRAPHS = 3;
+
+/**
+ * The node whose label is in an error. The names are fetched only now.
+ * @param {WebnnGraph} graph
+ * @param {Error} error
+ */
+async function culprit(graph, { message }) {
+  let call = Number(/call_(\d+)/.exec(message)?.[1]);
+  /** @type {[number, string][]} */
+  const nodes = call >= 0 ? await fetchFile(graph.nodes, {}).then((file) => file.json()).catch(() => []) : [];
+  return `the ${nodes.find(([calls]) => (call -= calls) < 0)?.[1] ?? 'graph'}`;
+}
 
 export class WebnnEngine {
   /** @type {Map<string, Session>} The least recently used first. */
@@ -64,26 +77,26 @@ export class WebnnEngine {
 
   /**
    * The bytes are valid only during each call: all weights pass through one buffer.
-   * @param {(descriptor: Descriptor, bytes: Uint8Array) => void} accept
+   * @param {(descriptor: Descriptor, bytes: Uint8Array, place: number) => void} accept
    * @param {WeightSource} [source]
    */
   async #eachWeight(accept, source) {
     const weights = this.#webnn.tensors.map(([dataType, shape, decoder]) => ({ dataType, shape, decoder }));
-    if (this.#kept) return this.#kept.forEach((bytes, index) => accept(weights[index], bytes));
+    if (this.#kept) return this.#kept.forEach((bytes, index) => accept(weights[index], bytes, index));
     const download = source ? undefined : new Download(this.#definition, this.#options);
     const kept = (this.#options.keepWeights ?? true) && this.#definition.dims.length ? Array(0) : undefined;
     // Pages that are never written cost nothing.
     const longest = weights.reduce((most, each) => Math.max(most, byteLength(each), each.decoder?.stored ?? 0), 0);
     const [stored, decoded] = [new ArrayBuffer(longest), new ArrayBuffer(longest)];
     try {
-      for (const weight of weights) {
+      for (const [place, weight] of weights.entries()) {
         const { decoder } = weight;
         const bytes = new Uint8Array(stored, 0, decoder?.stored ?? byteLength(weight));
         await (source ?? download)?.read(bytes);
         decoder?.decode(bytes, decoded);
         const elements = decoder ? new Uint8Array(decoded, 0, byteLength(weight)) : bytes;
         kept?.push(elements.slice());
-        accept(weight, elements);
+        accept(weight, elements, place);
       }
       // The files may end in what only WebAssembly reads, and they are checked to their end.
       await download?.read(new Uint8Array(download.remaining));
@@ -113,38 +126,30 @@ export class WebnnEngine {
       .catch((error) => Promise.reject(refusal(error)));
     this.#checkContext();
 
-    const builder = new MLGraphBuilder(this.context);
-    /** @type {MLOperand[]} */
-    const weights = [];
-    await this.#eachWeight((descriptor, bytes) => {
+    const graphs = [this.#webnn, this.#webnn.prelude ?? []].flat();
+    const drafts = graphs.map((graph) => ({ graph, builder: new MLGraphBuilder(this.context), weights: Array(0) }));
+    await this.#eachWeight((descriptor, bytes, place) => {
       try {
-        weights.push(builder.constant(descriptor, bytes));
+        for (const { graph, builder, weights } of drafts) {
+          if (graph.places?.includes(place) ?? true) weights[place] = builder.constant(descriptor, bytes);
+        }
       } catch (error) {
         throw refusal(/** @type {Error} */ (error));
       }
     }, source);
-    const session = await Session.build(this.context, builder, weights, this.#webnn, sizes).catch(async (cause) => {
-      this.#checkContext();
-      const advice = 'Use the "wasm" back end, or compile for this device with --target';
-      const error = new Error(`WebNN refuses ${await this.#culprit(cause)}: ${cause.message}. ${advice}`, { cause });
-      if (cause instanceof TypeError) this.#refusals.set(key, error);
-      throw refusal(error);
-    });
+    const [session, prelude] = await Promise.all(drafts.map(({ graph, builder, weights }) =>
+      Session.build(this.context, builder, weights, graph, sizes).catch(async (cause) => {
+        this.#checkContext();
+        const advice = 'Use the "wasm" back end, or compile for this device with --target';
+        const error = new Error(`WebNN refuses ${await culprit(graph, cause)}: ${cause.message}. ${advice}`, { cause });
+        if (cause instanceof TypeError) this.#refusals.set(key, error);
+        throw refusal(error);
+      })));
+    session.prelude = prelude;
     this.#sessions.set(key, session);
     const spare = [...this.#sessions].filter(([, each]) => ![this.current, this.#latest, session].includes(each));
     spare.slice(0, Math.max(0, this.#sessions.size - KEPT_GRAPHS)).forEach(([old]) => this.#drop(old));
     return session;
-  }
-
-  /**
-   * The node whose label is in an error. The names are fetched only now.
-   * @param {Error} error
-   */
-  async #culprit({ message }) {
-    let call = Number(/call_(\d+)/.exec(message)?.[1]);
-    /** @type {[number, string][]} */
-    const nodes = call >= 0 ? await fetchFile(this.#webnn.nodes, {}).then((file) => file.json()).catch(() => []) : [];
-    return `the ${nodes.find(([calls]) => (call -= calls) < 0)?.[1] ?? 'graph'}`;
   }
 
   /** @param {string} key */
@@ -215,6 +220,14 @@ export class WebnnEngine {
       this.#checkContext();
       throw error;
     });
+  }
+
+  /** @param {Feeds} feeds of a generator's call, whose prelude then writes to the inputs of its steps */
+  begin({ inputs }) {
+    const { prelude, inputTensors } = /** @type {Session} */ (this.current);
+    const targets = byName(prelude?.outputs ?? [], ({ name }) => inputTensors[name] ?? prelude?.outputTensors[name]);
+    prelude?.write(inputs);
+    prelude?.dispatch(prelude.inputTensors, /** @type {Record<string, MLTensor>} */ (targets));
   }
 
   /**

@@ -29,11 +29,14 @@ function labelling(builder) {
 }
 
 export class Session {
+  /** @type {Session | undefined} */
+  prelude;
+
   /**
    * @param {MLContext} context
    * @param {MLGraphBuilder} builder
    * @param {MLOperand[]} weights
-   * @param {WebnnDefinition} definition
+   * @param {WebnnGraph} definition
    * @param {number[]} sizes
    */
   static async build(context, builder, weights, definition, sizes) {
@@ -102,6 +105,15 @@ export class Session {
     if (this.graph) this.context.dispatch(this.graph, tensors[0], tensors[1]);
   }
 
+  /** @param {Feed[]} feeds are all checked before any is written */
+  write(feeds) {
+    const writes = feeds.flatMap(({ name, data }) => {
+      const tensor = Object.hasOwn(this.inputTensors, name) && this.inputTensors[name];
+      return tensor && data ? [{ tensor, data: convert(data, tensor.dataType, `The input "${name}"`) }] : [];
+    });
+    for (const { tensor, data } of writes) this.context.writeTensor(tensor, data);
+  }
+
   /**
    * Throws, or queues everything before it returns, so concurrent calls cannot mix.
    * @param {Feed[]} feeds
@@ -110,11 +122,7 @@ export class Session {
    */
   run(feeds, outputs) {
     const { context, inputTensors, outputTensors } = this;
-    const writes = feeds.flatMap(({ name, data }) => {
-      const tensor = Object.hasOwn(inputTensors, name) && inputTensors[name];
-      return tensor && data ? [{ tensor, data: convert(data, tensor.dataType, `The input "${name}"`) }] : [];
-    });
-    for (const { tensor, data } of writes) context.writeTensor(tensor, data);
+    this.write(feeds);
     this.dispatch(inputTensors, outputTensors);
     const read = (/** @type {MLTensor | null} */ tensor) => (tensor ? context.readTensor(tensor) : new ArrayBuffer(0));
     const reading = Promise.all([this.overflow.flags, ...outputs.map(({ name }) => outputTensors[name])].map(read));
@@ -135,5 +143,6 @@ export class Session {
     for (const tensor of [this.inputTensors, this.outputTensors].flatMap(Object.values)) tensor?.destroy();
     this.overflow.flags?.destroy();
     this.graph?.destroy();
+    await this.prelude?.destroy();
   }
 }

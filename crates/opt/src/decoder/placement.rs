@@ -2,14 +2,14 @@
 //! same model may have come through any number of tools.
 
 use itertools::Itertools;
-use rustc_hash::{FxHashMap, FxHashSet};
-use webnnc_ir::op::Leaf;
-use webnnc_ir::{Builder, Dim, Graph, NodeId, Op, Result, Tensor, Value};
+use rustc_hash::FxHashSet;
+use webnnc_ir::{Graph, NodeId, Result, Tensor, Value};
 
-use super::{TOKENS, find, unsuitable, with_sizes};
+use super::probe::Probe;
+use super::{IDS, MASK, POSITIONS, find, unsuitable};
 
 /// The length of the past on which a model is tried, where it takes any.
-const PROBED_SLOTS: i64 = 4;
+pub(super) const PROBED_SLOTS: i64 = 4;
 
 /// What a probe writes in place of the keys and values of earlier tokens, and of the new one.
 const OLD: i32 = 1;
@@ -23,25 +23,27 @@ pub(super) enum Placement {
     FromStart,
 }
 
-/// The placement that all the caches share.
-pub(super) fn of(graph: &Graph, state: &[(String, String)], past: Dim) -> Result<Placement> {
-    let sized = with_sizes(graph, state, PROBED_SLOTS.into()).or_else(|_| with_sizes(graph, state, past))?;
-    let step = sized.substitute(&|name| (name == TOKENS).then_some(Dim::ONE))?;
+/// The placement that all the caches share, in a step that reads one token.
+pub(super) fn of(step: &Graph, state: &[(String, String)]) -> Result<Placement> {
     let input = |name: &str| find(step.inputs(), name);
-    let from_tokens = descendants(&step, [input("input_ids")?]);
-    let from_mask = descendants(&step, ["attention_mask", "position_ids"].into_iter().flat_map(input));
+    let from_tokens = descendants(step, [input(IDS)?]);
+    let from_mask = descendants(step, [MASK, POSITIONS].into_iter().flat_map(input));
+    let sizes = step.symbols().into_iter().map(|name| (name, 1)).collect_vec();
 
     let mut placements = Vec::new();
     for (output, name) in state {
         let (past, present) = (input(name)?, find(step.outputs(), output)?);
-        let from_past = descendants(&step, [past]);
-        let update = Update { graph: &step, past, present, from_past, from_tokens: &from_tokens };
+        let from_past = descendants(step, [past]);
+        // The new token's keys or values are taken as given.
+        let is_new = |id| from_tokens.contains(&id) && !from_past.contains(&id);
+        let update = Update { probe: Probe { graph: step, sizes: &sizes, is_given: &is_new }, past, present };
         // A layer that borrows another's cache hands it on as it is.
         if !from_tokens.contains(&present.node()) {
             continue;
         }
-        let is_steered = update.nodes().iter().any(|id| from_mask.contains(id) && !from_tokens.contains(id));
-        let placement = if is_steered { update.probe() } else { Some(Placement::Appended) };
+        let nodes = update.probe.nodes(present);
+        let is_steered = nodes.iter().any(|id| from_mask.contains(id) && !from_tokens.contains(id));
+        let placement = if is_steered { update.placement() } else { Some(Placement::Appended) };
         placements.push(placement.ok_or_else(|| {
             unsuitable(format!(
                 "{output:?} has the new token neither after {name:?}, nor in its first free slot"
@@ -68,33 +70,15 @@ fn descendants(graph: &Graph, sources: impl IntoIterator<Item = Value>) -> FxHas
 
 /// The part of a graph that makes one cache's present from its past, for one token.
 struct Update<'a> {
-    graph: &'a Graph,
+    probe: Probe<'a>,
     past: Value,
     present: Value,
-    from_past: FxHashSet<NodeId>,
-    from_tokens: &'a FxHashSet<NodeId>,
 }
 
 impl Update<'_> {
-    /// Whether a node holds the new token's keys or values, which the update takes as given.
-    fn is_new(&self, id: NodeId) -> bool {
-        self.from_tokens.contains(&id) && !self.from_past.contains(&id)
-    }
-
-    /// In topological order.
-    fn nodes(&self) -> Vec<NodeId> {
-        let (mut pending, mut found) = (vec![self.present.node()], FxHashSet::default());
-        while let Some(id) = pending.pop() {
-            if found.insert(id) && !self.is_new(id) {
-                self.graph.node(id).op.for_each_operand(|_, operand| pending.push(operand.node()));
-            }
-        }
-        found.into_iter().sorted().collect()
-    }
-
     /// Runs the update on a half-full cache, laid out in each way, and looks where the token lands.
-    fn probe(&self) -> Option<Placement> {
-        let slots = self.graph.shape(self.past).iter().nth_back(1)?.as_usize()?;
+    fn placement(&self) -> Option<Placement> {
+        let slots = self.probe.graph.shape(self.past).iter().nth_back(1)?.as_usize()?;
         let seen = slots / 2;
         [(Placement::Appended, slots - seen), (Placement::FromStart, 0)].into_iter().find_map(
             |(placement, first)| {
@@ -114,21 +98,11 @@ impl Update<'_> {
     }
 
     fn run(&self, mask: Tensor, position: usize) -> Result<Tensor> {
-        let g = Builder::new(self.graph.dialect());
-        let mut replaced: FxHashMap<NodeId, Vec<Value>> = FxHashMap::default();
-        for id in self.nodes() {
-            let node = self.graph.node(id);
-            let results = match &node.op {
-                _ if self.is_new(id) => node.types.iter().map(|ty| g.full(ty, NEW)).collect::<Result<_>>()?,
-                Op::Leaf(Leaf::Input { name, ty }) => vec![match &**name {
-                    "attention_mask" => g.reshape(g.constant(mask.cast(ty.dtype))?, &ty.shape)?,
-                    "position_ids" => g.full(ty, position)?,
-                    _ => g.full(ty, OLD)?,
-                }],
-                op => g.push_all(op.map_operands(|operand| replaced[&operand.node()][operand.index()]))?,
-            };
-            replaced.insert(id, results);
-        }
-        g.force(replaced[&self.present.node()][self.present.index()], "a cache")
+        self.probe.run(self.present, |g, input, ty| match input {
+            None => g.full(ty, NEW),
+            Some(MASK) => g.reshape(g.constant(mask.cast(ty.dtype))?, &ty.shape),
+            Some(POSITIONS) => g.full(ty, position),
+            Some(_) => g.full(ty, OLD),
+        })
     }
 }

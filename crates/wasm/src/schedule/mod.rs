@@ -43,22 +43,31 @@ pub struct Plan<'a> {
     pub cases: &'a [Graph],
     /// What is left to do after WebNN's part, in a model that has one.
     pub rest: &'a [Graph],
+    /// What a text generator computes once for each call.
+    pub prelude: &'a [Graph],
     pub cache: Option<&'a Cache>,
     /// Whether the module reports the time of each kernel call.
     pub profiles: bool,
 }
 
+impl<'a> Plan<'a> {
+    pub fn graphs(self) -> impl Iterator<Item = &'a Graph> {
+        itertools::chain!(self.prelude, self.cases, self.rest)
+    }
+}
+
 /// The schedule and the kernels, for weights that have been given their places.
 pub fn emit(plan: Plan, weights: &Weights) -> Result<WasmPart> {
-    let mut scheduler = Scheduler::new(weights, plan.cases.iter().chain(plan.rest));
-    let mut entry = |graph, cache| scheduler.entry(graph, cache);
-    let cases: Vec<_> = plan.cases.iter().map(|graph| entry(graph, plan.cache)).collect::<Result<_>>()?;
-    let rest: Vec<_> = plan.rest.iter().map(|graph| entry(graph, None)).collect::<Result<_>>()?;
+    let mut scheduler = Scheduler::new(weights, plan.graphs());
+    let mut groups = Vec::new();
+    for (name, graphs, cache) in [("prelude", plan.prelude, None), ("cases", plan.cases, plan.cache), ("rest", plan.rest, None)] {
+        groups.push((name, graphs.iter().map(|graph| scheduler.entry(graph, cache)).collect::<Result<Vec<_>>>()?));
+    }
 
-    let runs = || cases.iter().chain(&rest).map(|entry| &entry.body);
+    let runs = || groups.iter().flat_map(|(_, entries)| entries).map(|entry| &entry.body);
     let setup = memory::order_setup(std::mem::take(&mut scheduler.setup), &scheduler.buffers);
     let kept = memory::kept_buffers(runs(), &scheduler.buffers);
-    let script = print::Script::new(&scheduler, &kept, plan.profiles).write(&setup, &cases, &rest);
+    let script = print::Script::new(&scheduler, &kept, plan.profiles).write(&setup, &groups);
     let [plain, relaxed] = [Simd::Plain, Simd::Relaxed].map(|simd| kernels::binary(simd, &scheduler.kernels));
     Ok(WasmPart {
         script,
@@ -169,14 +178,20 @@ struct Work {
     cost: Dim,
     /// The bytes that each thread needs.
     scratch: Dim,
+    /// The multiplications and additions of the whole call, where they are what takes its time.
+    operations: Dim,
 }
 
 impl Work {
     fn new(units: impl Into<Dim>, cost: impl Into<Dim>) -> Self {
-        Self { units: units.into(), cost: cost.into(), scratch: Dim::ZERO }
+        Self { units: units.into(), cost: cost.into(), scratch: Dim::ZERO, operations: Dim::ZERO }
     }
 
     fn with_scratch(self, scratch: Dim) -> Self {
         Self { scratch, ..self }
+    }
+
+    fn with_multiply_adds(self, count: Dim) -> Self {
+        Self { operations: count * 2, ..self }
     }
 }

@@ -44,7 +44,7 @@ impl<'a> Script<'a> {
     }
 
     /// `schedule(machine)`, which gives the set-up and the entries. `w` has the weights as they arrive.
-    pub fn write(mut self, setup: &[Statement], cases: &[Entry], rest: &[Entry]) -> String {
+    pub fn write(mut self, setup: &[Statement], groups: &[(&str, Vec<Entry>)]) -> String {
         let (homes, kept, profile) = (&self.scheduler.buffers, self.kept, self.profile.take());
         self.function.depth = 2;
         let is_own = |buffer: Buffer| matches!(homes[buffer.0], Home::Arrival { .. } | Home::Setup { .. });
@@ -54,16 +54,16 @@ impl<'a> Script<'a> {
         let setup = self.take_function("function* setUp()", 0);
 
         self.profile = profile;
-        let [cases, rest] =
-            [cases, rest].map(|entries| entries.iter().map(|entry| self.entry(entry)).collect_vec());
+        let group = |(name, entries): &(&str, Vec<Entry>)| {
+            format!("const {name} = {};", rows(4, entries.iter().map(|entry| self.entry(entry)).collect_vec()))
+        };
+        let (entries, names) = (groups.iter().map(group).join("\n  "), groups.iter().map(|(name, _)| name).join(", "));
         let arrivals = self.scheduler.arrivals.keys().sorted().map(usize::to_string);
         let profile = self.profile.map_or(String::new(), |calls| format!(", calls: {}", rows(4, calls)));
         format!(
             "function schedule({{ {} }}, w) {{\n  const {{ floor, min, max }} = Math;\n  const c = [];\n  {setup}\n  \
-             const cases = {};\n  const rest = {};\n  return {{ setUp, cases, rest, places: {}{profile} }};\n}}\n",
+             {entries}\n  return {{ setUp, {names}, places: {}{profile} }};\n}}\n",
             self.used.iter().join(", "),
-            rows(4, cases),
-            rows(4, rest),
             list(arrivals),
         )
     }
@@ -163,8 +163,8 @@ impl<'a> Script<'a> {
                 calls.push(list(
                     [origin.name(), origin.operator(), self.scheduler.kernels[*kernel].name()].map(string),
                 ));
-                self.used.insert("lap");
-                format!("{call}; lap({});", calls.len() - 1)
+                let lap = Expression::Apply("lap", vec![(calls.len() - 1).into(), work.operations.into()]);
+                format!("{call}; {};", self.expression(&lap))
             }
             Statement::Do(expression, _) => format!("{};", self.expression(expression)),
             Statement::Assign(pairs) => {

@@ -142,6 +142,7 @@ impl Scheduler<'_> {
                 is_tiled,
             };
             let work = Work::new(batch * heads * queries.div_ceil(rows), cost).with_scratch(scratch);
+            let work = work.with_multiply_adds(batch * heads * queries * keys * (key_width + value_width));
             this.call(kernel, work, arguments, result.buffer);
         };
         let has_many = queries.at_least(FEW_QUERIES + 1);

@@ -32,6 +32,8 @@ pub fn module_part(graph: &LegalGraph, weights: &Weights, sizes: &Sizes) -> Resu
         actual: graph.interface(),
         overflow_checks: graph.overflow_checks().to_vec(),
         calls: calls.map(|(_, node)| node.origin.clone()).collect(),
+        places: weights.places(&stored_constants(graph)),
+        prelude: None,
     })
 }
 

@@ -50,6 +50,10 @@ pub(super) struct Compile {
     #[arg(long, value_name = "PASS", hide_possible_values = true)]
     #[arg(value_parser = PossibleValuesParser::new(pass_names().chain(["all"])))]
     print_after: Vec<String>,
+
+    /// Time each of WebAssembly's kernel calls, for the benchmarks
+    #[arg(long, hide = true)]
+    profile: bool,
 }
 
 fn print_graph(pass: &str, graph: &Graph) {
@@ -67,6 +71,7 @@ impl Compile {
     pub fn run(self) -> Result<()> {
         let mut options = self.flags.options()?;
         (options.module.state, options.kv_cache) = (self.state, self.kv_cache);
+        options.profiles = self.profile;
         options.module.shard_bytes = self.shard_size.map_or(options.module.shard_bytes, NonZeroUsize::get);
         options.module.progress = Some(Arc::new(Bar::of_steps("writing weights")));
         let is_wanted = |pass: &&str| self.print_after.iter().any(|name| name == pass || name == "all");

@@ -41,6 +41,10 @@ pub(super) struct CompileFlags {
     #[arg(long, value_name = "TENSOR,...")]
     outputs: Vec<String>,
 
+    /// Fix a small input at compile time, such as sr=16000 (repeatable)
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_value)]
+    input_value: Vec<(String, String)>,
+
     /// The back ends that the module gets [default: both]
     #[arg(long, value_name = "NAME", value_parser = ["webnn", "wasm", "both"])]
     pub backend: Option<String>,
@@ -82,6 +86,7 @@ impl CompileFlags {
             },
             inputs: tensor_names(&self.inputs),
             outputs: tensor_names(&self.outputs),
+            values: self.input_value.clone(),
             ..self.dims.options()?
         })
     }
@@ -91,6 +96,11 @@ fn tensor_names(lists: &[String]) -> Vec<String> {
     // No argument can hold a NUL, so it can stand for an escaped comma.
     let lists = lists.iter().map(|list| list.replace(r"\,", "\0"));
     lists.flat_map(|list| list.split(',').map(|name| name.replace('\0', ",")).collect::<Vec<_>>()).collect()
+}
+
+fn parse_value(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.rsplit_once('=').ok_or("expected NAME=VALUE, such as sr=16000")?;
+    Ok((name.into(), value.into()))
 }
 
 /// A name may hold `=` itself, so the size is what follows the last one.

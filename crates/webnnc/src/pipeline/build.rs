@@ -7,12 +7,13 @@
 use std::path::Path;
 use std::thread;
 
-use itertools::Itertools;
-use webnnc_ir::{ErrorKind, Graph, Result, error};
-use webnnc_module::{Cache, Description, ModuleOptions, ModuleWriter, check_interface};
+use itertools::{Itertools, chain};
+use webnnc_ir::{Dim, ErrorKind, Graph, Result};
+use webnnc_module::{Description, ModuleOptions, ModuleWriter, WebnnPart, check_interface};
 use webnnc_onnx::{Blockers, ImportOptions, Model, Program};
-use webnnc_opt::{CachedDecoder, Settings, Tuning};
-use webnnc_wasm::Plan;
+use webnnc_opt::partition::{Partition, static_part};
+use webnnc_opt::{Settings, Tuning};
+use webnnc_wasm::{Cache, Plan};
 use webnnc_webnn::{LegalGraph, Legalizer, Ports, Target, emit};
 
 use super::{Backend, Cost, IMPORT, Report, describe};
@@ -41,12 +42,25 @@ pub struct Pipeline {
 /// A model that is ready to be written.
 pub struct Compiled {
     pub description: Description,
+    /// The whole model, or else its static part.
     pub webnn: Option<LegalGraph>,
     /// WebAssembly's cases, or none without that back end.
     pub wasm: Vec<Graph>,
-    state: Vec<(String, String)>,
-    cache: Option<Cache>,
+    /// What WebAssembly does after the static part.
+    pub wasm_rest: Option<Graph>,
+    /// What a text generator computes once for each call.
+    pub(super) webnn_prelude: Option<LegalGraph>,
+    pub(super) wasm_prelude: Option<Graph>,
+    pub(super) state: Vec<(String, String)>,
     profiles: bool,
+}
+
+/// What each back end that was asked for makes of a model.
+pub(super) struct Backends<Webnn, Wasm> {
+    pub webnn: Option<Webnn>,
+    pub wasm: Option<Wasm>,
+    /// Why WebNN is missing, though it was asked for.
+    pub refusal: Option<String>,
 }
 
 impl Pipeline {
@@ -63,32 +77,51 @@ impl Pipeline {
     }
 
     pub fn build(&self, source: Source) -> Result<Compiled, Blockers> {
-        let Some(tokens) = self.kv_cache else { return self.build_with_state(source, &self.state) };
-        if !self.state.is_empty() {
-            return Err(error!("a text generator manages its own state, so it takes no other").into());
+        if let Some(tokens) = self.kv_cache {
+            return self.build_generator(source, tokens);
         }
-        let CachedDecoder { graph, state, fills_from_start } =
-            webnnc_opt::with_fixed_cache(&static_graph(source)?, tokens)?;
-        let compiled = self.build_with_state(Source::Graph(&graph), &state)?;
-        Ok(Compiled { cache: Some(Cache { tokens, fills_from_start }), ..compiled })
+        let stateful =
+            |graph| if self.state.is_empty() { Ok(graph) } else { webnnc_opt::with_state(&graph, &self.state) };
+        let Backends { webnn, wasm, refusal } = self.for_each_backend(
+            || Ok(self.for_webnn(&stateful(static_graph(source)?)?, Ports::Converted)?),
+            |shows_shared_passes| {
+                let Program { inputs, cases } = program(source)?;
+                let optimise = |graph| self.optimise(&stateful(graph)?, shows_shared_passes);
+                let optimised: Vec<Graph> = cases.into_iter().map(optimise).try_collect()?;
+                let cases = optimised.iter().map(|graph| self.prepare_wasm(graph)).try_collect()?;
+                Ok((Program { inputs, cases }, optimised))
+            },
+        )?;
+        let (program, optimised) = wasm.unzip();
+        let mixed = program.as_ref().zip(optimised).filter(|_| refusal.is_some());
+        let (first, wasm_rest) = mixed.and_then(|(program, cases)| self.partition(program, &cases[0])).unzip();
+        let description = describe::model(webnn.as_ref(), program.as_ref(), refusal)?;
+        check_interface(&description.declared)?;
+        let wasm = program.map_or(Vec::new(), |program| program.cases);
+        Ok(Compiled { webnn: webnn.or(first), wasm, wasm_rest, ..Compiled::new(self, description) })
     }
 
-    fn build_with_state(&self, source: Source, state: &[(String, String)]) -> Result<Compiled, Blockers> {
-        let stateful =
-            |graph: Graph| if state.is_empty() { Ok(graph) } else { webnnc_opt::with_state(&graph, state) };
-        let webnn = || -> Result<_, Blockers> {
-            Ok(self.for_webnn(&stateful(static_graph(source)?)?, Ports::Converted)?)
-        };
-        let wasm = |shows_shared_passes: bool| -> Result<_, Blockers> {
-            let Program { inputs, cases } = program(source)?;
-            let prepared =
-                cases.into_iter().map(|graph| self.for_wasm(&stateful(graph)?, shows_shared_passes));
-            Ok(Program { inputs, cases: prepared.try_collect()? })
-        };
+    /// WebNN's part of a model that it cannot hold whole, and WebAssembly's. Without one, WebAssembly has it all.
+    fn partition(&self, program: &Program, optimised: &Graph) -> Option<(LegalGraph, Graph)> {
+        let names = describe::declared_sizes(program, optimised);
+        let declared = |own| names.get(own)?.as_symbol().map(Dim::symbol);
+        // State stays on WebAssembly.
+        let is_fed = |name: &str| self.state.iter().all(|(_, input)| input != name);
+        let Partition { first, rest } = static_part(optimised, &is_fed, &declared).ok()??;
+        check_interface(&first.interface()).ok()?;
+        self.legalize(&first).ok().zip(self.prepare_wasm(&rest).ok())
+    }
+
+    /// `wasm` is told whether to show the passes that both back ends run.
+    pub(super) fn for_each_backend<Webnn, Wasm: Send>(
+        &self,
+        webnn: impl FnOnce() -> Result<Webnn, Blockers>,
+        wasm: impl Fn(bool) -> Result<Wasm, Blockers> + Sync,
+    ) -> Result<Backends<Webnn, Wasm>, Blockers> {
         let (webnn, wasm) = match self.backend {
             Backend::Webnn => (Some(Ok(webnn()?)), None),
             Backend::Wasm => (None, Some(wasm(true)?)),
-            Backend::Both if self.print_after.is_some() => {
+            Backend::Both if self.print_after.as_ref().is_some_and(|wanted| !wanted.passes.is_empty()) => {
                 let webnn = webnn();
                 let wasm = wasm(webnn.is_err())?;
                 (Some(webnn), Some(wasm))
@@ -98,15 +131,11 @@ impl Pipeline {
                 (Some(webnn), Some(wasm?))
             }
         };
-        let (webnn, refusal) = match webnn.transpose() {
-            Ok(legal) => (legal, None),
-            Err(blockers) if is_our_fault(&blockers) => return Err(blockers),
-            Err(blockers) => (None, Some(describe::refusal(&blockers))),
-        };
-        let description = describe::model(webnn.as_ref(), wasm.as_ref(), refusal)?;
-        check_interface(&description.declared)?;
-        let wasm = wasm.map_or(Vec::new(), |program| program.cases);
-        Ok(Compiled { description, webnn, wasm, state: state.to_vec(), cache: None, profiles: self.profiles })
+        match webnn.transpose() {
+            Ok(webnn) => Ok(Backends { webnn, wasm, refusal: None }),
+            Err(blockers) if is_our_fault(&blockers) => Err(blockers),
+            Err(blockers) => Ok(Backends { webnn: None, wasm, refusal: Some(describe::refusal(&blockers)) }),
+        }
     }
 
     fn after_pass(&self, pass: &str, graph: &Graph) {
@@ -124,14 +153,21 @@ impl Pipeline {
     }
 
     pub fn for_webnn(&self, graph: &Graph, ports: Ports) -> Result<LegalGraph> {
-        let legalizer = Legalizer::new(self.target.clone(), ports, self.tuning);
-        legalizer.run(&self.optimise(graph, true)?, &mut |pass, graph| self.after_pass(pass, graph))
+        self.legalize_for(&self.optimise(graph, true)?, ports)
     }
 
-    fn for_wasm(&self, graph: &Graph, shows_shared_passes: bool) -> Result<Graph> {
-        check_interface(&graph.interface())?;
-        let optimised = self.optimise(graph, shows_shared_passes)?;
-        webnnc_wasm::prepare(&optimised, self.tuning, &mut |pass, graph| self.after_pass(pass, graph))
+    pub(super) fn legalize(&self, optimised: &Graph) -> Result<LegalGraph> {
+        self.legalize_for(optimised, Ports::Converted)
+    }
+
+    fn legalize_for(&self, optimised: &Graph, ports: Ports) -> Result<LegalGraph> {
+        let legalizer = Legalizer::new(self.target.clone(), ports, self.tuning);
+        legalizer.run(optimised, &mut |pass, graph| self.after_pass(pass, graph))
+    }
+
+    pub(super) fn prepare_wasm(&self, optimised: &Graph) -> Result<Graph> {
+        check_interface(&optimised.interface())?;
+        webnnc_wasm::prepare(optimised, self.tuning, &mut |pass, graph| self.after_pass(pass, graph))
     }
 }
 
@@ -163,34 +199,56 @@ fn side_by_side<A, B: Send>(first: impl FnOnce() -> A, second: impl Fn() -> B + 
 }
 
 impl Compiled {
+    pub(super) fn new(pipeline: &Pipeline, description: Description) -> Self {
+        Self {
+            description,
+            webnn: None,
+            wasm: Vec::new(),
+            wasm_rest: None,
+            webnn_prelude: None,
+            wasm_prelude: None,
+            state: pipeline.state.clone(),
+            profiles: pipeline.profiles,
+        }
+    }
+
     pub fn write(&self, folder: &Path, options: &ModuleOptions) -> Result<Report> {
-        let options = ModuleOptions { state: self.state.clone(), cache: self.cache, ..options.clone() };
-        let webnn_constants = self.webnn.as_deref().map_or(Vec::new(), emit::stored_constants);
-        let wasm_constants: Vec<_> =
-            self.wasm.iter().map(webnnc_wasm::stored_constants).flatten_ok().try_collect()?;
+        let options = ModuleOptions { state: self.state.clone(), ..options.clone() };
+        let generator = self.description.generator.as_ref();
+        let cache = generator.map(|generator| Cache { capacity: generator.tokens, state: self.state.clone() });
+        let plan = Plan {
+            cases: &self.wasm,
+            rest: self.wasm_rest.as_slice(),
+            prelude: self.wasm_prelude.as_slice(),
+            cache: cache.as_ref(),
+            profiles: self.profiles,
+        };
+        let webnn_graphs = || chain(&self.webnn_prelude, &self.webnn).map(|graph| &**graph);
+        let webnn_constants = webnn_graphs().flat_map(emit::stored_constants).collect_vec();
+        let wasm_constants: Vec<_> = plan.graphs().map(webnnc_wasm::stored_constants).flatten_ok().try_collect()?;
         let writer = ModuleWriter::new(folder, &options, &webnn_constants, &wasm_constants)?;
 
         let (sizes, weights) = (self.description.sizes(), &writer.weights);
-        let plan = Plan { cases: &self.wasm, rest: &[], cache: None, profiles: self.profiles };
-        let (webnn, wasm) = side_by_side(
-            || self.webnn.as_ref().map(|graph| emit::module_part(graph, weights, &sizes)).transpose(),
+        let part = |graph: &Option<LegalGraph>| {
+            graph.as_ref().map(|graph| emit::module_part(graph, weights, &sizes)).transpose()
+        };
+        let ((webnn, prelude), wasm) = side_by_side(
+            || (part(&self.webnn), part(&self.webnn_prelude)),
             || (!self.wasm.is_empty()).then(|| webnnc_wasm::emit(plan, weights)).transpose(),
         );
-        let (webnn, wasm) = (webnn?, wasm?);
+        let (prelude, wasm) = (prelude?.map(Box::new), wasm?);
+        let webnn = webnn?.map(|part| WebnnPart { prelude, ..part });
         let size = writer.finish(&self.description, webnn.as_ref(), wasm.as_ref())?;
 
-        let graphs = self.webnn.as_deref().into_iter().chain(&self.wasm);
+        let graphs = webnn_graphs().chain(&self.wasm);
         let notes = graphs.flat_map(Graph::notes).map(|note| note.message.clone());
-        let refusal = self
-            .description
-            .beyond_webnn
-            .iter()
-            .map(|reason| format!("WebAssembly runs this model, since {reason}"));
+        let share = if self.wasm_rest.is_some() { "a part of this model" } else { "this model" };
+        let refusal = self.description.beyond_webnn.iter().map(|reason| format!("WebAssembly runs {share}, since {reason}"));
         Ok(Report {
             script_bytes: size.script_bytes,
             weight_bytes: size.weight_bytes,
             weight_files: size.weight_files,
-            open_dims: sizes.names().filter(|_| self.cache.is_none()).map(String::from).collect(),
+            open_dims: sizes.names().filter(|_| generator.is_none()).map(String::from).collect(),
             notes: refusal.chain(notes).unique().collect(),
             webnn: webnn.map(|_| Cost {
                 code_bytes: size.script_bytes,

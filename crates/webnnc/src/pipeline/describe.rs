@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use indexmap::IndexMap;
 use itertools::{Itertools, izip};
 use webnnc_ir::{Dim, Graph, Guard, Interface, Result, Symbol, Type, internal, symbols};
 use webnnc_module::Description;
 use webnnc_onnx::{Blockers, Program};
+use webnnc_opt::partition::CARRIED;
 use webnnc_webnn::LegalGraph;
 
 /// A size that only a run can tell.
@@ -34,7 +36,19 @@ pub(super) fn model(
         webnn.map(|graph| &**graph).into_iter().chain(wasm.iter().flat_map(|program| &program.cases));
     let read: BTreeSet<String> = graphs.flat_map(read_inputs).collect();
     let unread = declared.inputs.keys().filter(|name| !read.contains(*name)).cloned().collect();
-    Ok(Description { guards: wasm.map_or(Vec::new(), guards), declared, unread, beyond_webnn })
+    Ok(Description { guards: wasm.map_or(Vec::new(), guards), declared, unread, beyond_webnn, generator: None })
+}
+
+/// Only WebNN's step is run through the module's ports. What its prelude feeds it, nothing else need feed.
+pub(super) fn generator(
+    webnn: Option<&LegalGraph>,
+    given: &IndexMap<String, Type>,
+    beyond_webnn: Option<String>,
+) -> Description {
+    let only_given = || Interface { inputs: given.clone(), outputs: IndexMap::new() };
+    let declared = webnn.map_or_else(only_given, |step| step.declared().clone());
+    let unread = declared.inputs.keys().filter(|name| name.starts_with(CARRIED)).cloned().collect();
+    Description { declared, guards: Vec::new(), unread, beyond_webnn, generator: None }
 }
 
 fn read_inputs(graph: &Graph) -> Vec<String> {
@@ -48,7 +62,7 @@ fn read_inputs(graph: &Graph) -> Vec<String> {
 }
 
 /// The size that the model declares for each symbol of a graph's inputs.
-fn declared_sizes(program: &Program, graph: &Graph) -> BTreeMap<Symbol, Dim> {
+pub(super) fn declared_sizes(program: &Program, graph: &Graph) -> BTreeMap<Symbol, Dim> {
     let axes = izip!(graph.inputs(), program.inputs.values())
         .flat_map(|(input, ty)| izip!(graph.shape(input.value), &ty.shape));
     let named =

@@ -2,6 +2,7 @@
 
 mod build;
 mod describe;
+mod generator;
 
 use std::path::Path;
 
