@@ -34,7 +34,8 @@ fn url(file: &str) -> String {
 
 impl Definition<'_> {
     pub fn runtime(&self) -> Vec<Part> {
-        let mut parts = vec![if self.description.generator.is_some() { Part::Generator } else { Part::Model }];
+        let mut parts =
+            vec![if self.description.generator.is_some() { Part::Generator } else { Part::Model }];
         parts.extend(
             self.webnn.iter().flat_map(|(part, _)| part.runtime.iter().copied().chain([Part::Webnn])),
         );
@@ -88,7 +89,8 @@ impl Definition<'_> {
         fields.extend(beyond_webnn.as_deref().map(|reason| ("beyondWebnn", string(reason))));
 
         if let Some((part, nodes)) = self.webnn.first() {
-            script += &format!("{}\nconst webnn = {};\n\n", part.build, self.webnn_object(part, nodes, &sizes));
+            script +=
+                &format!("{}\nconst webnn = {};\n\n", part.build, self.webnn_object(part, nodes, &sizes));
             fields.push(("webnn", "webnn".into()));
         }
         if let Some(files) = &self.wasm {
@@ -125,7 +127,10 @@ impl Definition<'_> {
         let has_float16 = types.map(|ty| ty.dtype).contains(&DType::F16) || part.build.contains("'float16'");
         let mut fields = vec![
             ("Engine", "WebnnEngine".into()),
-            ("guards", format!("({pattern}) => {}", guard_rows(4, &own_guards.cloned().collect_vec(), sizes))),
+            (
+                "guards",
+                format!("({pattern}) => {}", guard_rows(4, &own_guards.cloned().collect_vec(), sizes)),
+            ),
             ("tensors", rows(4, self.webnn_entries().iter().map(tensor))),
             ("expandsWeights", (self.webnn_weight_memory() > COSTLY_EXPANSION * stored).to_string()),
             ("hasFloat16", has_float16.to_string()),
@@ -133,7 +138,10 @@ impl Definition<'_> {
         fields.extend(graph_fields(part, "build", nodes, sizes));
         if let Some((prelude, nodes)) = self.webnn.get(1) {
             let places = ("places", list(prelude.places.iter().map(usize::to_string)));
-            fields.push(("prelude", object(chain(graph_fields(prelude, &prelude.build, nodes, sizes), [places]))));
+            fields.push((
+                "prelude",
+                object(chain(graph_fields(prelude, &prelude.build, nodes, sizes), [places])),
+            ));
         }
         object(fields)
     }
@@ -153,7 +161,9 @@ fn graph_fields(part: &WebnnPart, build: &str, nodes: &str, sizes: &Sizes) -> [(
 
 /// For each input and axis, its place among the sizes, or -1.
 fn axes(inputs: &IndexMap<String, Type>, sizes: &Sizes) -> String {
-    let number = |name| sizes.names().position(|known| Some(known) == name).map_or("-1".into(), |index| index.to_string());
+    let number = |name| {
+        sizes.names().position(|known| Some(known) == name).map_or("-1".into(), |index| index.to_string())
+    };
     list(inputs.values().map(|ty| list(ty.shape.iter().map(|size| number(size.as_symbol())))))
 }
 

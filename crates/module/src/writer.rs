@@ -95,13 +95,8 @@ impl<'a> ModuleWriter<'a> {
         let parts = std::iter::successors(webnn, |part| part.prelude.as_deref());
         let named = |part| self.add("nodes", "json", node_names(part).as_bytes()).map(|file| (part, file));
         let webnn = parts.map(named).try_collect()?;
-        let definition = Definition {
-            description,
-            options: self.options,
-            weights: &self.weights,
-            webnn,
-            wasm,
-        };
+        let definition =
+            Definition { description, options: self.options, weights: &self.weights, webnn, wasm };
         let script = format!("{BANNER}\n{}\n{}", runtime::code(definition.runtime()), definition.generate());
         self.staging.write(SCRIPT, &script)?;
         self.staging.write(
@@ -115,7 +110,8 @@ impl<'a> ModuleWriter<'a> {
             wasm_bytes: wasm_bytes.unwrap_or(0) as u64,
             webnn_weight_memory: definition.webnn_weight_memory() as u64,
         };
-        let names = self.files.iter().map(String::as_str).unique().chain([DECLARATIONS, SCRIPT]).collect_vec();
+        let names =
+            self.files.iter().map(String::as_str).unique().chain([DECLARATIONS, SCRIPT]).collect_vec();
         self.staging.commit(&names, |script| named_in(script).collect())?;
         Ok(size)
     }

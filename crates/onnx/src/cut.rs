@@ -51,8 +51,14 @@ impl<'a> Cut<'a> {
         Ok(cut)
     }
 
-    fn between(model: &'a Model, options: &ImportOptions, fed: &[&str], outputs: Vec<&'a str>) -> Result<Self> {
-        let mut inputs = model.inputs().map(|input| (input.name.as_str(), declared_type(input))).collect_vec();
+    fn between(
+        model: &'a Model,
+        options: &ImportOptions,
+        fed: &[&str],
+        outputs: Vec<&'a str>,
+    ) -> Result<Self> {
+        let mut inputs =
+            model.inputs().map(|input| (input.name.as_str(), declared_type(input))).collect_vec();
         let mut fixed = Vec::new();
         for (name, text) in &options.values {
             let Some(place) = inputs.iter().position(|(known, _)| known == name) else {
@@ -112,7 +118,8 @@ fn check_exists(model: &Model, name: &str) -> Result<()> {
 fn type_of(model: &Model, options: &ImportOptions, name: &str) -> Result<Type> {
     let g = Builder::new(Dialect::Extended);
     let importer = Importer::new(model, options, &g);
-    let lowered = importer.main_graph(&Scope::main(&importer), &Cut::between(model, options, &[], vec![name])?)?;
+    let lowered =
+        importer.main_graph(&Scope::main(&importer), &Cut::between(model, options, &[], vec![name])?)?;
     if let [port] = &lowered[..] {
         return Ok(g.ty(port.value).clone());
     }

@@ -87,7 +87,12 @@ impl Model {
     }
 
     /// Lowers the model in a caller's builder, with these values for its inputs.
-    pub fn call(&self, options: &ImportOptions, g: &Builder, arguments: &[Port]) -> Result<Vec<Port>, Blockers> {
+    pub fn call(
+        &self,
+        options: &ImportOptions,
+        g: &Builder,
+        arguments: &[Port],
+    ) -> Result<Vec<Port>, Blockers> {
         let (mut cut, importer) = (Cut::new(self, options)?, Importer::new(self, options, g));
         let scope = Scope::main(&importer);
         for (name, _) in std::mem::take(&mut cut.inputs) {

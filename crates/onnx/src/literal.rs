@@ -15,7 +15,10 @@ pub(crate) fn parse(text: &str, ty: &Type) -> Result<Tensor> {
         shape[open] = numbers.len().div_ceil(volume(&shape).max(1));
     }
     let count = volume(&shape);
-    ensure!(count <= MAX_ELEMENTS, "it is {ty}, but only an input of up to {MAX_ELEMENTS} elements can be fixed");
+    ensure!(
+        count <= MAX_ELEMENTS,
+        "it is {ty}, but only an input of up to {MAX_ELEMENTS} elements can be fixed"
+    );
     ensure!(numbers.len() == 1 || numbers.len() == count, "it is {ty}, but has {} numbers", numbers.len());
     let wide = if ty.dtype.is_float() { DType::F64 } else { DType::I64 };
     let elements = numbers.into_iter().cycle().take(count).map(|number| Tensor::scalar(wide, number));
@@ -31,6 +34,7 @@ fn number(word: &str, dtype: DType) -> Result<Number> {
         _ => word.parse().ok().filter(|whole| (least..=most).contains(whole)).map(Number::Int),
     };
     parsed.ok_or_else(|| {
-        error!("{word:?} is no {dtype}").with_help("write numbers, or true or false, with commas between them")
+        error!("{word:?} is no {dtype}")
+            .with_help("write numbers, or true or false, with commas between them")
     })
 }

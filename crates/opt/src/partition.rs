@@ -35,11 +35,16 @@ pub fn static_part(
     let is_static = |op: &Op| !op.is_dynamic() || matches!(op, Op::CheckIndices(_) | Op::Stretch(_));
     let cut = Cut::new(graph, is_fed, &|op| is_static(op) && !is_slow_as_formula(op));
     let is_product = |op: &Op| {
-        matches!(op, Op::Matmul(_) | Op::Gemm(_) | Op::IntegerMatmul(_) | Op::Conv2d(_) | Op::ConvTranspose2d(_))
+        matches!(
+            op,
+            Op::Matmul(_) | Op::Gemm(_) | Op::IntegerMatmul(_) | Op::Conv2d(_) | Op::ConvTranspose2d(_)
+        )
     };
-    let has_work = graph.nodes().any(|(id, node)| cut.has(id) && node.stage == Stage::Run && is_product(&node.op));
+    let has_work =
+        graph.nodes().any(|(id, node)| cut.has(id) && node.stage == Stage::Run && is_product(&node.op));
     // Once the first part has run, it is too late to turn to another case of the model.
-    let is_settled = graph.guards().iter().all(|guard| !guard.is_assumption || cut.knows(guard.condition.sides()));
+    let is_settled =
+        graph.guards().iter().all(|guard| !guard.is_assumption || cut.knows(guard.condition.sides()));
     if !has_work || !is_settled {
         return Ok(None);
     }
@@ -103,7 +108,8 @@ impl<'a> Cut<'a> {
 
     /// What the rest reads of the first part. It computes constants and sizes for itself.
     fn crossing(&self) -> impl Iterator<Item = Value> {
-        let read = self.graph.nodes().filter(|&(id, _)| !self.has(id)).flat_map(|(_, node)| node.op.operands());
+        let read =
+            self.graph.nodes().filter(|&(id, _)| !self.has(id)).flat_map(|(_, node)| node.op.operands());
         let read = read.chain(self.graph.outputs().iter().map(|output| output.value));
         read.filter(|&value| self.has(value.node()) && self.graph.stage(value) == Stage::Run).unique()
     }
@@ -121,7 +127,10 @@ impl<'a> Cut<'a> {
             op.dims_mut(&mut |size| *size = sized(*size));
             moved.insert(id, push_static(&g, op)?);
         }
-        let outputs = crossing.iter().enumerate().map(|(index, value)| Port { name: name(index), value: moved.0[value] });
+        let outputs = crossing
+            .iter()
+            .enumerate()
+            .map(|(index, value)| Port { name: name(index), value: moved.0[value] });
         let first = g.finish(outputs.collect());
 
         let (g, mut moved) = (Builder::succeeding(graph, graph.dialect()).keeping_nodes(), Moved::default());
@@ -131,11 +140,14 @@ impl<'a> Cut<'a> {
         for (index, &value) in crossing.iter().enumerate() {
             moved.0.insert(value, g.input(&name(index), graph.ty(value).clone())?);
         }
-        for (id, node) in graph.nodes().filter(|(id, node)| !is_input(node) && (!self.has(*id) || node.stage != Stage::Run)) {
+        for (id, node) in
+            graph.nodes().filter(|(id, node)| !is_input(node) && (!self.has(*id) || node.stage != Stage::Run))
+        {
             let results = g.push_all(moved.operator(&g, node))?;
             moved.insert(id, results);
         }
-        let outputs = graph.outputs().iter().map(|output| Port { value: moved.0[&output.value], ..output.clone() });
+        let outputs =
+            graph.outputs().iter().map(|output| Port { value: moved.0[&output.value], ..output.clone() });
         Ok(Partition { first, rest: g.finish(outputs.collect()) })
     }
 }

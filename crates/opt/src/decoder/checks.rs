@@ -18,8 +18,11 @@ pub(super) fn takes_any_count(step: &Graph) -> bool {
 /// Whether self-attention gives the first of two new tokens no view of the second, whatever their scores.
 pub(super) fn is_causal(step: &Graph) -> bool {
     let has_own_keys = |shape: &[Dim]| symbols(shape.last().copied()).contains(TOKENS);
-    let weights = step.nodes().find(|(_, node)| matches!(node.op, Op::Softmax(_)) && has_own_keys(&node.types[0].shape));
-    let sizes: Vec<_> = step.symbols().into_iter().map(|name| (name, if name == TOKENS { 2 } else { 1 })).collect();
+    let weights = step
+        .nodes()
+        .find(|(_, node)| matches!(node.op, Op::Softmax(_)) && has_own_keys(&node.types[0].shape));
+    let sizes: Vec<_> =
+        step.symbols().into_iter().map(|name| (name, if name == TOKENS { 2 } else { 1 })).collect();
     let is_scores = |id: NodeId| matches!(step.node(id).op, Op::Matmul(_));
     let probe = Probe { graph: step, sizes: &sizes, is_given: &is_scores };
     let weights = weights.and_then(|(id, _)| probe.run(id.into(), |g, _, ty| g.full(ty, 1)).ok());
@@ -38,19 +41,23 @@ pub(super) fn positions(step: &Graph, capacity: usize) -> Result<()> {
         if let Op::CheckIndices(checked) = step.op(indices) {
             indices = checked.indices;
         }
-        let Some(known) = step.shape(table)[axis].as_usize().filter(|_| step.stage(indices) == Stage::Load) else {
+        let Some(known) = step.shape(table)[axis].as_usize().filter(|_| step.stage(indices) == Stage::Load)
+        else {
             continue;
         };
         let reached = last_step.run(indices, |g, _, ty| g.full(ty, 0));
         let furthest = reached.ok().and_then(|all| all.numbers().into_iter().map(Number::as_i128).max());
-        if let Some(excess) = furthest.and_then(|furthest| (furthest as usize).checked_sub(known).filter(|_| furthest > 0)) {
+        if let Some(excess) =
+            furthest.and_then(|furthest| (furthest as usize).checked_sub(known).filter(|_| furthest > 0))
+        {
             let most = capacity.saturating_sub(excess + 1);
             return Err(error!("the model knows only {most} positions")
                 .at(&node.origin)
                 .with_help(format!("use --kv-cache {most} or less")));
         }
     }
-    let is_broken = |guard: &&webnnc_ir::Guard| guard.condition.map(|side| last_step.sized(side)).truth() == Some(false);
+    let is_broken =
+        |guard: &&webnnc_ir::Guard| guard.condition.map(|side| last_step.sized(side)).truth() == Some(false);
     step.guards().iter().find(is_broken).map_or(Ok(()), |guard| {
         Err(error!("a text of {capacity} tokens breaks the rule {}", guard.condition)
             .at(&guard.origin)

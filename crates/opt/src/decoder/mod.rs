@@ -15,7 +15,9 @@ use std::rc::Rc;
 use indexmap::IndexMap;
 use itertools::Itertools;
 use webnnc_ir::op::*;
-use webnnc_ir::{Builder, DType, Dialect, Dim, Error, Graph, Port, Result, Type, Value, dims, ensure, volume};
+use webnnc_ir::{
+    Builder, DType, Dialect, Dim, Error, Graph, Port, Result, Type, Value, dims, ensure, volume,
+};
 
 use self::placement::Placement;
 use self::roles::{Input, LOGITS, Role, unsuitable};
@@ -107,14 +109,20 @@ impl<'a, E: From<Error>> Decoder<'a, E> {
         })?;
         checks::positions(&graph, self.capacity)?;
         if let Some(guard) = graph.guards().iter().find(|guard| guard.is_assumption) {
-            return Err(unsuitable("the ranks in a step depend on the length of the past").at(&guard.origin).into());
+            return Err(unsuitable("the ranks in a step depend on the length of the past")
+                .at(&guard.origin)
+                .into());
         }
         let appends = |(output, input): &(String, String)| {
             let (present, past) = (find(graph.outputs(), output).ok()?, find(graph.inputs(), input).ok()?);
             let Op::Concat(Concat { inputs, axis }) = graph.op(present) else { return None };
             (inputs[0] == past && axis + 2 == graph.rank(past)).then_some(())
         };
-        Ok(GrowingStep { only_appends: self.state().iter().all(|pair| appends(pair).is_some()), graph, reads_many })
+        Ok(GrowingStep {
+            only_appends: self.state().iter().all(|pair| appends(pair).is_some()),
+            graph,
+            reads_many,
+        })
     }
 
     pub fn fixed_step(&self) -> Result<FixedStep, E> {
@@ -166,7 +174,10 @@ impl<'a, E: From<Error>> Decoder<'a, E> {
         let ids = g.input(IDS, Type::new(DType::I32, dims![1, tokens]))?;
         let mut arguments = Vec::new();
         for input in self.with_role(Role::Cache) {
-            arguments.push(Port { name: input.name.clone(), value: g.input(&input.name, input.with_length(past)?)? });
+            arguments.push(Port {
+                name: input.name.clone(),
+                value: g.input(&input.name, input.with_length(past)?)?,
+            });
         }
         let mut given = Vec::new();
         for (name, ty) in self.given() {
@@ -177,7 +188,9 @@ impl<'a, E: From<Error>> Decoder<'a, E> {
 
         let results = (self.call)(&g, &arguments)?;
         let logits = find(&results, LOGITS)?;
-        let &[_, length, _] = g.shape(logits) else { return Err(unsuitable("the logits must have rank 3").into()) };
+        let &[_, length, _] = g.shape(logits) else {
+            return Err(unsuitable("the logits must have rank 3").into());
+        };
         let last = g.cast(g.narrow(logits, 1, length - 1, 1)?, DType::F32)?;
         let mut outputs = vec![Port { name: LOGITS.into(), value: last }];
         for cache in self.with_role(Role::Cache) {
@@ -188,7 +201,9 @@ impl<'a, E: From<Error>> Decoder<'a, E> {
                 g.require_shape(&format!("--kv-cache: {name:?}"), g.shape(value), &grown.shape)?;
             }
             if (g.dtype(value), g.rank(value)) != (grown.dtype, grown.rank()) {
-                return Err(unsuitable(format!("{name:?} and {:?} differ in type or rank", cache.name)).into());
+                return Err(
+                    unsuitable(format!("{name:?} and {:?} differ in type or rank", cache.name)).into()
+                );
             }
             outputs.push(Port { name, value });
         }
@@ -207,12 +222,20 @@ impl<'a, E: From<Error>> Decoder<'a, E> {
             arguments.push(Port { name: input.name.clone(), value: g.full(&empty, 0)? });
         }
         let results = (self.call)(g, &[&arguments, given].concat())?;
-        let cross = |input: &Input| Ok(Port { name: input.name.clone(), value: find(&results, &input.present())? });
+        let cross =
+            |input: &Input| Ok(Port { name: input.name.clone(), value: find(&results, &input.present())? });
         Ok(self.with_role(Role::CrossCache).map(cross).collect::<Result<_>>()?)
     }
 
     /// The arguments that follow from the tokens and the length of the past.
-    fn steering(&self, g: &Builder, ids: Value, past: Dim, filling: Filling, has_past: bool) -> Result<Vec<Port>> {
+    fn steering(
+        &self,
+        g: &Builder,
+        ids: Value,
+        past: Dim,
+        filling: Filling,
+        has_past: bool,
+    ) -> Result<Vec<Port>> {
         let tokens = g.shape(ids)[1];
         let fed = |name, length| g.input(name, Type::new(DType::I32, dims![1, length]));
         let mut arguments = Vec::new();
@@ -220,7 +243,9 @@ impl<'a, E: From<Error>> Decoder<'a, E> {
             let slots = || g.add(g.iota(input.ty.dtype, tokens)?, past);
             let (value, ty) = match (input.role, filling) {
                 (Role::Tokens, _) => (ids, input.with_length(tokens)?),
-                (Role::Mask, Filling::Masked) => (fed(MASK, past + tokens)?, input.with_length(past + tokens)?),
+                (Role::Mask, Filling::Masked) => {
+                    (fed(MASK, past + tokens)?, input.with_length(past + tokens)?)
+                }
                 (Role::Mask, _) => (g.scalar(input.ty.dtype, 1)?, input.with_length(past + tokens)?),
                 (Role::Positions, Filling::Masked) => (fed(POSITIONS, tokens)?, input.with_length(tokens)?),
                 (Role::Positions | Role::Slots, _) => (slots()?, input.with_length(tokens)?),
@@ -230,7 +255,10 @@ impl<'a, E: From<Error>> Decoder<'a, E> {
                 }
                 (Role::Cache | Role::CrossCache | Role::Given, _) => continue,
             };
-            arguments.push(Port { name: input.name.clone(), value: g.expand(g.cast(value, ty.dtype)?, &ty.shape)? });
+            arguments.push(Port {
+                name: input.name.clone(),
+                value: g.expand(g.cast(value, ty.dtype)?, &ty.shape)?,
+            });
         }
         Ok(arguments)
     }
@@ -255,7 +283,8 @@ fn count_ones(g: &Builder, op: &Op, types: &[Type]) -> Result<Option<Vec<Value>>
 fn keep_slots(step: &Graph, slots: Dim, fills_from_start: bool) -> Result<Graph> {
     let g = Builder::succeeding(step, step.dialect());
     let mut outputs = step.replay(&g, |_, op| g.push_all(op))?;
-    let shifted = || g.max(g.add(g.iota(DType::I32, slots)?, g.input(SHIFT, Type::new(DType::I32, dims![1]))?)?, 0);
+    let shifted =
+        || g.max(g.add(g.iota(DType::I32, slots)?, g.input(SHIFT, Type::new(DType::I32, dims![1]))?)?, 0);
     let sources = (!fills_from_start).then(shifted).transpose()?;
     for Port { value, .. } in &mut outputs[1..] {
         let axis = g.rank(*value) - 2;

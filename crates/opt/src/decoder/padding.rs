@@ -5,7 +5,9 @@
 
 use itertools::{Itertools, izip};
 use webnnc_ir::op::*;
-use webnnc_ir::{Builder, DType, Dim, Graph, Node, Result, Tensor, Type, Value, dims, symbols, unsupported, volume};
+use webnnc_ir::{
+    Builder, DType, Dim, Graph, Node, Result, Tensor, Type, Value, dims, symbols, unsupported, volume,
+};
 
 use super::{PAST, POSITIONS};
 
@@ -22,7 +24,8 @@ pub(super) fn pad(step: &Graph, capacity: usize) -> Result<Graph> {
         g.set_origin(guard.origin.clone());
         for past in 0..capacity {
             let failure = || format!("a past of {past} tokens breaks the rule {}", guard.condition);
-            g.require(guard.condition.map(|side| at(side, past)), failure).map_err(|error| error.at(&guard.origin))?;
+            g.require(guard.condition.map(|side| at(side, past)), failure)
+                .map_err(|error| error.at(&guard.origin))?;
         }
     }
     step.notes().iter().for_each(|note| g.note(&note.message));
@@ -57,7 +60,8 @@ impl Padder<'_> {
     /// The true values of some sizes, from a table with a row for each length.
     fn values(&self, sizes: &[Dim], ty: &Type) -> Result<Value> {
         let cells = (0..self.capacity).cartesian_product(sizes).map(|(past, &size)| at(size, past).as_int());
-        let table = Tensor::new([self.capacity, sizes.len()], cells.collect::<Option<_>>().ok_or_else(refusal)?);
+        let table =
+            Tensor::new([self.capacity, sizes.len()], cells.collect::<Option<_>>().ok_or_else(refusal)?);
         self.g.reshape(self.g.gather(self.g.constant(table.cast(ty.dtype))?, self.length, 0)?, &ty.shape)
     }
 
@@ -106,9 +110,15 @@ impl Padder<'_> {
             (Op::Reshape(old), op) if self.open_axes(of(old.input)) == self.open_axes(shape) => g.push(op),
             (Op::Reduce(old), op) if steady(old.input, &old.axes) => g.push(op),
             (Op::CumulativeSum(old), op) if !old.reversed => g.push(op),
-            (Op::Leaf(_) | Op::Transpose(_) | Op::Expand(_) | Op::Softmax(_) | Op::Matmul(_) | Op::Gather(_), op) => {
-                g.push(op)
-            }
+            (
+                Op::Leaf(_)
+                | Op::Transpose(_)
+                | Op::Expand(_)
+                | Op::Softmax(_)
+                | Op::Matmul(_)
+                | Op::Gather(_),
+                op,
+            ) => g.push(op),
             (_, op) if op.is_elementwise() => g.push(op),
             _ => Err(refusal()),
         };
@@ -153,7 +163,11 @@ impl Padder<'_> {
         let (g, matrix) = (self.g, &self.g.shape(input)[self.g.rank(input) - 2..]);
         let [row, column] = [0, 1].map(|axis| g.coordinates(DType::I32, matrix, axis));
         let beyond = g.sub(g.sub(column?, row?)?, self.value(old.diagonal)?)?;
-        g.select(if old.upper { g.greater_or_equal(beyond, 0)? } else { g.lesser_or_equal(beyond, 0)? }, input, 0)
+        g.select(
+            if old.upper { g.greater_or_equal(beyond, 0)? } else { g.lesser_or_equal(beyond, 0)? },
+            input,
+            0,
+        )
     }
 }
 

@@ -25,7 +25,9 @@ impl Probe<'_> {
     }
 
     pub fn sized(&self, size: Dim) -> Dim {
-        size.substitute(&|name| self.sizes.iter().find(|(known, _)| *known == name).map(|&(_, size)| size.into()))
+        size.substitute(&|name| {
+            self.sizes.iter().find(|(known, _)| *known == name).map(|&(_, size)| size.into())
+        })
     }
 
     /// `stand_in` gets the name of an input, or none for a given node.
@@ -39,7 +41,10 @@ impl Probe<'_> {
         for id in self.nodes(value) {
             let node = self.graph.node(id);
             let stand_ins = |name| {
-                node.types.iter().map(|ty| stand_in(&g, name, &ty.map_dims(|size| self.sized(size)))).try_collect()
+                node.types
+                    .iter()
+                    .map(|ty| stand_in(&g, name, &ty.map_dims(|size| self.sized(size))))
+                    .try_collect()
             };
             let results = match &node.op {
                 _ if (self.is_given)(id) => stand_ins(None)?,

@@ -53,7 +53,8 @@ impl Input {
         let (mut ty, name) = (self.ty.clone(), &self.name);
         let axis = self.token_axis().ok_or_else(|| unsuitable(format!("{name:?} has too few axes")))?;
         if ty.shape[axis].as_int().is_some() && ty.shape[axis] != length {
-            let problem = format!("axis {axis} of {name:?} must be an open dimension, to take the size {length}");
+            let problem =
+                format!("axis {axis} of {name:?} must be an open dimension, to take the size {length}");
             return Err(unsuitable(problem));
         }
         ty.shape[axis] = length;

@@ -60,8 +60,13 @@ impl<'a> Plan<'a> {
 pub fn emit(plan: Plan, weights: &Weights) -> Result<WasmPart> {
     let mut scheduler = Scheduler::new(weights, plan.graphs());
     let mut groups = Vec::new();
-    for (name, graphs, cache) in [("prelude", plan.prelude, None), ("cases", plan.cases, plan.cache), ("rest", plan.rest, None)] {
-        groups.push((name, graphs.iter().map(|graph| scheduler.entry(graph, cache)).collect::<Result<Vec<_>>>()?));
+    for (name, graphs, cache) in
+        [("prelude", plan.prelude, None), ("cases", plan.cases, plan.cache), ("rest", plan.rest, None)]
+    {
+        groups.push((
+            name,
+            graphs.iter().map(|graph| scheduler.entry(graph, cache)).collect::<Result<Vec<_>>>()?,
+        ));
     }
 
     let runs = || groups.iter().flat_map(|(_, entries)| entries).map(|entry| &entry.body);

@@ -55,9 +55,13 @@ impl<'a> Script<'a> {
 
         self.profile = profile;
         let group = |(name, entries): &(&str, Vec<Entry>)| {
-            format!("const {name} = {};", rows(4, entries.iter().map(|entry| self.entry(entry)).collect_vec()))
+            format!(
+                "const {name} = {};",
+                rows(4, entries.iter().map(|entry| self.entry(entry)).collect_vec())
+            )
         };
-        let (entries, names) = (groups.iter().map(group).join("\n  "), groups.iter().map(|(name, _)| name).join(", "));
+        let (entries, names) =
+            (groups.iter().map(group).join("\n  "), groups.iter().map(|(name, _)| name).join(", "));
         let arrivals = self.scheduler.arrivals.keys().sorted().map(usize::to_string);
         let profile = self.profile.map_or(String::new(), |calls| format!(", calls: {}", rows(4, calls)));
         format!(

@@ -317,7 +317,8 @@ impl Scheduler<'_> {
         let (epilogue, operands) = self.epilogue(fused, &result, &shape, &order);
         let arguments =
             [given.list(), right.blocks.clone(), left.windows.map_or(Vec::new(), arguments_of), operands];
-        let work = Work::new(units, cost).with_scratch(scratch).with_multiply_adds(items * rows * columns * steps);
+        let work =
+            Work::new(units, cost).with_scratch(scratch).with_multiply_adds(items * rows * columns * steps);
         self.call(Product { encoding, rows: kind, epilogue }, work, arguments.concat(), result.buffer);
     }
 
@@ -343,7 +344,9 @@ impl Scheduler<'_> {
             channels: channels.into(),
         };
         let cost = (taps + fused.formula.cost()) * (channels.div_ceil(4) + 4);
-        let work = Work::new(pixels, cost).with_scratch(taps * TAP_BYTES + row_bytes + 64).with_multiply_adds(pixels * taps * channels);
+        let work = Work::new(pixels, cost)
+            .with_scratch(taps * TAP_BYTES + row_bytes + 64)
+            .with_multiply_adds(pixels * taps * channels);
         let (epilogue, operands) = self.epilogue(fused, &result, &[pixels, channels], &[0, 1]);
         let arguments = [given.list(), arguments_of(geometry), operands].into_iter().concat();
         self.call(

@@ -80,8 +80,9 @@ impl Pipeline {
         if let Some(tokens) = self.kv_cache {
             return self.build_generator(source, tokens);
         }
-        let stateful =
-            |graph| if self.state.is_empty() { Ok(graph) } else { webnnc_opt::with_state(&graph, &self.state) };
+        let stateful = |graph| {
+            if self.state.is_empty() { Ok(graph) } else { webnnc_opt::with_state(&graph, &self.state) }
+        };
         let Backends { webnn, wasm, refusal } = self.for_each_backend(
             || Ok(self.for_webnn(&stateful(static_graph(source)?)?, Ports::Converted)?),
             |shows_shared_passes| {
@@ -94,7 +95,8 @@ impl Pipeline {
         )?;
         let (program, optimised) = wasm.unzip();
         let mixed = program.as_ref().zip(optimised).filter(|_| refusal.is_some());
-        let (first, wasm_rest) = mixed.and_then(|(program, cases)| self.partition(program, &cases[0])).unzip();
+        let (first, wasm_rest) =
+            mixed.and_then(|(program, cases)| self.partition(program, &cases[0])).unzip();
         let description = describe::model(webnn.as_ref(), program.as_ref(), refusal)?;
         check_interface(&description.declared)?;
         let wasm = program.map_or(Vec::new(), |program| program.cases);
@@ -215,7 +217,8 @@ impl Compiled {
     pub fn write(&self, folder: &Path, options: &ModuleOptions) -> Result<Report> {
         let options = ModuleOptions { state: self.state.clone(), ..options.clone() };
         let generator = self.description.generator.as_ref();
-        let cache = generator.map(|generator| Cache { capacity: generator.tokens, state: self.state.clone() });
+        let cache =
+            generator.map(|generator| Cache { capacity: generator.tokens, state: self.state.clone() });
         let plan = Plan {
             cases: &self.wasm,
             rest: self.wasm_rest.as_slice(),
@@ -225,7 +228,8 @@ impl Compiled {
         };
         let webnn_graphs = || chain(&self.webnn_prelude, &self.webnn).map(|graph| &**graph);
         let webnn_constants = webnn_graphs().flat_map(emit::stored_constants).collect_vec();
-        let wasm_constants: Vec<_> = plan.graphs().map(webnnc_wasm::stored_constants).flatten_ok().try_collect()?;
+        let wasm_constants: Vec<_> =
+            plan.graphs().map(webnnc_wasm::stored_constants).flatten_ok().try_collect()?;
         let writer = ModuleWriter::new(folder, &options, &webnn_constants, &wasm_constants)?;
 
         let (sizes, weights) = (self.description.sizes(), &writer.weights);
@@ -243,7 +247,11 @@ impl Compiled {
         let graphs = webnn_graphs().chain(&self.wasm);
         let notes = graphs.flat_map(Graph::notes).map(|note| note.message.clone());
         let share = if self.wasm_rest.is_some() { "a part of this model" } else { "this model" };
-        let refusal = self.description.beyond_webnn.iter().map(|reason| format!("WebAssembly runs {share}, since {reason}"));
+        let refusal = self
+            .description
+            .beyond_webnn
+            .iter()
+            .map(|reason| format!("WebAssembly runs {share}, since {reason}"));
         Ok(Report {
             script_bytes: size.script_bytes,
             weight_bytes: size.weight_bytes,

@@ -36,7 +36,13 @@ pub(super) fn model(
         webnn.map(|graph| &**graph).into_iter().chain(wasm.iter().flat_map(|program| &program.cases));
     let read: BTreeSet<String> = graphs.flat_map(read_inputs).collect();
     let unread = declared.inputs.keys().filter(|name| !read.contains(*name)).cloned().collect();
-    Ok(Description { guards: wasm.map_or(Vec::new(), guards), declared, unread, beyond_webnn, generator: None })
+    Ok(Description {
+        guards: wasm.map_or(Vec::new(), guards),
+        declared,
+        unread,
+        beyond_webnn,
+        generator: None,
+    })
 }
 
 /// Only WebNN's step is run through the module's ports. What its prelude feeds it, nothing else need feed.

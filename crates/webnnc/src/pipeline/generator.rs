@@ -38,16 +38,28 @@ impl Pipeline {
             },
             |shows_shared_passes| {
                 let GrowingStep { graph, reads_many, only_appends } = decoder.growing_step()?;
-                let (prelude, step) = split(self.prepare_wasm(&self.optimise(&graph, shows_shared_passes)?)?, &given)?;
-                let types = |graph: &Graph, ports: &[Port]| ports.iter().map(|port| graph.ty(port.value).clone()).collect_vec();
-                let carried = prelude.iter().flat_map(|graph| types(graph, graph.outputs())).map(|ty| ty.dtype).collect();
+                let (prelude, step) =
+                    split(self.prepare_wasm(&self.optimise(&graph, shows_shared_passes)?)?, &given)?;
+                let types = |graph: &Graph, ports: &[Port]| {
+                    ports.iter().map(|port| graph.ty(port.value).clone()).collect_vec()
+                };
+                let carried = prelude
+                    .iter()
+                    .flat_map(|graph| types(graph, graph.outputs()))
+                    .map(|ty| ty.dtype)
+                    .collect();
                 let mut caches = types(&step, &step.inputs()[1..=state.len()]);
-                caches.iter_mut().for_each(|Type { shape, .. }| *shape.iter_mut().nth_back(1).expect("it counts tokens") = tokens.into());
+                caches.iter_mut().for_each(|Type { shape, .. }| {
+                    *shape.iter_mut().nth_back(1).expect("it counts tokens") = tokens.into()
+                });
                 Ok((prelude, step, WasmSteps { caches, carried, reads_many, only_appends }))
             },
         )?;
 
-        let mut compiled = Compiled::new(self, describe::generator(webnn.as_ref().map(|(_, step, _)| step), &given, refusal));
+        let mut compiled = Compiled::new(
+            self,
+            describe::generator(webnn.as_ref().map(|(_, step, _)| step), &given, refusal),
+        );
         let mut generator = Generator { tokens, given, ..Generator::default() };
         if let Some((prelude, step, fills_from_start)) = webnn {
             (generator.vocabulary, generator.fills_from_start) = (vocabulary(&step)?, fills_from_start);
