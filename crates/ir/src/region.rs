@@ -76,6 +76,12 @@ impl Op {
         }
     }
 
+    /// The regions, under the names that ONNX gives them.
+    pub fn named_regions(&self) -> impl Iterator<Item = (&'static str, &Region)> {
+        let names: &[_] = if let Self::If(_) = self { &["then_branch", "else_branch"] } else { &["body"] };
+        names.iter().copied().zip(self.regions())
+    }
+
     pub fn regions_mut(&mut self) -> &mut [Region] {
         match self {
             Self::If(If { branches, .. }) => branches,

@@ -4,11 +4,17 @@ use std::rc::Rc;
 
 use webnnc_ir::{Result, Value, bail};
 
+use crate::ops::{List, Masked};
+
 /// An optional that holds something is bound as that thing.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Binding {
     Tensor(Value),
     Sequence(Rc<[Value]>),
+    /// A sequence of run-time length, in a dynamic graph.
+    List(List),
+    /// A step of `x[mask] = y`, in a static graph.
+    Masked(Masked),
     /// An empty optional, or an argument that a function's caller left out.
     Nothing,
     /// The result of a node that could not be lowered. Its error is recorded, so readers stay quiet.
@@ -19,7 +25,8 @@ impl Binding {
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Tensor(_) => "a tensor",
-            Self::Sequence(_) => "a sequence",
+            Self::Sequence(_) | Self::List(_) => "a sequence",
+            Self::Masked(_) => "of a size that depends on values",
             Self::Nothing => "an empty optional",
             Self::Poison => "unknown",
         }
@@ -32,6 +39,9 @@ impl Binding {
             Self::Sequence(values) => {
                 Self::Sequence(values.iter().copied().map(change).collect::<Result<_>>()?)
             }
+            Self::List(List { tensors: [elements, table], sizes }) => {
+                Self::List(List { tensors: [change(*elements)?, change(*table)?], sizes: sizes.clone() })
+            }
             other => other.clone(),
         })
     }
@@ -40,6 +50,7 @@ impl Binding {
         match self {
             Self::Tensor(value) => std::slice::from_ref(value),
             Self::Sequence(values) => values,
+            Self::List(list) => &list.tensors,
             _ => &[],
         }
     }

@@ -2,14 +2,14 @@
 
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
-use webnnc_ir::{Builder, Dialect, Result, Stage, Tensor, Type, error};
+use webnnc_ir::{Builder, Dialect, Dim, Result, Stage, Tensor, Type, error, is_made_up};
 
 use crate::binding::Binding;
 use crate::import::Importer;
 use crate::proto::NodeProto;
 use crate::schedule::{defined, reads, schedule};
 use crate::scope::Scope;
-use crate::types::declared_type;
+use crate::types::{declared_type, parse_type, type_advice};
 use crate::{ImportOptions, Model, literal};
 
 /// A cut through more tensors than this helps nobody.
@@ -26,8 +26,10 @@ pub(crate) struct Cut<'a> {
 
 impl<'a> Cut<'a> {
     pub fn new(model: &'a Model, options: &'a ImportOptions) -> Result<Self> {
-        let [fed, mut outputs] = [&options.inputs, &options.outputs]
-            .map(|names| names.iter().map(String::as_str).unique().collect_vec());
+        let typed: Vec<_> = options.inputs.iter().map(|input| split_type(model, input)).try_collect()?;
+        let typed = typed.into_iter().unique_by(|&(name, _)| name).collect_vec();
+        let fed = typed.iter().map(|&(name, _)| name).collect_vec();
+        let mut outputs = options.outputs.iter().map(String::as_str).unique().collect_vec();
         fed.iter().chain(&outputs).try_for_each(|name| check_exists(model, name))?;
         if outputs.is_empty() {
             outputs = model.graph.output.iter().map(|output| output.name.as_str()).unique().collect();
@@ -47,7 +49,8 @@ impl<'a> Cut<'a> {
         cut.inputs.retain(|(name, ty)| {
             !fed.contains(name) && (needed.contains(name) || fed.is_empty() && ty.is_ok())
         });
-        cut.inputs.splice(..0, fed.iter().map(|&name| (name, type_of(model, options, name))));
+        let with_type = |(name, given): (_, Option<_>)| (name, given.map_or_else(|| type_of(model, options, name), Ok));
+        cut.inputs.splice(..0, typed.into_iter().map(with_type));
         Ok(cut)
     }
 
@@ -114,22 +117,38 @@ fn check_exists(model: &Model, name: &str) -> Result<()> {
     Err(error!("the model has no tensor {name:?}").with_help(help))
 }
 
+/// Reads `NAME` or `NAME=TYPE`. A name may hold `=` itself, so the model's names decide.
+fn split_type<'a>(model: &Model, text: &'a str) -> Result<(&'a str, Option<Type>)> {
+    match text.rsplit_once('=').filter(|_| !defined(&model.graph).contains(&text)) {
+        Some((name, ty)) => Ok((name, Some(parse_type(ty).map_err(|error| error.with_help(type_advice(name)))?))),
+        None => Ok((text, None)),
+    }
+}
+
 /// A tensor's type, from lowering what comes before it, or failing that, as the model declares it.
 fn type_of(model: &Model, options: &ImportOptions, name: &str) -> Result<Type> {
-    let g = Builder::new(Dialect::Extended);
-    let importer = Importer::new(model, options, &g);
-    let lowered =
-        importer.main_graph(&Scope::main(&importer), &Cut::between(model, options, &[], vec![name])?)?;
-    if let [port] = &lowered[..] {
-        return Ok(g.ty(port.value).clone());
+    let before = Cut::between(model, options, &[], vec![name])?;
+    let lowered = |g: Builder| -> Result<Option<Type>> {
+        let importer = Importer::new(model, options, &g);
+        let ports = importer.main_graph(&Scope::main(&importer), &before)?;
+        Ok(ports.first().map(|port| g.ty(port.value).clone()))
+    };
+    if let Some(ty) = lowered(Builder::new(Dialect::Extended))? {
+        return Ok(ty);
     }
-    let declared =
-        model.inputs().chain(model.hints()).find(|info| info.name == name && info.r#type.is_some());
-    declared.map_or_else(
-        || {
-            Err(error!("the nodes before it cannot be compiled, and the model does not declare its type")
-                .with_help("declare types with onnx.shape_inference, and save the model again"))
-        },
-        declared_type,
-    )
+    let info = model.inputs().chain(model.hints()).find(|info| info.name == name && info.r#type.is_some());
+    let declared = info.map(declared_type);
+    if let Some(Ok(ty)) = declared {
+        return Ok(ty);
+    }
+    let Some(mut ty) = lowered(Builder::new(Dialect::Extended).with_dynamic(Default::default()))? else {
+        let error = error!("the nodes before it cannot be compiled, and the model does not declare its type");
+        return declared.unwrap_or_else(|| Err(error.with_help(type_advice(name))));
+    };
+    for (axis, size) in ty.shape.iter_mut().enumerate().filter(|(_, size)| size.as_int().is_none()) {
+        if size.as_symbol().is_none_or(is_made_up) {
+            *size = Dim::symbol(&format!("{name}_dim{axis}"));
+        }
+    }
+    Ok(ty)
 }

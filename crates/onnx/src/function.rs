@@ -51,7 +51,7 @@ impl<'a> Call<'a> {
         let name = &function.name;
         if successors(outer, |call| call.outer).any(|call| std::ptr::eq(call.function, function)) {
             return Err(error!("the function {name:?} is recursive, which ONNX forbids")
-                .with_help("write the recursion as a Loop with a fixed number of trips"));
+                .with_help("the file is not valid ONNX: ask its author to write the recursion as a Loop"));
         }
         let (given, most) = (node.input.len(), function.input.len());
         ensure!(given <= most, "the function {name:?} takes at most {most} inputs, not {given}");

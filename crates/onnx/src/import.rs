@@ -41,7 +41,8 @@ const MAX_BLOCKERS: usize = 1000;
 pub struct ImportOptions {
     /// Sizes for dimensions. The others stay symbolic.
     pub dims: Bindings,
-    /// Tensors that become inputs. Of the model's own, only those that are still needed stay.
+    /// Tensors that become inputs, each as `NAME` or `NAME=float32[batch,3]`. Of the model's own, only those
+    /// that are still needed stay.
     pub inputs: Vec<String>,
     /// Tensors that replace the model's outputs.
     pub outputs: Vec<String>,
@@ -185,8 +186,8 @@ impl<'a> Importer<'a> {
                 Binding::Tensor(value) => outputs.push(Port { name: name.into(), value }),
                 Binding::Poison => {}
                 other => self.block(
-                    unsupported!("the output {name:?} is {}, but WebNN has only tensors", other.kind())
-                        .with_help("name tensors with --outputs, or export each as an output of its own"),
+                    unsupported!("the output {name:?} is {}, but must be a plain tensor", other.kind())
+                        .with_help("name the tensors that go into it with --outputs"),
                 ),
             }
         }
@@ -257,7 +258,7 @@ impl<'a> Importer<'a> {
         if let Err(error) = self.check_budget()
             && !self.has_given_up.replace(true)
         {
-            let help = "export one step of its loop as a model, and loop in JavaScript";
+            let help = "WebAssembly keeps a loop as a loop: compile with --backend wasm, or cut the model with --outputs";
             self.block(error.at(&self.g.origin()).with_help(help));
         }
         if self.has_given_up.get() { Err(Error::already_reported()) } else { Ok(()) }

@@ -67,6 +67,10 @@ impl<'a> Node<'a> {
         self.inputs[index].as_ref()
     }
 
+    pub fn reads_masked(&self) -> bool {
+        self.inputs.iter().any(|input| matches!(input, Some(Binding::Masked(_))))
+    }
+
     /// The inputs from `first` on, whatever their kind.
     pub fn bindings_from(&self, first: usize) -> Result<Vec<Binding>> {
         let given = |index| self.binding(index).cloned().ok_or_else(|| error!("input {index} is missing"));

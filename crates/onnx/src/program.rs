@@ -46,10 +46,14 @@ impl OpenAxes {
         let mut axes = Self { types: declared.clone(), names: IndexMap::new() };
         for (input, ty) in &mut axes.types {
             for (axis, size) in ty.shape.iter_mut().enumerate() {
-                let Some(name) = size.as_symbol() else { continue };
+                if size.as_int().is_some() {
+                    continue;
+                }
+                // Where a cut starts, a size may be a formula.
+                let name = size.as_symbol().unwrap_or(PLACEHOLDERS[0]);
                 // The builder's own symbols have a `#`.
                 let mut own = name.to_owned();
-                if axes.names.contains_key(name) || name.contains('#') {
+                if axes.names.contains_key(name) || name.contains('#') || size.as_symbol().is_none() {
                     own = format!("{}_dim{axis}", input.replace('#', "_"));
                     while taken.contains(&*own) || axes.names.contains_key(&*own) {
                         own.push('_');

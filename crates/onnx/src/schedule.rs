@@ -50,7 +50,7 @@ pub(crate) fn schedule<'a>(
             (Mark::Done, _) => continue,
             (Mark::Open, 0) => {
                 return Err(error!("the graph has a cycle through this node")
-                    .with_help("export the model again")
+                    .with_help("the file is not valid ONNX: download or export it again")
                     .at(&origin(&nodes[index])));
             }
             _ => marks[index] = Mark::Open,

@@ -13,14 +13,16 @@ use crate::binding::Binding;
 use crate::function::{Call, is_reference};
 use crate::import::Importer;
 use crate::node::Node;
-use crate::ops::{self, canonical_domain};
-use crate::proto::{GraphProto, NodeProto, SparseTensorProto, TensorProto, ValueInfoProto};
+use crate::ops::{self, OR_CUT, Operator, canonical_domain};
+use crate::proto::{FunctionProto, GraphProto, NodeProto, SparseTensorProto, TensorProto, ValueInfoProto};
 use crate::schedule::schedule;
 use crate::upgrade::upgrade;
 use crate::{model, sparse};
 
 /// How deeply functions and subgraphs may nest, together.
 const MAX_DEPTH: usize = 64;
+
+const INVALID: &str = "the node is not valid ONNX at these sizes: check any that you pinned, or ask the model's author";
 
 #[derive(Clone, Copy)]
 enum Weight<'a> {
@@ -73,6 +75,11 @@ impl<'a> Scope<'a> {
         self.g
     }
 
+    /// Whether these are the main graph's own names.
+    pub fn is_main(&self) -> bool {
+        self.depth == 0 && self.parent.is_none()
+    }
+
     pub fn tensor(&self, proto: &TensorProto) -> Result<Tensor> {
         self.importer.model.storage.tensor(proto)
     }
@@ -123,7 +130,7 @@ impl<'a> Scope<'a> {
     fn deeper(&self) -> Result<Self> {
         if self.depth >= MAX_DEPTH {
             return Err(unsupported!("functions and subgraphs nest past the limit of {MAX_DEPTH} levels")
-                .with_help("inline the functions with onnx.inliner"));
+                .with_help(format!("look for a version of the model without functions, {OR_CUT}")));
         }
         Ok(Self { g: self.g, depth: self.depth + 1, ..Self::empty(self.importer) })
     }
@@ -202,8 +209,7 @@ impl<'a> Scope<'a> {
         let origin = self.call.map_or_else(|| origin(proto), |call| call.origin_of(proto));
         self.builder().set_origin(origin.clone());
         let results = self.lower_node(proto).map_err(|error| {
-            let help = "check the model with onnx.checker, or export it again";
-            self.importer.block(error.at(&origin).with_help(help));
+            self.importer.block(error.at(&origin).with_help(INVALID));
         });
         for (index, name) in proto.output.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
             let result = results.as_ref().map(|results| results[index].clone()).unwrap_or_else(|()| {
@@ -221,19 +227,18 @@ impl<'a> Scope<'a> {
         if let Some(attribute) = proto.attribute.iter().find(|each| is_reference(each)) {
             bail!("the attribute {:?} refers to a function's, but is in no function", attribute.name);
         }
+        let arguments = || self.arguments(proto).inspect_err(|_| self.check_inside(proto));
         if let Some(function) = self.importer.functions.called_by(proto) {
             let call = Call::new(function, proto, self.builder().origin(), self.call)?;
-            return self.inline(&call, self.arguments(proto)?);
+            return self.inline(&call, arguments()?);
         }
 
-        let operator = ops::find(canonical_domain(&proto.domain), &proto.op_type)?;
-        let opset = self.opset(operator.domain)?;
-        operator.check_signature(proto, opset)?;
-        let mut node = Node::new(proto, opset, self, self.arguments(proto)?);
+        let (operator, opset) = self.operator(proto, self.call.map(|call| call.function))?;
+        let mut node = Node::new(proto, opset, self, arguments()?);
         if operator.domain.is_empty() {
             upgrade(self.builder(), &mut node)?;
         }
-        let results = operator.apply(self.builder(), &node)?;
+        let results = operator.lower_node(self.builder(), &mut node)?;
         node.check_all_read()?;
         if let Some(index) = (results.len()..proto.output.len()).find(|&index| node.has_output(index)) {
             bail!("{} has no output {index} here", proto.op_type);
@@ -246,12 +251,34 @@ impl<'a> Scope<'a> {
         if inputs.contains(&Some(Binding::Poison)) { Err(Error::already_reported()) } else { Ok(inputs) }
     }
 
-    /// A function's own opsets come before the model's.
-    fn opset(&self, domain: &str) -> Result<i64> {
-        let own = self.call.into_iter().flat_map(|call| &call.function.opset_import);
+    /// A node's operator and opset, if its signature suits them. A function's own opsets come before the model's.
+    fn operator(&self, node: &NodeProto, inside: Option<&FunctionProto>) -> Result<(&'static Operator, i64)> {
+        let operator = ops::find(canonical_domain(&node.domain), &node.op_type)?;
+        let (domain, own) = (operator.domain, inside.into_iter().flat_map(|function| &function.opset_import));
         let mut imports = own.chain(&self.importer.model.proto.opset_import);
         let import = imports.find(|opset| canonical_domain(&opset.domain) == domain);
-        Ok(import.ok_or_else(|| error!("the model imports no opset for the domain {domain:?}"))?.version)
+        let opset = import.ok_or_else(|| error!("the model imports no opset for the domain {domain:?}"))?.version;
+        operator.check_signature(self.builder(), node, opset)?;
+        Ok((operator, opset))
+    }
+
+    /// Lists the operators that are always refused in the subgraphs or the function of a node that cannot be lowered.
+    fn check_inside(&self, owner: &NodeProto) {
+        let (mut pending, mut seen) = (vec![(owner, self.call.map(|call| call.function))], FxHashSet::default());
+        while let Some((node, inside)) = pending.pop() {
+            if self.importer.spend(1).is_err() {
+                return;
+            }
+            if let Some(function) = self.importer.functions.called_by(node) {
+                if seen.insert(std::ptr::from_ref(function)) {
+                    pending.extend(function.node.iter().rev().map(|inner| (inner, Some(function))));
+                }
+            } else if let Err(error) = self.operator(node, inside) {
+                self.importer.block(error.at(&origin(node)).with_help(INVALID));
+            }
+            let subgraphs = node.attribute.iter().filter_map(|attribute| attribute.g.as_deref());
+            pending.extend(subgraphs.flat_map(|graph| &graph.node).rev().map(|inner| (inner, inside)));
+        }
     }
 }
 

@@ -44,7 +44,7 @@ impl Storage {
             self.file.adopt(proto.raw_data.clone())
         };
         Tensor::from_bytes(dtype, shape, data)
-            .map_err(|error| error.with_help("the file is damaged: export it again"))
+            .map_err(|error| error.with_help("the file is damaged: download or export it again"))
     }
 
     fn external_bytes(&self, proto: &TensorProto, needed: usize) -> Result<Buffer> {

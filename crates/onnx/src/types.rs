@@ -1,6 +1,6 @@
 //! ONNX's element types and declared shapes.
 
-use webnnc_ir::{DType, Dim, Error, Result, Type, bail, error, unsupported};
+use webnnc_ir::{DType, Dim, Error, MAX_SIZE, Result, Type, bail, error, unsupported};
 
 use crate::proto::{DimensionProto, ShapeProto, TensorTypeProto, TypeProto, ValueInfoProto};
 
@@ -51,12 +51,12 @@ pub fn dtype_code(dtype: DType) -> i32 {
 pub fn declared_type(info: &ValueInfoProto) -> Result<Type> {
     let Some(tensor) = info.r#type.as_ref().and_then(|ty| ty.tensor_type.as_ref()) else {
         return Err(
-            error!("it is not a tensor").with_help("export sequences and optionals as separate tensors")
+            error!("it is not a tensor").with_help("start the model at the tensors that are taken from it: --inputs NAME=TYPE[SIZES]")
         );
     };
     let Some(shape) = &tensor.shape else {
         return Err(
-            error!("its rank is not declared").with_help("export the model with a shape on every input")
+            error!("its rank is not declared").with_help(type_advice(&info.name))
         );
     };
     let dim = |(axis, dim): (usize, &DimensionProto)| match dim.dim_value {
@@ -65,6 +65,24 @@ pub fn declared_type(info: &ValueInfoProto) -> Result<Type> {
         _ => Dim::symbol(&dim.dim_param),
     };
     Ok(Type::new(dtype(tensor.elem_type.into())?, shape.dim.iter().enumerate().map(dim)))
+}
+
+pub(crate) fn type_advice(tensor: &str) -> String {
+    let example = format!("{}=float32[batch,3]", tensor.replace(',', r"\,"));
+    format!("give its type and sizes, as in --inputs {}", crate::shell_word(&example))
+}
+
+/// Reads `float32[batch, 3]`, where a size is a number or a name.
+pub(crate) fn parse_type(text: &str) -> Result<Type> {
+    let parts = text.strip_suffix(']').and_then(|text| text.split_once('['));
+    let (dtype, sizes) = parts.ok_or_else(|| error!("{text:?} is not a type such as float32[batch,3]"))?;
+    let size = |size: &str| match size.trim().parse::<i64>() {
+        Ok(number @ 0..=MAX_SIZE) => Ok(Dim::int(number)),
+        Err(_) if !size.trim().is_empty() => Ok(Dim::symbol(size.trim())),
+        _ => Err(error!("{size:?} in {text:?} is neither a name nor a size from 0 to {MAX_SIZE}")),
+    };
+    let shape: Result<Vec<Dim>> = sizes.split_terminator(',').map(size).collect();
+    Ok(Type::new(dtype.trim().parse()?, shape?))
 }
 
 /// Declares a tensor. A symbolic size becomes a `dim_param`.

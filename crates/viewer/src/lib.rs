@@ -9,7 +9,7 @@ use itertools::Itertools;
 use webnnc_ir::Graph;
 
 pub use cost::{AssumedSizes, flops};
-pub use picture::{Backend, Picture, Placement, Role, Step, TensorInfo, scope_of};
+pub use picture::{Backend, Picture, Placement, Role, Step, TensorInfo, group_name, scope_of};
 pub use profile::{Measurement, Timing};
 
 const TEMPLATE: &str = include_str!("../page/page.html");

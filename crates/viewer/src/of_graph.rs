@@ -5,32 +5,87 @@ use rustc_hash::FxHashMap;
 use webnnc_ir::op::{Arg, Leaf, Op};
 use webnnc_ir::{Graph, Node, Value};
 
-use crate::{AssumedSizes, Picture, Role, Step, TensorInfo, flops, scope_of};
+use crate::{AssumedSizes, Picture, Role, Step, TensorInfo, flops, group_name, scope_of};
+
+/// Where a branch or a body is drawn. The default is the main graph.
+#[derive(Default)]
+struct Inside {
+    scope: Vec<String>,
+    /// The scope in its owner's name, which the names of its nodes tend to repeat.
+    around: Vec<String>,
+    /// The places of the tensors that its inputs start as.
+    arguments: Vec<usize>,
+}
+
+impl Inside {
+    fn scope_of(&self, own: &[String]) -> Vec<String> {
+        let shared = own.iter().zip(&self.around).take_while(|(inner, outer)| inner == outer).count();
+        [&self.scope, &own[shared..]].concat()
+    }
+}
 
 impl Picture {
     pub fn of_graph(graph: &Graph, title: &str) -> Self {
         let mut picture = Self::new(title, graph);
-        let sizes = AssumedSizes::of(graph);
-        let mut places: FxHashMap<Value, usize> = FxHashMap::default();
-        for (id, node) in graph.nodes() {
-            let outputs = (picture.tensors.len()..).take(node.types.len()).collect_vec();
-            for (index, &place) in outputs.iter().enumerate() {
-                let value = id.result(index);
-                places.insert(value, place);
-                let name = graph.name(value).unwrap_or_default();
-                picture.tensors.push(TensorInfo::new(name, Some(graph.ty(value)), graph.as_constant(value)));
-            }
-            match &node.op {
-                Op::Leaf(Leaf::Constant(_)) => {}
-                Op::Leaf(Leaf::Input { name, .. }) => picture.steps.push(Step::input(name, outputs[0])),
-                _ => picture.steps.push(Step { outputs, ..operator(graph, node, &places, &sizes) }),
-            }
-        }
+        let places = picture.draw(graph, &AssumedSizes::of(graph), &Inside::default());
         picture
             .steps
             .extend(graph.outputs().iter().map(|port| Step::output(&port.name, places[&port.value])));
         picture.adopt_strays();
         picture
+    }
+
+    /// Adds a graph's nodes, and returns each value's place among the tensors.
+    fn draw(&mut self, graph: &Graph, sizes: &AssumedSizes, inside: &Inside) -> FxHashMap<Value, usize> {
+        let (mut places, mut arguments) = (FxHashMap::default(), inside.arguments.iter().copied());
+        for (id, node) in graph.nodes() {
+            let outputs = (self.tensors.len()..).take(node.types.len()).collect_vec();
+            for (index, &place) in outputs.iter().enumerate() {
+                let value = id.result(index);
+                places.insert(value, place);
+                let name = graph.name(value).unwrap_or_default();
+                self.tensors.push(TensorInfo::new(name, Some(graph.ty(value)), graph.as_constant(value)));
+            }
+            let step = match &node.op {
+                Op::Leaf(Leaf::Constant(_)) => continue,
+                Op::Leaf(Leaf::Input { name, .. }) if inside.scope.is_empty() => Step::input(name, outputs[0]),
+                Op::Leaf(Leaf::Input { name, .. }) => {
+                    let name = graph.name(id.into()).unwrap_or(name);
+                    Step { scope: inside.scope.clone(), ..Step::parameter(name, outputs[0], arguments.next()) }
+                }
+                _ => {
+                    let step = operator(graph, node, &places, sizes);
+                    let mut step = Step { outputs, scope: inside.scope_of(&step.scope), ..step };
+                    self.draw_regions(node, &mut step, sizes);
+                    step
+                }
+            };
+            self.steps.push(step);
+        }
+        places
+    }
+
+    /// Draws a node's branches or body as groups, whose results its own step then gathers.
+    fn draw_regions(&mut self, node: &Node, step: &mut Step, sizes: &AssumedSizes) {
+        if node.op.regions().is_empty() {
+            return;
+        }
+        step.scope.push(group_name(node.origin.operator(), node.origin.name()));
+        self.subgraphs.push(step.scope.clone());
+        step.options.retain(|(name, _)| !["branches", "body", "types"].contains(&name.as_str()));
+        step.flops = Some(0.0);
+        // The first operand is the condition.
+        let mut arguments = step.inputs.split_off(1).into_iter().map(|(_, place)| place);
+        for (name, region) in node.op.named_regions() {
+            let inside = Inside {
+                scope: [&step.scope[..], &[name.into()]].concat(),
+                around: scope_of(node.origin.name()),
+                arguments: arguments.by_ref().take(region.inputs().len()).collect(),
+            };
+            let places = self.draw(region, sizes, &inside);
+            step.inputs.extend(region.outputs().iter().map(|port| (name.into(), places[&port.value])));
+            self.subgraphs.push(inside.scope);
+        }
     }
 
     /// Moves each unscoped step that only prepares weights, such as by dequantizing, beside its reader.

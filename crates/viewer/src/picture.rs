@@ -186,6 +186,12 @@ pub fn scope_of(name: &str) -> Vec<String> {
     path.split('/').filter(|part| !part.is_empty()).take(32).map(Into::into).collect()
 }
 
+/// What to call the group around a node and its subgraphs.
+pub fn group_name(operator: &str, name: &str) -> String {
+    let name = name.rsplit('/').next().unwrap_or_default();
+    if name.starts_with(operator) { name.into() } else { format!("{operator} {name}") }
+}
+
 impl TensorInfo {
     pub fn new(name: &str, ty: Option<&Type>, weight: Option<&Constant>) -> Self {
         Self {

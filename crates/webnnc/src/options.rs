@@ -50,7 +50,7 @@ impl Options {
     }
 
     /// Cuts an ONNX model at these tensors, which become inputs. Of the model's own inputs, only those that
-    /// are still needed stay.
+    /// are still needed stay. `"NAME=float32[batch,3]"` gives one a type.
     pub fn inputs(mut self, tensors: impl IntoIterator<Item: Into<String>>) -> Self {
         self.inputs = tensors.into_iter().map(Into::into).collect();
         self

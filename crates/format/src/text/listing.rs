@@ -8,20 +8,37 @@ use webnnc_ir::op::Leaf;
 use webnnc_ir::{Constant, Graph, Number, Op, Result, Stage, Tensor, Type};
 
 use super::short_name;
-use crate::document::{Description, Init, Style};
+use crate::document::{Description, Init, Literal, Style};
 
 /// Each node is followed by its types, and each small constant by its values. Weights are only named, and
 /// an operator that WebNN lacks is shown as it is, so the text need not be a valid file.
 pub fn listing(graph: &Graph) -> Result<String> {
-    let Description { document, tensors, .. } =
+    named_listing(graph, None)
+}
+
+/// The branches and bodies follow the graph that holds them, each as a graph named after its node.
+fn named_listing(graph: &Graph, name: Option<String>) -> Result<String> {
+    let Description { mut document, tensors, .. } =
         Description::new(graph, Style { inline_weights: false, portable_names: true })?;
+    let statements = || {
+        graph.nodes().map(|(_, node)| node).filter(|node| match node.op {
+            Op::Leaf(Leaf::Input { .. }) => false,
+            Op::Leaf(_) => node.stage != Stage::Compile,
+            _ => true,
+        })
+    };
+    let (prefix, mut inner) = (name.as_ref().map_or(String::new(), |name| format!("{name}.")), Vec::new());
+    for (statement, node) in document.nodes.iter_mut().zip(statements()).filter(|(_, node)| node.op.is_dynamic()) {
+        statement.options.retain(|(key, _)| !["branches", "body", "types"].contains(&key.value.as_str()));
+        for (role, region) in node.op.named_regions() {
+            let name = format!("{prefix}{}.{role}", statement.id.as_str());
+            statement.options.push((role.to_owned().into(), Literal::string(&name).into()));
+            inner.push(named_listing(region, Some(name))?);
+        }
+    }
+    document.name = name;
     let mut comments = FxHashMap::default();
-    let statements = graph.nodes().filter(|(_, node)| match node.op {
-        Op::Leaf(Leaf::Input { .. }) => false,
-        Op::Leaf(_) => node.stage != Stage::Compile,
-        _ => true,
-    });
-    for (statement, (_, node)) in document.nodes.iter().zip(statements) {
+    for (statement, node) in document.nodes.iter().zip(statements()) {
         comments.insert(statement.id.as_str(), node.types.iter().map(short_type).join(", "));
     }
     for constant in &document.consts {
@@ -31,7 +48,7 @@ pub fn listing(graph: &Graph) -> Result<String> {
         };
         comments.extend(comment.map(|comment| (constant.declaration.name.as_str(), comment)));
     }
-    Ok(fmt::from_fn(|f| document.print(f, &comments)).to_string())
+    Ok(fmt::from_fn(|f| document.print(f, &comments)).to_string() + &inner.concat())
 }
 
 fn short_type(ty: &Type) -> String {

@@ -23,7 +23,7 @@ pub(crate) use cast::convert;
 use self::dynamic::Sizes;
 use crate::op::*;
 use crate::{
-    Builder, DType, Dialect, Dim, ErrorKind, Graph, NamedTensors, Result, Symbol, Tensor, Type, Value, bail,
+    Builder, DType, Dialect, Dim, ErrorKind, Graph, NamedTensors, Result, Stage, Symbol, Tensor, Type, Value, bail,
     ensure, error, recurrent,
 };
 
@@ -50,7 +50,8 @@ pub fn run_cases(cases: &[Graph], inputs: &NamedTensors) -> Result<NamedTensors>
 
 /// Computes some values of a graph whose sizes are all known, freeing the others after their last use.
 pub fn values(graph: &Graph, wanted: &[Value], inputs: &NamedTensors) -> Result<Vec<Tensor>> {
-    values_at(graph, wanted, inputs, graph.is_dynamic().then(Sizes::default))
+    let are_constant = wanted.iter().all(|&value| graph.stage(value) == Stage::Compile);
+    values_at(graph, wanted, inputs, (!are_constant && graph.is_dynamic()).then(Sizes::default))
 }
 
 /// With `sizes`, the graph's own need not be known until the nodes that define them have run.

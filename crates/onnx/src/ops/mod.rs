@@ -20,6 +20,8 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use webnnc_ir::{Builder, Result, Value, ensure, unsupported};
 
+pub(crate) use self::control::List;
+pub(crate) use self::shape::masked::Masked;
 use crate::binding::Binding;
 use crate::node::Node;
 use crate::proto::NodeProto;
@@ -37,6 +39,9 @@ const FAMILIES: &[&[&[Operator]]] = &[
 
 /// The last `ai.onnx` opset whose changes we know.
 pub const NEWEST_OPSET: i64 = 29;
+
+/// The end of advice that must suit someone who cannot export the model again.
+pub(crate) const OR_CUT: &str = "or cut the node out with --outputs and --inputs";
 
 /// As many inputs or outputs as the node has.
 const MANY: usize = usize::MAX;
@@ -71,13 +76,15 @@ pub struct Operator {
     pub mapping: Mapping,
     inputs: RangeInclusive<usize>,
     max_outputs: usize,
+    /// Whether no static graph holds it, whatever its inputs are.
+    is_never_static: bool,
     lowering: Lowering,
 }
 
 /// Starts the description of an `ai.onnx` operator, from the opset that introduced it and its number of inputs.
 const fn op(name: &'static str, since: i64, inputs: RangeInclusive<usize>) -> Operator {
-    let (mapping, lowering) = (Mapping::Decomposed, Lowering::None);
-    Operator { domain: "", name, opsets: since..=NEWEST_OPSET, mapping, inputs, max_outputs: 1, lowering }
+    let (mapping, lowering, opsets) = (Mapping::Decomposed, Lowering::None, since..=NEWEST_OPSET);
+    Operator { domain: "", name, opsets, mapping, inputs, max_outputs: 1, is_never_static: false, lowering }
 }
 
 /// Like [`op`], for ONNX Runtime's own domain, which has one opset.
@@ -97,6 +104,10 @@ impl Operator {
     /// Its lowering is called for a static graph too, and must refuse all but the cases that one can hold.
     const fn dynamic(self, reason: &'static str) -> Self {
         Self { mapping: Mapping::Dynamic(reason), ..self }
+    }
+
+    const fn never_static(self, reason: &'static str) -> Self {
+        Self { is_never_static: true, ..self.dynamic(reason) }
     }
 
     const fn refused(self, reason: &'static str) -> Self {
@@ -121,16 +132,19 @@ impl Operator {
     }
 
     /// The checks that need no input types, and so work after an earlier node has failed.
-    pub(crate) fn check_signature(&self, node: &NodeProto, opset: i64) -> Result<()> {
+    pub(crate) fn check_signature(&self, g: &Builder, node: &NodeProto, opset: i64) -> Result<()> {
         let (name, first, last) = (self.name, self.opsets.start(), self.opsets.end());
         if let (Mapping::Refused(reason), Lowering::None) = (self.mapping, self.lowering) {
             return Err(refusal(reason));
+        }
+        if let (Mapping::Dynamic(reason), true) = (self.mapping, self.is_never_static) {
+            ensure_dynamic(g, reason)?;
         }
         if !self.opsets.contains(&opset) {
             return Err(unsupported!(
                 "the model has opset {opset}, but {name} is known from {first} to {last}"
             )
-            .with_help("export the model with an opset in that range"));
+            .with_help(format!("look for a version of the model whose opset is in that range, {OR_CUT}")));
         }
         let (given, least, most) = (node.input.len(), self.inputs.start(), self.inputs.end());
         ensure!(given >= *least, "{name} takes at least {least} inputs, not {given}");
@@ -140,7 +154,11 @@ impl Operator {
         Ok(())
     }
 
-    pub(crate) fn apply(&self, g: &Builder, n: &Node) -> Result<Vec<Binding>> {
+    pub(crate) fn lower_node(&self, g: &Builder, n: &mut Node) -> Result<Vec<Binding>> {
+        if n.reads_masked() { shape::masked::lower(g, self, n) } else { self.apply(g, n) }
+    }
+
+    fn apply(&self, g: &Builder, n: &Node) -> Result<Vec<Binding>> {
         match self.lowering {
             Lowering::None => Err(webnnc_ir::internal!("{} has no lowering", self.name)),
             Lowering::One(lower) => Ok(vec![Binding::Tensor(lower(g, n)?)]),
@@ -189,6 +207,6 @@ pub(crate) fn find(domain: &str, name: &str) -> Result<&'static Operator> {
     by_name.get(&(domain, name)).copied().ok_or_else(|| {
         let place = if domain.is_empty() { String::new() } else { format!(" in the domain {domain:?}") };
         unsupported!("webnnc has no operator {name:?}{place}")
-            .with_help("export the model with standard ONNX operators in its place")
+            .with_help(format!("look for a version of the model with standard operators, {OR_CUT}"))
     })
 }

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use itertools::Itertools;
 use webnnc_ir::{Bindings, Context, MAX_SIZE, error};
 use webnnc_opt::{Compression, Tuning};
 
@@ -33,7 +34,7 @@ pub(super) struct CompileFlags {
     #[command(flatten)]
     dims: DimFlags,
 
-    /// Start an ONNX model at these tensors (`\,` is a comma in a name)
+    /// Start an ONNX model at these tensors, each NAME or NAME=float32[n,3] (`\,` is a comma in a name)
     #[arg(long, value_name = "TENSOR,...")]
     inputs: Vec<String>,
 
@@ -92,10 +93,18 @@ impl CompileFlags {
     }
 }
 
+/// Splits at commas, apart from escaped ones and those in the brackets of a type.
 fn tensor_names(lists: &[String]) -> Vec<String> {
-    // No argument can hold a NUL, so it can stand for an escaped comma.
-    let lists = lists.iter().map(|list| list.replace(r"\,", "\0"));
-    lists.flat_map(|list| list.split(',').map(|name| name.replace('\0', ",")).collect::<Vec<_>>()).collect()
+    let is_in_type = |name: &str| {
+        let ty = name.rsplit_once('=').and_then(|(_, ty)| ty.split_once('['));
+        ty.is_some_and(|(dtype, sizes)| dtype.chars().all(char::is_alphanumeric) && !sizes.contains(']'))
+    };
+    let join = |name: String, more: String| match name.strip_suffix('\\') {
+        Some(start) => Ok(format!("{start},{more}")),
+        None if is_in_type(&name) => Ok(format!("{name},{more}")),
+        None => Err((name, more)),
+    };
+    lists.iter().flat_map(|list| list.split(',').map(String::from).coalesce(join)).collect()
 }
 
 fn parse_value(text: &str) -> Result<(String, String), &'static str> {

@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 
 use clap::ValueEnum;
 use itertools::Itertools;
-use webnnc_viewer::Picture;
+use webnnc_viewer::{Picture, Step};
 
 use super::Examined;
 
@@ -63,7 +63,9 @@ fn group_like(picture: &mut Picture, source: Picture) {
         |scope: &[String]| (1..=scope.len()).find_map(|end| subgraphs.get(&scope[..end]).copied());
     let namesakes = scopes.values().filter(|scopes| !scopes.iter().all_equal()).flatten();
     let unclear: HashSet<_> = namesakes.filter_map(|scope| outermost(scope)).collect();
-    for step in picture.steps.iter_mut().filter(|step| step.is_operator()) {
+    // Real branches and loops are groups already.
+    let is_drawn = |step: &Step| picture.subgraphs.iter().any(|scope| step.scope.starts_with(scope));
+    for step in picture.steps.iter_mut().filter(|step| step.is_operator() && !is_drawn(step)) {
         let Some(&[scope, ..]) = scopes.get(&*step.name).map(Vec::as_slice) else { continue };
         if outermost(scope).is_none_or(|owner| !unclear.contains(owner)) {
             step.scope = scope.into();

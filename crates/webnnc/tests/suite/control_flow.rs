@@ -87,7 +87,7 @@ fn a_run_time_condition_selects_between_results_of_one_type() {
     let model = branching(start(), applying("Neg", &["x"]), applying("ReduceSum", &["x"]));
     assert_refused(
         model,
-        &["either float32[2] or float32[1]", r#"the input "c""#, "a model for each branch"],
+        &["either float32[2] or float32[1]", r#"the input "c""#, "--backend both"],
     );
 }
 

@@ -1,4 +1,5 @@
-//! Random models against onnxruntime. This is the quick run; `cargo xtask differential` makes a long one.
+//! Random models against onnxruntime, each at several sizes in a row. This is the quick run;
+//! `cargo xtask differential` makes a long one.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -42,6 +43,7 @@ fn random_models_agree_with_onnxruntime() {
             folder.display()
         );
         tally.assert_none_failed();
-        assert!(tally.refused.is_empty(), "every generated model is valid, and has static shapes");
+        let is_excused = |case: &str| matches!(engine, Engine::Webnn(_)) && case.ends_with("-dynamic");
+        assert!(tally.refused.iter().all(|(case, _)| is_excused(case)), "every generated model is valid");
     }
 }

@@ -387,6 +387,19 @@ fn compiled_nodes_stay_in_their_branch_where_their_names_tell_it() {
 }
 
 #[test]
+fn a_real_loop_and_its_branches_are_groups() {
+    let branch = |op: &str| Onnx::new(17).node(op, &["state"], "r").output("r");
+    let branches = [branch("Sin").subgraph("then_branch"), branch("Cos").subgraph("else_branch")];
+    let body = Onnx::new(17).taking(&["trip", "going", "state"]);
+    let body = body.node_with("If", &["flag"], &["next"], branches).output("going").output("next");
+    let model = (Onnx::new(17).input("x", "float32[4]").input("flag", "bool[]").input("trips", "int64[]"))
+        .node_with("Loop", &["trips", "", "x"], &["y"], [body.subgraph("body")])
+        .output("y");
+    let seen = in_viewer(&model, "v.search('cos'); return [v.place(), v.texts('aside .entry strong')];");
+    assert_eq!(seen, json!([["Loop y", "body", "If next", "else_branch", "cos"], ["parameter", "if"]]));
+}
+
+#[test]
 fn back_ends_show_in_the_panel_and_as_a_shading() {
     let mut picture = Picture::of_graph(&layers("Tanh").import().unwrap(), "model");
     for step in picture.steps.iter_mut().filter(|step| step.is_operator()) {

@@ -59,8 +59,8 @@ def freeze(model: onnx.ModelProto, inputs: Tensors) -> None:
         model.graph.initializer.append(numpy_helper.from_array(inputs.pop(name), name))
 
 
-def save(folder: Path, model: onnx.ModelProto, inputs: Tensors, outputs: Tensors) -> None:
-    data = folder / "test_data_set_0"
+def save(folder: Path, model: onnx.ModelProto, inputs: Tensors, outputs: Tensors, number: int = 0) -> None:
+    data = folder / f"test_data_set_{number}"
     data.mkdir(parents=True, exist_ok=True)
     onnx.save(model, folder / "model.onnx")
     for side, tensors in {"input": inputs, "output": outputs}.items():

@@ -83,7 +83,7 @@ fn matmul_n_bits(g: &Builder, n: &Node) -> Result<Value> {
     n.attr::<i64>("accuracy_level")?;
     if n.attr_or("weight_prepacked", false)? {
         return Err(
-            error!("its weights are laid out for CUDA").with_help("export the model without prepacking")
+            error!("its weights are laid out for CUDA").with_help("use the version of the model that is meant for CPUs or the web")
         );
     }
     ensure!(

@@ -97,7 +97,7 @@ fn multi_head_attention(g: &Builder, n: &Node) -> Result<Vec<Value>> {
 fn refuse_shared_buffer(is_shared: bool) -> Result<()> {
     if is_shared {
         return Err(error!("its cache is one buffer that is changed in place, which WebNN cannot do")
-            .with_help("export the model without past_present_share_buffer"));
+            .with_help("look for a version of the model without past_present_share_buffer"));
     }
     Ok(())
 }

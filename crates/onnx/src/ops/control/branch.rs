@@ -4,6 +4,7 @@
 use rustc_hash::FxHashSet;
 use webnnc_ir::{Builder, Closure, Condition, DType, Dim, Result, Stage, Value, bail, ensure};
 
+use super::list::Form;
 use crate::binding::{Binding, are_alike, flattened, shaped_like};
 use crate::node::Node;
 use crate::ops::{MANY, Operator, op};
@@ -29,7 +30,7 @@ fn branch(g: &Builder, n: &Node) -> Result<Vec<Binding>> {
         Stage::Run => {
             let [then, otherwise] = branches.map(|branch| n.scope.call(branch, Vec::new()));
             choose(g, condition, &then?, &otherwise?).map_err(|difference| {
-                let help = "export a model for each branch, and choose between them in JavaScript";
+                let help = "WebAssembly runs one branch or the other: compile with --backend both";
                 undecided.about(difference.message()).replace_help(help)
             })
         }
@@ -42,15 +43,32 @@ fn choose_at_run_time(
     condition: Value,
     branches: [&GraphProto; 2],
 ) -> Result<Vec<Binding>> {
-    let lowered = branches.map(|branch| {
+    let [then, otherwise] = branches.map(|branch| {
         n.scope.importer.if_valid(|| {
             let region = g.nested();
             let results = n.scope.inside(&region).call(branch, Vec::new())?;
-            Ok((region.finish(&flattened(&results)), results))
+            Ok((region, results))
         })
     });
-    let [then, otherwise] = lowered;
-    let lowered = [then?, otherwise?];
+    let mut lowered = [then?, otherwise?];
+    match &mut lowered {
+        [Ok((then, these)), Ok((otherwise, those))] => {
+            for (a, b) in these.iter_mut().zip(those) {
+                if let Some(form) = Form::meeting([(&then.g, a), (&otherwise.g, b)])? {
+                    (*a, *b) = (Binding::List(form.list(&then.g, a)?), Binding::List(form.list(&otherwise.g, b)?));
+                }
+            }
+        }
+        [Ok((only, results)), _] | [_, Ok((only, results))] => {
+            for result in results {
+                if let Some(form) = Form::meeting([(&only.g, &*result); 2])? {
+                    *result = Binding::List(form.list(&only.g, result)?);
+                }
+            }
+        }
+        _ => {}
+    }
+    let lowered = lowered.map(|branch| branch.map(|(region, results)| (region.finish(&flattened(&results)), results)));
     if let [Ok((then, these)), Ok((otherwise, those))] = &lowered {
         let ranks = |branch: &Closure| branch.result_types().iter().map(|ty| ty.rank()).collect::<Vec<_>>();
         // What follows depends on the ranks, so it is compiled for one branch at a time.

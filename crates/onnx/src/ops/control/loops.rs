@@ -1,11 +1,14 @@
 //! `Loop` and `Scan`, which a static graph holds unrolled, and a dynamic one as loops.
 
+use std::cell::RefCell;
+
 use itertools::{Itertools, izip};
 use webnnc_ir::{
-    Builder, DType, Dim, Error, MAX_SIZE, Result, Stage, Trip, Value, bail, ensure, ensure_supported, error,
+    Builder, DType, Dim, Error, MAX_SIZE, Nested, Result, Stage, Trip, Value, bail, ensure, ensure_supported, error,
 };
 
 use super::branch::{as_condition, choose, decide};
+use super::list::Form;
 use crate::binding::{Binding, are_alike, flattened, shaped_like};
 use crate::node::{self, Node};
 use crate::ops::{MANY, Operator, op};
@@ -20,9 +23,12 @@ const MAX_TRIPS: usize = 8192;
 /// In a dynamic graph, a loop of more trips than this stays a loop.
 const FEW_TRIPS: usize = 8;
 
+/// A loop of up to this many trips is unrolled if it carries a sequence, whose length then stays known.
+const FEW_ITEMS: usize = 128;
+
 fn too_many_trips() -> Error {
     error!("the loop is past the limit of {MAX_TRIPS} trips that are unrolled")
-        .with_help("export one step of the loop as a model, and loop in JavaScript")
+        .with_help("WebAssembly runs it as a loop: compile with --backend both")
 }
 
 /// The results that a body gives on every trip, which are stacked at the end.
@@ -67,10 +73,12 @@ fn repeat(g: &Builder, n: &Node) -> Result<Vec<Binding>> {
     if !g.may_be_dynamic() {
         return unroll(g, n, body);
     }
-    // Unrolled, a loop may change ranks and the lengths of sequences, which a real one cannot.
-    let is_short = n.dim(0, "M")?.and_then(Dim::as_usize).is_some_and(|trips| trips <= FEW_TRIPS);
-    let [first, second] =
-        if is_short && n.optional(1)?.is_none() { [unroll, keep_loop] } else { [keep_loop, unroll] };
+    // Unrolled, a loop may change ranks, which a real one cannot.
+    let has_sequence = n.bindings_from(2)?.iter().any(|state| matches!(state, Binding::Sequence(_)));
+    let most = if has_sequence { FEW_ITEMS } else { FEW_TRIPS };
+    let is_short = n.dim(0, "M")?.and_then(Dim::as_usize).is_some_and(|trips| trips <= most);
+    let prefers_unrolling = is_short && (has_sequence || n.optional(1)?.is_none());
+    let [first, second] = if prefers_unrolling { [unroll, keep_loop] } else { [keep_loop, unroll] };
     let importer = n.scope.importer;
     let fallback = || importer.attempt(|| second(g, n, body)).map_or_else(|| first(g, n, body), Ok);
     importer.attempt(|| first(g, n, body)).map_or_else(fallback, Ok)
@@ -81,28 +89,58 @@ fn keep_loop(g: &Builder, n: &Node, body: &GraphProto) -> Result<Vec<Binding>> {
     let condition = given.map_or_else(|| g.scalar(DType::Bool, 1), |given| as_condition(g, given))?;
     let state = n.bindings_from(2)?;
     ensure!(body.output.len() > state.len(), "the body must have more than {} outputs", state.len());
-    let results =
-        g.repeat(limit.min(MAX_SIZE), condition, &flattened(&state), &|region, trip, carried| {
-            let (g, always) = (&region.g, region.g.scalar(DType::Bool, 1)?);
-            let counters =
-                [as_declared(g, body, 0, g.scalar(DType::I64, trip)?)?, as_declared(g, body, 1, always)?];
-            let arguments = [&counters.map(Binding::Tensor)[..], &shaped_like(&state, carried)?].concat();
-            let results = n.scope.inside(region).call(body, arguments)?;
-            let (next, rows) = results[1..].split_at(state.len());
-            ensure_supported!(are_alike(&state, next), "a trip changes the length of a sequence");
-            Ok(Trip {
-                // Without a first condition, the body's is ignored.
-                goes_on: if given.is_some() {
-                    as_condition(g, results[0].tensor("the body's condition")?)?
-                } else {
-                    always
-                },
-                carried: flattened(next),
-                scanned: rows.iter().map(|row| row.tensor("a scan output")).try_collect()?,
-            })
-        })?;
-    let (last, stacks) = results.split_at(flattened(&state).len());
-    Ok(shaped_like(&state, last)?.into_iter().chain(stacks.iter().copied().map(Binding::Tensor)).collect())
+    let count = state.len();
+    repeat_carrying(g, limit.min(MAX_SIZE), condition, state, &|region, trip, carried| {
+        let (g, always) = (&region.g, region.g.scalar(DType::Bool, 1)?);
+        let counters = [as_declared(g, body, 0, g.scalar(DType::I64, trip)?)?, as_declared(g, body, 1, always)?];
+        let arguments = [&counters.map(Binding::Tensor)[..], carried].concat();
+        let mut results = n.scope.inside(region).call(body, arguments)?;
+        let goes_on = results.remove(0).tensor("the body's condition")?;
+        let rows = results.split_off(count).iter().map(|row| row.tensor("a scan output")).try_collect()?;
+        // Without a first condition, the body's is ignored.
+        Ok((if given.is_some() { as_condition(g, goes_on)? } else { always }, results, rows))
+    })
+}
+
+/// Given its number and the state, a trip answers with whether to go on, the next state, and rows to stack.
+type Step<'a> = dyn Fn(&Nested, Dim, &[Binding]) -> Result<(Value, Vec<Binding>, Vec<Value>)> + 'a;
+
+/// Like [`Builder::repeat`], with sequences. One that a trip changes in length becomes a list, and the body is
+/// then built again for that.
+pub(super) fn repeat_carrying(
+    g: &Builder,
+    limit: Dim,
+    condition: Value,
+    mut state: Vec<Binding>,
+    step: &Step,
+) -> Result<Vec<Binding>> {
+    loop {
+        let wider = RefCell::new(Vec::new());
+        let results = g.repeat(limit, condition, &flattened(&state), &|region, trip, carried| {
+            let before = shaped_like(&state, carried)?;
+            let (goes_on, mut after, scanned) = step(region, trip, &before)?;
+            for (index, before, after) in izip!(0.., &before, &mut after) {
+                let Some(form) = Form::meeting([(&region.g, before), (&region.g, after)])? else { continue };
+                *after = Binding::List(form.list(&region.g, after)?);
+                if !matches!(before, Binding::List(_)) || Form::of(&region.g, before)?.as_ref() != Some(&form) {
+                    wider.borrow_mut().push((index, form));
+                }
+            }
+            let is_steady = wider.borrow().is_empty() && are_alike(&before, &after);
+            ensure_supported!(is_steady, "a trip changes what kind of value the loop carries");
+            Ok(Trip { goes_on, carried: flattened(&after), scanned })
+        });
+        let wider: Vec<(usize, Form)> = wider.into_inner();
+        if wider.is_empty() {
+            let results = results?;
+            let (last, stacks) = results.split_at(flattened(&state).len());
+            let stacks = stacks.iter().copied().map(Binding::Tensor);
+            return Ok(shaped_like(&state, last)?.into_iter().chain(stacks).collect());
+        }
+        for (index, form) in wider {
+            state[index] = Binding::List(form.list(g, &state[index])?);
+        }
+    }
 }
 
 fn unroll(g: &Builder, n: &Node, body: &GraphProto) -> Result<Vec<Binding>> {
@@ -113,13 +151,15 @@ fn unroll(g: &Builder, n: &Node, body: &GraphProto) -> Result<Vec<Binding>> {
     let mut going = as_condition(g, given.unwrap_or(always))?;
     let mut state = n.bindings_from(2)?;
     let mut stacks = Stacks::new(body, 1 + state.len())?;
+    // A dynamic graph would check the indices and sizes of trips that never happen.
+    let may_overrun = limit <= MAX_TRIPS && stacks.rows.is_empty() && !g.may_be_dynamic();
 
     for trip in 0..limit {
         let is_certain = match decide(g, going) {
             Ok(false) => break,
             Ok(true) => true,
             // Every trip up to the limit can run, and those past the real end change nothing.
-            Err(_) if g.stage(going) == Stage::Run && limit <= MAX_TRIPS && stacks.rows.is_empty() => false,
+            Err(_) if g.stage(going) == Stage::Run && may_overrun => false,
             Err(error) => return Err(error),
         };
         if trip == MAX_TRIPS {

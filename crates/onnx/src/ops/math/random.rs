@@ -9,20 +9,19 @@ use crate::node::Node;
 use crate::ops::{Operator, ensure_dynamic, op};
 
 pub(super) const OPERATORS: &[Operator] = &[
-    op("Bernoulli", 15, 1..=1).dynamic(REASON).lower(bernoulli),
+    op("Bernoulli", 15, 1..=1).never_static(REASON).lower(bernoulli),
     op("Dropout", 1, 1..=3).folded().lower_many(2, dropout),
-    op("Multinomial", 7, 1..=1).dynamic(REASON).lower(multinomial),
-    op("RandomNormal", 1, 0..=0).dynamic(REASON).lower(|g, n| normal(g, n, &declared(n)?)),
-    op("RandomNormalLike", 1, 1..=1).dynamic(REASON).lower(|g, n| normal(g, n, &like_input(g, n)?)),
-    op("RandomUniform", 1, 0..=0).dynamic(REASON).lower(|g, n| uniform(g, n, &declared(n)?)),
-    op("RandomUniformLike", 1, 1..=1).dynamic(REASON).lower(|g, n| uniform(g, n, &like_input(g, n)?)),
+    op("Multinomial", 7, 1..=1).never_static(REASON).lower(multinomial),
+    op("RandomNormal", 1, 0..=0).never_static(REASON).lower(|g, n| normal(g, n, &declared(n)?)),
+    op("RandomNormalLike", 1, 1..=1).never_static(REASON).lower(|g, n| normal(g, n, &like_input(g, n)?)),
+    op("RandomUniform", 1, 0..=0).never_static(REASON).lower(|g, n| uniform(g, n, &declared(n)?)),
+    op("RandomUniformLike", 1, 1..=1).never_static(REASON).lower(|g, n| uniform(g, n, &like_input(g, n)?)),
 ];
 
 const REASON: &str = "it draws random numbers, which WebNN cannot";
 
 /// Float32s from 0 up to 1.
 fn draw(g: &Builder, n: &Node, shape: &[Dim]) -> Result<Value> {
-    ensure_dynamic(g, REASON)?;
     if n.attr::<f64>("seed")?.is_some() {
         g.note("the model's own random seeds are not used: `load({ seed })` repeats a run");
     }

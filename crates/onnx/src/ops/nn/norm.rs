@@ -21,7 +21,7 @@ fn batch_normalization(g: &Builder, n: &Node) -> Result<Vec<Value>> {
     }
     if n.opset < 14 && (1..5).any(|index| n.has_output(index)) {
         return Err(
-            error!("its extra outputs are for training").with_help("export the model in evaluation mode")
+            error!("its extra outputs are for training").with_help("look for a version of the model that was exported for inference")
         );
     }
     // Statistics that are not spatial have one entry for each element of a sample.

@@ -5,15 +5,14 @@ use webnnc_ir::{Builder, DType, Operand, Result, Value, bail};
 
 use crate::node::Node;
 use crate::ops::shape::filter::coordinates;
-use crate::ops::{Operator, ensure_dynamic, op};
+use crate::ops::{Operator, op};
 
 pub(super) const OPERATORS: &[Operator] =
-    &[op("NonMaxSuppression", 10, 2..=5).dynamic(REASON).lower(suppress)];
+    &[op("NonMaxSuppression", 10, 2..=5).never_static(REASON).lower(suppress)];
 
 const REASON: &str = "the number of boxes that it keeps is known only at run time, and WebNN needs it before";
 
 fn suppress(g: &Builder, n: &Node) -> Result<Value> {
-    ensure_dynamic(g, REASON)?;
     let [boxes, mut scores] = n.inputs()?;
     let &[batch, classes, count] = g.shape(scores) else {
         bail!("`scores` must have rank 3, but is {}", g.ty(scores))

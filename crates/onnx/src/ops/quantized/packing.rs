@@ -77,7 +77,7 @@ fn grouping(n: &Node, codes: Dim) -> Result<(Digits, Dim)> {
     }
     if radix.checked_pow(count as u32).is_none_or(|limit| limit > i32::MAX.into()) {
         return Err(error!("a group of {count} codes in radix {radix} does not fit in int32")
-            .with_help("pack the model with a smaller `group_size`"));
+            .with_help("look for a version of the model with a smaller `group_size`"));
     }
     Ok((Digits { radix, count: count as u32 }, groups))
 }

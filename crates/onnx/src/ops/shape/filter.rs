@@ -5,12 +5,13 @@ use itertools::Itertools;
 use webnnc_ir::op::{Cast, Expand};
 use webnnc_ir::{Builder, DType, Dim, Op, Result, Stage, Tensor, Value, ensure};
 
+use crate::binding::Binding;
 use crate::node::{self, Node};
 use crate::ops::{Operator, op, refusal};
 
 pub(super) const OPERATORS: &[Operator] = &[
     op("Compress", 9, 2..=2).dynamic(REASON).lower(compress),
-    op("NonZero", 9, 1..=1).dynamic(REASON).lower(non_zero),
+    op("NonZero", 9, 1..=1).dynamic(REASON).lower_bindings(1, non_zero),
 ];
 
 pub(super) const REASON: &str =
@@ -50,8 +51,15 @@ fn is_never_zero(g: &Builder, mut x: Value) -> bool {
     g.as_scalar(x).is_some_and(|number| number.as_f64() != 0.0)
 }
 
-fn non_zero(g: &Builder, n: &Node) -> Result<Value> {
+fn non_zero(g: &Builder, n: &Node) -> Result<Vec<Binding>> {
     let x = n.input(0)?;
+    if !g.may_be_dynamic()
+        && g.stage(x) != Stage::Compile
+        && !is_never_zero(g, x)
+        && let Some(assignment) = super::masked::start(g, n, x)?
+    {
+        return Ok(vec![assignment]);
+    }
     let shape = g.shape(x);
     let positions = if is_never_zero(g, x) {
         g.iota(DType::I64, g.ty(x).volume())?
@@ -60,7 +68,7 @@ fn non_zero(g: &Builder, n: &Node) -> Result<Value> {
     } else {
         indices(g, non_zero_positions(g, x)?)?
     };
-    coordinates(g, positions, shape)
+    Ok(vec![Binding::Tensor(coordinates(g, positions, shape)?)])
 }
 
 /// The coordinates of some positions in a tensor of this shape, with a row for each axis.

@@ -3,6 +3,7 @@
 pub(super) mod filter;
 pub(super) mod gather;
 mod generate;
+pub(super) mod masked;
 mod pad;
 mod rearrange;
 mod reshape;

@@ -15,7 +15,7 @@ use crate::cli::files::Files;
 use crate::cli::flags::{DimFlags, parse_dims, read_dims};
 use crate::cli::{model, output};
 use crate::error::{InFile, Result};
-use crate::{Options, pipeline, source};
+use crate::{Error, Options, pipeline, source};
 
 /// Convert an ONNX model to a .webnn or GraphJson graph, and its weights
 #[derive(Args)]
@@ -64,7 +64,7 @@ impl ConvertOnnx {
         self.input = model::fetch(&self.input)?;
         let model = Model::open(&self.input).in_file(&self.input)?;
         let options = self.options(&model)?;
-        let graph = source::open(&self.input, &options)?;
+        let graph = source::open(&self.input, &options).map_err(|error| self.explained(error, &options))?;
         let (legal, Description { mut document, tensors, renamed }) = self.describe(&graph, &options)?;
         document.name = Some(model.graph().name.clone()).filter(|name| !name.is_empty());
 
@@ -87,6 +87,19 @@ impl ConvertOnnx {
         }
         output::status(format_args!("wrote {written}"));
         Ok(())
+    }
+
+    /// Says so if the model is fine, and only more than a graph file can hold.
+    fn explained(&self, error: Error, options: &Options) -> Error {
+        let is_program = source::open_onnx(&self.input, options)
+            .is_ok_and(|(model, import)| model.import_program(&import).is_ok());
+        if is_program {
+            output::note(
+                "a graph file holds one static WebNN graph, and this model is more than that; \
+                 `webnnc compile` takes it as it is",
+            );
+        }
+        error
     }
 
     /// Optimising may multiply open dimensions together, and a file that others can read matters more.

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use webnnc_ir::{Constant, Graph, Node, NodeId, Type};
 use webnnc_onnx::proto::{AttributeProto, AttributeType, GraphProto, NodeProto, TensorProto};
 use webnnc_onnx::{Fate, Model, Survey, Surveyed, declared_type};
-use webnnc_viewer::{AssumedSizes, Picture, Role, Step, TensorInfo, flops, scope_of};
+use webnnc_viewer::{AssumedSizes, Picture, Role, Step, TensorInfo, flops, group_name, scope_of};
 
 pub(super) fn picture(model: &Model, survey: &Survey, title: &str) -> Picture {
     let mut painter = Painter {
@@ -87,7 +87,7 @@ impl<'a> Painter<'a> {
         let subgraphs =
             node.attribute.iter().filter_map(|each| Some((&each.name, each.g.as_deref()?))).collect_vec();
         if !subgraphs.is_empty() {
-            scope.push(group_name(node));
+            scope.push(group_name(&node.op_type, name_of(node)));
             self.picture.subgraphs.push(scope.clone());
         }
         for (name, graph) in subgraphs {
@@ -181,12 +181,6 @@ impl<'a> Painter<'a> {
 /// As in errors, a node without a name goes by its first output's.
 fn name_of(node: &NodeProto) -> &str {
     std::iter::once(&node.name).chain(&node.output).find(|name| !name.is_empty()).map_or("", |name| name)
-}
-
-/// What to call the group around a node and its subgraphs.
-fn group_name(node: &NodeProto) -> String {
-    let name = name_of(node).rsplit('/').next().unwrap_or_default();
-    if name.starts_with(&node.op_type) { name.into() } else { format!("{} {name}", node.op_type) }
 }
 
 /// The name and contents of the tensor that a `Constant` holds.

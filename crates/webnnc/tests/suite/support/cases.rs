@@ -59,7 +59,7 @@ pub fn check_sample(browser: &mut Browser, folder: &Path, engine: Engine, stride
     let mut tally = Tally::default();
     for case in cases.filter(|case| case.is_dir() && name(case).contains(&filter)).sorted().step_by(stride) {
         let outcome = Model::open(&case.join("model.onnx")).map_err(refusal).and_then(|model| match engine {
-            Engine::Webnn(target) => check_webnn(browser, &model, &data_sets(&case)[0], target),
+            Engine::Webnn(target) => check_webnn(browser, &model, &data_sets(&case), target),
             Engine::Wasm => check_wasm(browser, &model, &data_sets(&case)),
         });
         match outcome {
@@ -106,22 +106,24 @@ fn refusal(error: impl Into<Blockers>) -> Trouble {
     }
 }
 
-fn check_webnn(browser: &mut Browser, model: &Model, data: &DataSet, target: &Target) -> Result<(), Trouble> {
-    let (inputs, sizes) = (&data.inputs, sizes(model, &data.inputs));
+fn check_webnn(browser: &mut Browser, model: &Model, data_sets: &[DataSet], target: &Target) -> Result<(), Trouble> {
+    let data = &data_sets[0];
+    let (inputs, first_sizes) = (&data.inputs, sizes(model, &data.inputs));
     let import = |dims: Bindings| model.import(&ImportOptions { dims, ..ImportOptions::default() });
-    let pinned = import(sizes.clone()).map_err(refusal)?;
+    let pinned = import(first_sizes.clone()).map_err(refusal)?;
     data.judge("evaluator", eval::run(&pinned, inputs))?;
     let module = compiled(&pinned, target).map_err(refusal)?;
     data.judge("browser", run_module(browser, module.path(), &Bindings::new(), inputs))?;
 
     // With its dimensions left open a model may be refused, or may refuse these sizes, but not be wrong.
-    let open = (!sizes.is_empty()).then(|| import(Bindings::new()).ok()).flatten();
-    let module = open.and_then(|open| compiled(&open, target).ok());
-    match module.map(|module| run_module(browser, module.path(), &sizes, inputs)) {
-        Some(Err(error)) if error.message().starts_with("RangeError") => Ok(()),
-        Some(outputs) => data.judge("browser, with dimensions bound late", outputs),
-        None => Ok(()),
-    }
+    let open = (!first_sizes.is_empty()).then(|| import(Bindings::new()).ok()).flatten();
+    let Some(module) = open.and_then(|open| compiled(&open, target).ok()) else { return Ok(()) };
+    data_sets.iter().try_for_each(|data| {
+        match run_module(browser, module.path(), &sizes(model, &data.inputs), &data.inputs) {
+            Err(error) if error.message().starts_with("RangeError") => Ok(()),
+            outputs => data.judge("browser, with dimensions bound late", outputs),
+        }
+    })
 }
 
 /// With nothing pinned, and every data set in a row on one loaded module.

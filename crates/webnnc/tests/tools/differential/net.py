@@ -1,12 +1,14 @@
 """A model that grows a node at a time. onnxruntime runs each node at once, so recipes see shapes and values."""
 
 import random
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 import onnx
+import onnx.parser
 import onnxruntime
 from onnx import helper, numpy_helper
 
@@ -25,8 +27,10 @@ MAX_ELEMENTS = 20_000
 EXACT = set(
     "Abs Cast Ceil Clip Concat DepthToSpace Expand Flatten Floor Gather GatherElements GatherND Identity Max MaxPool "
     "Min Neg Pad ReduceMax ReduceMin Relu Reshape Round Sign Slice SpaceToDepth Split Squeeze Tile TopK Transpose "
-    "Trilu Unsqueeze Where".split()
+    "Trilu Unsqueeze Where Compress Unique".split()
 )
+# The formal inputs that decide sizes, and that a model may be given on each run.
+SIZES = {"K", "ends", "pads", "repeats", "scales", "shape", "sizes", "split", "starts", "steps"}
 
 
 class Unsuited(Exception):
@@ -44,6 +48,8 @@ class Tensor:
     value: np.ndarray
     # The value again, had each operator before it rounded a little differently.
     shadows: list[np.ndarray]
+    # For an input that steers the model, its value on another run. Its own shape is never open.
+    redraw: Callable[[], np.ndarray] | None = None
 
     @property
     def shape(self) -> list[int]:
@@ -69,6 +75,17 @@ def element_type(dtype: str | np.dtype) -> int:
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
+def rename(nodes: Iterable[onnx.NodeProto], prefix: str, kept: set[str]) -> None:
+    """Puts a prefix before every tensor's name, in subgraphs too."""
+    for node in nodes:
+        for names in (node.input, node.output):
+            names[:] = [name if name in kept else prefix + name for name in names]
+        for graph in (attribute.g for attribute in node.attribute if attribute.HasField("g")):
+            for port in [*graph.input, *graph.output]:
+                port.name = prefix + port.name
+            rename(graph.node, prefix, kept)
+
+
 class Net(random.Random):
     """A model under construction, and the source of its random choices."""
 
@@ -79,8 +96,12 @@ class Net(random.Random):
             [self.randint(7, 12), self.randint(13, 18), self.randint(13, 26), self.randint(19, 26)]
         )
         # An input's axes of these sizes are declared by name.
-        self.open_sizes = self.some(range(1, 13)) if self.chance(0.4) else []
-        self.nodes: list[onnx.NodeProto] = []
+        self.open_sizes = self.some(range(1, 13)) if self.chance(0.6) else []
+        self.takes_sizes = self.chance(0.25)
+        # Whether the model may be more than one static graph.
+        self.is_dynamic = False
+        # The nodes in the groups that run together, with the names that each group reads and gives.
+        self.groups: list[tuple[list[onnx.NodeProto], list[str], list[str]]] = []
         self.inputs: list[Tensor] = []
         self.constants: list[Tensor] = []
         self.outputs: list[Tensor] = []
@@ -133,6 +154,28 @@ class Net(random.Random):
     def input(self, value: np.ndarray) -> Tensor:
         return self._leaf(self.inputs, "x", value)
 
+    def setting(self, draw: Callable[[], np.ndarray]) -> Tensor:
+        """An input that steers the model, and is drawn anew for each run."""
+        x = self.input(draw())
+        x.redraw, self.is_dynamic = draw, True
+        return x
+
+    def code(self, dtype: str) -> int:
+        return element_type(dtype)
+
+    def spelling(self, x: Tensor) -> str:
+        """Its type in ONNX's text format, with every size open."""
+        return f"{onnx.TensorProto.DataType.Name(element_type(x.dtype)).lower()}[{', '.join('?' * x.rank)}]"
+
+    def _given_at_run_time(self, x: Tensor) -> Tensor:
+        def nearby() -> np.ndarray:
+            is_moved = (np.abs(x.value) < 100) & (self.numpy.random(x.shape) < 0.3) & (x.value.dtype.kind == "i")
+            return np.asarray(x.value + is_moved * self.numpy.choice([-1, 1], x.shape), x.dtype)
+
+        given = self.setting(lambda: x.value)
+        given.redraw = nearby
+        return given
+
     def constant(self, value: object, dtype: str | None = None) -> Tensor:
         return self._leaf(self.constants, "c", np.asarray(value, dtype))
 
@@ -163,21 +206,54 @@ class Net(random.Random):
             for index, formal in enumerate(schema.inputs):
                 if (value := attributes.get(formal.name)) is not None:
                     operands += [None] * (index + 1 - len(operands))
-                    operands[index] = value if isinstance(value, Tensor) else self.constant(value, "int64")
+                    operand = value if isinstance(value, Tensor) else self.constant(value, "int64")
+                    is_size = formal.name in SIZES and operand.name.startswith("c") and operand.value.size
+                    is_given = is_size and self.takes_sizes and self.chance(0.7)
+                    operands[index] = self._given_at_run_time(operand) if is_given else operand
             attributes = {name: value for name, value in attributes.items() if name in schema.attributes}
         while operands and operands[-1] is None:
             operands.pop()
-        names = [f"t{len(self.nodes)}_{index}" for index in range(count)]
+        names = [f"t{len(self.groups)}_{index}" for index in range(count)]
         sources = [operand.name if operand else "" for operand in operands]
-        self.nodes.append(helper.make_node(operator, sources, names, domain=domain, **attributes))
-        return self._run(self.nodes[-1], list({operand.name: operand for operand in operands if operand}.values()))
+        return self._add([helper.make_node(operator, sources, names, domain=domain, **attributes)], operands, names)
 
-    def _run(self, node: onnx.NodeProto, operands: list[Tensor]) -> list[Tensor]:
+    def script(self, text: str, **operands: Tensor) -> Tensor:
+        """Adds nodes in ONNX's text format, which read `$NAME` for each operand and give `$y`."""
+        prefix = f"t{len(self.groups)}_"
+        used = [x for name, x in operands.items() if re.search(rf"\${name}\b", text)]
+        text = re.sub(r"\$(\w+)", lambda match: operands[match[1]].name if match[1] in operands else match[1], text)
+        nodes = list(onnx.parser.parse_graph(f"script () => () {{ {text} }}").node)
+        rename(nodes, prefix, {x.name for x in used})
+        return self._add(nodes, used, [f"{prefix}y"])[0]
+
+    def _add(self, nodes: list[onnx.NodeProto], operands: Sequence[Tensor | None], names: list[str]) -> list[Tensor]:
+        read = {operand.name: operand for operand in operands if operand}
+        self.groups.append((nodes, list(read), names))
+        return self._run(nodes, list(read.values()), names)
+
+    def rerun(self, sizes: dict[int, int], takes_empty: bool) -> tuple[list[Tensor], list[Tensor]]:
+        """Inputs whose open sizes are replaced by these, made of the first run's elements, and their outputs."""
+        inputs = []
+        for x in self.inputs:
+            value = x.redraw() if x.redraw else x.value
+            for axis, size in enumerate([] if x.redraw else x.shape):
+                if sizes.get(size, size) != size:
+                    value = value.take(self.numpy.integers(0, size, sizes[size]), axis)
+            inputs.append(Tensor(x.name, value, [value, value]))
+        known = {x.name: x for x in self.constants + inputs}
+        for nodes, read, names in self.groups:
+            require(takes_empty or all(known[name].value.size for name in read if name[0] != "c"), "an operand is empty")
+            known |= {y.name: y for y in self._run(nodes, [known[name] for name in read], names)}
+        outputs = [known[y.name] for y in self.outputs]
+        require([y.rank for y in outputs] == [y.rank for y in self.outputs], "the model declares other ranks")
+        return inputs, outputs
+
+    def _run(self, nodes: list[onnx.NodeProto], operands: list[Tensor], names: list[str]) -> list[Tensor]:
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.log_severity_level, options.intra_op_num_threads = 4, 1
         infos = [helper.make_tensor_value_info(each.name, element_type(each.dtype), each.shape) for each in operands]
-        model = self._model([node], infos, [onnx.ValueInfoProto(name=name) for name in node.output], [])
+        model = self._model(nodes, infos, [onnx.ValueInfoProto(name=name) for name in names], [])
         feeds = [{each.name: [each.value, *each.shadows][run] for each in operands} for run in range(3)]
         try:
             session = onnxruntime.InferenceSession(model.SerializeToString(), options)
@@ -185,13 +261,14 @@ class Net(random.Random):
         except Exception as error:  # Each way of not supporting a model has its own exception class.
             raise Unsuited(str(error)) from error
         results = []
-        for name, value, first, second in zip(node.output, *runs, strict=True):
+        for name, value, first, second in zip(names, *runs, strict=True):
+            require(value.shape == first.shape == second.shape, "rounding decides the shape")
             require(value.size <= MAX_ELEMENTS, "the result is large")
             # Neither overflow nor NaN has one right answer, and 64-bit integers may be computed in 32.
             require(
                 np.all(np.abs(value.astype("float64")) < 30_000 * (1 if value.dtype.kind == "f" else 1000)), "range"
             )
-            error_ = 0 if node.op_type in EXACT else self._rounding_error(value)
+            error_ = 0 if all(node.op_type in EXACT for node in nodes) else self._rounding_error(value)
             results.append(
                 Tensor(
                     name,
@@ -223,13 +300,16 @@ class Net(random.Random):
 
     def model(self) -> onnx.ModelProto:
         def declared(x: Tensor) -> onnx.ValueInfoProto:
-            shape: list[int | str] = [f"n{size}" if size in self.open_sizes else size for size in x.shape]
+            shape: list[int | str] = [
+                f"n{size}" if size in self.open_sizes and not x.redraw else size for size in x.shape
+            ]
             return helper.make_tensor_value_info(x.name, element_type(x.dtype), shape)
 
         outputs = [helper.make_tensor_value_info(y.name, element_type(y.dtype), [None] * y.rank) for y in self.outputs]
-        used = {name for node in self.nodes for name in node.input}
+        used = {name for _, read, _ in self.groups for name in read}
         constants = [numpy_helper.from_array(each.value, each.name) for each in self.constants if each.name in used]
-        return self._model(self.nodes, [declared(x) for x in self.inputs], outputs, constants)
+        nodes = [node for nodes, _, _ in self.groups for node in nodes]
+        return self._model(nodes, [declared(x) for x in self.inputs], outputs, constants)
 
 
 Step = Callable[[Net, Tensor], Tensor]
@@ -244,6 +324,7 @@ class Recipe:
     dtypes: list[str]
     ranks: Sequence[int]
     takes_empty: bool
+    is_dynamic: bool
 
     def takes(self, x: Tensor) -> bool:
         return x.dtype in self.dtypes and x.rank in self.ranks and (self.takes_empty or x.value.size > 0)
@@ -257,9 +338,11 @@ def at_least(rank: int) -> list[int]:
     return [each for each in RANKS if each >= rank]
 
 
-def recipe(dtypes: list[str], ranks: Sequence[int] = RANKS, empty: bool = False) -> Callable[[Step], Step]:
+def recipe(
+    dtypes: list[str], ranks: Sequence[int] = RANKS, empty: bool = False, dynamic: bool = False
+) -> Callable[[Step], Step]:
     def register(step: Step) -> Step:
-        RECIPES.append(Recipe(step.__name__.rstrip("_"), step, dtypes, ranks, empty))
+        RECIPES.append(Recipe(step.__name__.rstrip("_"), step, dtypes, ranks, empty, dynamic))
         return step
 
     return register
