@@ -48,6 +48,8 @@ pub fn flops(graph: &Graph, node: &Node, sizes: &AssumedSizes) -> f64 {
         _ if node.stage < Stage::Run => 0.0,
         Op::Leaf(_) | Op::Reshape(_) => 0.0,
         Op::Matmul(op) => 2.0 * result * along(op.a, graph.rank(op.a) - 1),
+        Op::IntegerMatmul(op) => 2.0 * result * along(op.a, graph.rank(op.a) - 1),
+        Op::Attention(op) => 2.0 * (volume(op.query) + result) * along(op.key, 2),
         Op::Gemm(op) => 2.0 * result * along(op.a, usize::from(!op.a_transpose)),
         Op::Conv2d(op) => {
             2.0 * result * volume(op.filter) / size(&node.types[0].shape[op.input_layout.channel_axis()])

@@ -9,6 +9,7 @@ use itertools::Itertools;
 use webnnc_ir::Graph;
 
 pub use cost::{AssumedSizes, flops};
+pub use of_graph::Part;
 pub use picture::{Backend, Picture, Placement, Role, Step, TensorInfo, group_name, scope_of};
 pub use profile::{Measurement, Timing};
 

@@ -3,9 +3,16 @@
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use webnnc_ir::op::{Arg, Leaf, Op};
-use webnnc_ir::{Graph, Node, Value};
+use webnnc_ir::{Graph, Node, NodeId, Value};
 
-use crate::{AssumedSizes, Picture, Role, Step, TensorInfo, flops, group_name, scope_of};
+use crate::{AssumedSizes, Picture, Placement, Role, Step, TensorInfo, flops, group_name, scope_of};
+
+/// One of the graphs that run in turn as a model.
+pub struct Part<'a> {
+    pub graph: &'a Graph,
+    /// Where a node runs, together with its branches or body.
+    pub placement: &'a dyn Fn(NodeId) -> Option<Placement>,
+}
 
 /// Where a branch or a body is drawn. The default is the main graph.
 #[derive(Default)]
@@ -15,6 +22,8 @@ struct Inside {
     around: Vec<String>,
     /// The places of the tensors that its inputs start as.
     arguments: Vec<usize>,
+    /// The places of the inputs and outputs of earlier parts, by name.
+    earlier: FxHashMap<String, usize>,
 }
 
 impl Inside {
@@ -26,19 +35,33 @@ impl Inside {
 
 impl Picture {
     pub fn of_graph(graph: &Graph, title: &str) -> Self {
-        let mut picture = Self::new(title, graph);
-        let places = picture.draw(graph, &AssumedSizes::of(graph), &Inside::default());
-        picture
-            .steps
-            .extend(graph.outputs().iter().map(|port| Step::output(&port.name, places[&port.value])));
+        Self::of_parts(&[], &Part { graph, placement: &|_| None }, title)
+    }
+
+    /// An input of one part may be an input or an output of an earlier one, with the same name.
+    pub fn of_parts(earlier: &[Part], last: &Part, title: &str) -> Self {
+        let (mut picture, mut main) = (Self::new(title, last.graph), Inside::default());
+        for part in earlier.iter().chain([last]) {
+            let places = picture.draw(part, &AssumedSizes::of(part.graph), &main);
+            let ports = part.graph.inputs().iter().chain(part.graph.outputs());
+            main.earlier.extend(ports.map(|port| (port.name.clone(), places[&port.value])));
+        }
+        let outputs = last.graph.outputs().iter().map(|port| Step::output(&port.name, main.earlier[&port.name]));
+        picture.steps.extend(outputs);
         picture.adopt_strays();
         picture
     }
 
     /// Adds a graph's nodes, and returns each value's place among the tensors.
-    fn draw(&mut self, graph: &Graph, sizes: &AssumedSizes, inside: &Inside) -> FxHashMap<Value, usize> {
-        let (mut places, mut arguments) = (FxHashMap::default(), inside.arguments.iter().copied());
+    fn draw(&mut self, part: &Part, sizes: &AssumedSizes, inside: &Inside) -> FxHashMap<Value, usize> {
+        let (graph, mut places, mut arguments) = (part.graph, FxHashMap::default(), inside.arguments.iter().copied());
         for (id, node) in graph.nodes() {
+            if let Op::Leaf(Leaf::Input { name, .. }) = &node.op
+                && let Some(&place) = inside.earlier.get(&**name)
+            {
+                places.insert(id.into(), place);
+                continue;
+            }
             let outputs = (self.tensors.len()..).take(node.types.len()).collect_vec();
             for (index, &place) in outputs.iter().enumerate() {
                 let value = id.result(index);
@@ -54,8 +77,8 @@ impl Picture {
                     Step { scope: inside.scope.clone(), ..Step::parameter(name, outputs[0], arguments.next()) }
                 }
                 _ => {
-                    let step = operator(graph, node, &places, sizes);
-                    let mut step = Step { outputs, scope: inside.scope_of(&step.scope), ..step };
+                    let (step, placement) = (operator(graph, node, &places, sizes), (part.placement)(id));
+                    let mut step = Step { outputs, scope: inside.scope_of(&step.scope), placement, ..step };
                     self.draw_regions(node, &mut step, sizes);
                     step
                 }
@@ -81,8 +104,9 @@ impl Picture {
                 scope: [&step.scope[..], &[name.into()]].concat(),
                 around: scope_of(node.origin.name()),
                 arguments: arguments.by_ref().take(region.inputs().len()).collect(),
+                earlier: FxHashMap::default(),
             };
-            let places = self.draw(region, sizes, &inside);
+            let places = self.draw(&Part { graph: region, placement: &|_| step.placement.clone() }, sizes, &inside);
             step.inputs.extend(region.outputs().iter().map(|port| (name.into(), places[&port.value])));
             self.subgraphs.push(inside.scope);
         }

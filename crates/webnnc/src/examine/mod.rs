@@ -1,5 +1,6 @@
 //! Taking a model as far towards a module as it goes, and keeping each stage to be looked at.
 
+mod handover;
 mod picture;
 
 use std::path::Path;
@@ -11,6 +12,7 @@ use webnnc_onnx::{Blockers, Model, Survey};
 use webnnc_opt::expand_composite;
 use webnnc_webnn::{LegalGraph, Ports};
 
+pub(crate) use self::handover::Handovers;
 pub(crate) use self::picture::Snapshot;
 use crate::error::{InFile, Result};
 use crate::pipeline::{Compiled, Source};
@@ -64,6 +66,12 @@ impl Examined {
     /// WebAssembly's general case, if the module has that back end.
     pub fn wasm(&self) -> Option<&Graph> {
         self.module.as_ref().ok()?.wasm.first()
+    }
+
+    /// WebNN's part and then WebAssembly's, if they share the model.
+    pub fn parts(&self) -> Option<[&Graph; 2]> {
+        let module = self.module.as_ref().ok()?;
+        Some([module.webnn.as_deref()?, module.wasm_rest.as_ref()?])
     }
 
     /// Whether the module has WebNN, for all of the model or a part.

@@ -6,9 +6,10 @@ use std::collections::{HashMap, HashSet};
 
 use clap::ValueEnum;
 use itertools::Itertools;
-use webnnc_viewer::{Picture, Step};
+use webnnc_viewer::{Backend, Part, Picture, Placement, Step};
 
-use super::Examined;
+use super::{Examined, Handovers};
+use crate::pipeline::Compiled;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(crate) enum Snapshot {
@@ -24,33 +25,41 @@ impl Examined {
     /// The picture at `stage` or, if the model is blocked before that, at the last whole one.
     pub fn picture(&self, title: &str, stage: Snapshot) -> Picture {
         let source = self.onnx.as_ref().map(|(model, survey)| source::picture(model, survey, title));
-        let of_graph = |graph, source: Option<Picture>| {
-            let mut picture = Picture::of_graph(graph, title);
+        let module = self.module.as_ref().ok().filter(|_| stage == Snapshot::Compiled);
+        let grouped = |mut picture, source: Option<Picture>| {
             source.into_iter().for_each(|source| group_like(&mut picture, source));
             picture
         };
-        let mut reason = None;
-        let module = self.module.as_ref().ok().filter(|_| stage == Snapshot::Compiled);
-        let compiled = module.and_then(|module| match (&self.webnn, self.wasm()) {
-            (Ok(legal), _) if self.uses_webnn() => Some((&**legal, "WebNN, as compiled")),
-            (_, wasm) => {
-                reason = module.description.beyond_webnn.clone();
-                wasm.zip(Some("WebAssembly, as compiled"))
-            }
-        });
-        let (mut picture, shown) = match (compiled, source) {
-            (Some((graph, shown)), source) => (of_graph(graph, source), shown),
+        let (mut picture, shown) = match (module.map(|module| compiled(module, title)), source) {
+            (Some((picture, shown)), source) => (grouped(picture, source), shown),
             (_, Some(source)) if stage == Snapshot::Source || !self.is_whole => {
                 (source, "ONNX, as in the file")
             }
-            (_, source) => (of_graph(&self.graph, source), "WebNN, before optimisation"),
+            (_, source) => (grouped(Picture::of_graph(&self.graph, title), source), "WebNN, before optimisation"),
         };
         picture.facts.insert(0, ("Operators".into(), shown.into()));
-        picture.facts.extend(reason.map(|reason| ("Why not WebNN".into(), reason)));
         picture.adopt_strays();
         self.blockers().iter().for_each(|error| picture.block(error));
         picture
     }
+}
+
+/// What runs where the browser has WebNN, and whose operators those are.
+fn compiled(module: &Compiled, title: &str) -> (Picture, &'static str) {
+    let webnn = module.webnn.as_deref();
+    let Some(wasm) = module.wasm_rest.as_ref().or(module.wasm.first().filter(|_| webnn.is_none())) else {
+        return (Picture::of_graph(webnn.expect("a module has a back end"), title), "WebNN, as compiled");
+    };
+    let handovers = Handovers::of(wasm);
+    let on_webnn = |_| Some(Placement { backend: Backend::WebNN, reason: String::new() });
+    let on_wasm = |id| {
+        module.description.beyond_webnn.as_ref()?;
+        let reason = handovers.behind(id).map(|at| format!("From the {} on: {}", at.origin, at.reason));
+        Some(Placement { backend: Backend::Wasm, reason: reason.unwrap_or_default() })
+    };
+    let first = webnn.map(|graph| Part { graph, placement: &on_webnn });
+    let picture = Picture::of_parts(first.as_slice(), &Part { graph: wasm, placement: &on_wasm }, title);
+    (picture, if first.is_some() { "WebNN and WebAssembly, as compiled" } else { "WebAssembly, as compiled" })
 }
 
 /// Puts each step in the group of the node that it came from. Where a name occurs in two branches, a

@@ -184,3 +184,25 @@ fn a_masked_assignment_stays_on_webnn() {
     let verified = webnnc(&case("boolean_mask_assign"), &["verify", "model.onnx", "--data", ".", "--backend", "webnn"]);
     assert_eq!(verified.code, Some(0), "{verified:?}");
 }
+
+/// A product, and then a step on the positions of its positive elements.
+pub fn partitioned() -> Onnx {
+    (Onnx::new(17).input("x", "float32[n, 2]").weight("w", random(&[2, 3], 1)))
+        .node("MatMul", &["x", "w"], "scores")
+        .node("Relu", &["scores"], "kept")
+        .node("NonZero", &["kept"], "places")
+        .node("Neg", &["places"], "y")
+        .output("y")
+}
+
+#[test]
+fn inspect_says_where_webnn_hands_over() {
+    let folder = partitioned().save();
+    let text = webnnc(folder.path(), &["inspect", "model.onnx"]).stdout;
+    assert_mentions(&text, &["WebNN runs a part", r#"NonZero node "places": WebNN cannot take a size from values"#]);
+    let report: Json = serde_json::from_str(&webnnc(folder.path(), &["inspect", "model.onnx", "--json"]).stdout).unwrap();
+    let each = |list: &str, field: &str| Json::from_iter(report[list].as_array().unwrap().iter().map(|item| item[field].clone()));
+    assert_eq!(each("handovers", "node"), json!(["places"]));
+    assert_eq!(each("operators", "name"), json!(["MatMul", "Neg", "NonZero", "Relu"]));
+    assert_eq!(each("operators", "wasm"), json!([0, 1, 1, 0]));
+}

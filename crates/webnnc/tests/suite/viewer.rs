@@ -400,6 +400,17 @@ fn a_real_loop_and_its_branches_are_groups() {
 }
 
 #[test]
+fn a_partitioned_model_shows_both_parts_joined() {
+    let seen = in_viewer(
+        &crate::programs::partitioned(),
+        "const backend = (op) => (v.search(op), v.one('aside section', 'Back end').textContent);
+         return [v.texts('.item .name').filter((name) => name.includes('carried')), backend('relu'), backend('neg')];",
+    );
+    let reason = r#"Back endWebAssemblyFrom the NonZero node "places" on: WebNN cannot take a size from values"#;
+    assert_eq!(seen, json!([[], "Back endWebNN", reason]));
+}
+
+#[test]
 fn back_ends_show_in_the_panel_and_as_a_shading() {
     let mut picture = Picture::of_graph(&layers("Tanh").import().unwrap(), "model");
     for step in picture.steps.iter_mut().filter(|step| step.is_operator()) {

@@ -1,16 +1,16 @@
 //! The facts that `inspect` reports, in the shape of its JSON.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
 use serde::Serialize;
 use serde_json::Value as Json;
-use webnnc_ir::{Constant, Dim, Error, Graph, Interface, Op, Origin, Port, Symbol, Type};
+use webnnc_ir::{Constant, Dim, Error, Graph, Interface, Op, Origin, Port, Stage, Symbol, Type};
 use webnnc_onnx::{Fate, Survey};
 
-use crate::examine::Examined;
+use crate::examine::{Examined, Handovers};
 
 /// Raised when a field changes its meaning or goes.
 const VERSION: u32 = 1;
@@ -24,6 +24,7 @@ pub(super) struct Report<'a> {
     pub opsets: IndexMap<&'a str, i64>,
     pub compiles: bool,
     pub backends: Backends<'a>,
+    pub handovers: Vec<Handover<'a>>,
     pub inputs: Vec<Tensor<'a>>,
     pub outputs: Vec<Tensor<'a>>,
     pub dimensions: Vec<Dimension>,
@@ -48,6 +49,15 @@ pub(super) struct Backend<'a> {
     pub operations: IndexMap<&'static str, usize>,
     /// Why it cannot run all of the model.
     pub blockers: Vec<Remark<'a>>,
+}
+
+/// A node where WebNN's part of a shared model ends.
+#[derive(Serialize)]
+pub(super) struct Handover<'a> {
+    #[serde(flatten)]
+    pub why: Remark<'a>,
+    /// How many operations WebAssembly runs for its sake.
+    pub operations: usize,
 }
 
 /// How much of the model a back end of the module can run.
@@ -95,7 +105,7 @@ pub(super) struct Operator {
     pub folded: usize,
     pub blocked: usize,
     pub unchecked: usize,
-    /// Those that no static graph can hold, or that come after one, in a model that WebAssembly runs.
+    /// Those that WebNN leaves to WebAssembly.
     pub wasm: usize,
     pub becomes: BTreeSet<&'static str>,
 }
@@ -129,6 +139,7 @@ impl<'a> Report<'a> {
                 .collect(),
             compiles: module.is_some(),
             backends: Backends::new(examined, asked),
+            handovers: examined.parts().map_or(Vec::new(), |[_, rest]| handovers(rest)),
             inputs,
             outputs,
             dimensions: examined.graph.symbols().into_iter().map(dimension).collect(),
@@ -157,6 +168,11 @@ impl<'a> Backends<'a> {
             wasm: backend(examined.wasm(), asked != crate::Backend::Webnn, examined.blockers()),
         }
     }
+}
+
+fn handovers(rest: &Graph) -> Vec<Handover<'_>> {
+    let counted = Handovers::of(rest).counted().into_iter();
+    counted.map(|(at, operations)| Handover { why: Remark::new(at.reason, Some(at.origin), None), operations }).collect()
 }
 
 fn remarks(errors: &[Error]) -> Vec<Remark<'_>> {
@@ -219,6 +235,7 @@ fn weight_bytes(examined: &Examined) -> BTreeMap<&'static str, u64> {
 
 fn operators(survey: &Survey, examined: &Examined) -> Vec<Operator> {
     let mut all: BTreeMap<String, Operator> = BTreeMap::new();
+    let [on_webnn, on_wasm] = examined.parts().map(|parts| parts.map(origins)).unwrap_or_default();
     for node in &survey.nodes {
         let name = match node.proto.domain.as_str() {
             "" | "ai.onnx" => node.proto.op_type.clone(),
@@ -229,6 +246,8 @@ fn operators(survey: &Survey, examined: &Examined) -> Vec<Operator> {
         let is_refused = examined.blockers().iter().any(|error| error.origin() == Some(&node.origin));
         *match node.fate {
             _ if is_refused => &mut operator.blocked,
+            Fate::Blocked | Fate::Unchecked if on_webnn.contains(&node.origin) => &mut operator.decomposed,
+            _ if on_wasm.contains(&node.origin) && !on_webnn.contains(&node.origin) => &mut operator.wasm,
             Fate::Blocked | Fate::Unchecked if examined.module.is_ok() => &mut operator.wasm,
             Fate::Direct => &mut operator.direct,
             Fate::Decomposed => &mut operator.decomposed,
@@ -239,6 +258,11 @@ fn operators(survey: &Survey, examined: &Examined) -> Vec<Operator> {
         operator.becomes.extend(node.lowered.iter().map(|&id| survey.graph.node(id).op.name()));
     }
     all.into_values().collect()
+}
+
+/// The source's nodes that leave something to run in a graph.
+fn origins(graph: &Graph) -> HashSet<&Origin> {
+    graph.nodes().filter(|(_, node)| node.stage == Stage::Run).map(|(_, node)| &node.origin).collect()
 }
 
 /// Most frequent first.

@@ -3,7 +3,7 @@
 use anstyle::Style;
 use itertools::Itertools;
 
-use super::report::{Backend, Backends, Dimension, Operator, Remark, Report, Share, Tensor};
+use super::report::{Backend, Backends, Dimension, Handover, Operator, Remark, Report, Share, Tensor};
 use crate::cli::output::{BAD, GOOD, size};
 use crate::examine::Examined;
 
@@ -24,12 +24,13 @@ pub(super) fn render(report: &Report, examined: &Examined) -> String {
         ("Inputs".into(), tensors(&report.inputs)),
         ("Outputs".into(), tensors(&report.outputs)),
         ("Open dimensions".into(), table(report.dimensions.iter().map(dimension))),
-        ("Guards, which load() checks".into(), shortened(messages(&report.guards))),
+        ("Guards, which the module checks".into(), shortened(messages(&report.guards))),
         ("Weights".into(), table(weights)),
         ("ONNX operators".into(), table(report.operators.iter().map(operator))),
         operations("WebNN", webnn),
         operations("WebAssembly", wasm),
         ("Back ends".into(), if report.compiles { backends(webnn, wasm) } else { Vec::new() }),
+        ("Where WebNN hands over to WebAssembly".into(), shortened(report.handovers.iter().map(handover).collect())),
         ("Lossy or range-limited steps".into(), messages(&report.notes)),
     ];
     let shown = sections.iter().filter(|(_, lines)| !lines.is_empty());
@@ -57,17 +58,21 @@ fn backends(webnn: &Backend, wasm: &Backend) -> Vec<String> {
             Share::None if backend.blockers.is_empty() => "is left out",
             Share::None => "cannot run it",
         };
-        let reason = |blocker: &Remark| match blocker.operator.zip(blocker.node) {
-            Some((operator, node)) => {
-                format!("  {} node {node:?}: {}", operator.escape_debug(), blocker.message)
-            }
-            None => format!("  {}", blocker.message),
-        };
-        shortened(
-            [format!("{name} {share}")].into_iter().chain(backend.blockers.iter().map(reason)).collect(),
-        )
+        let reasons = backend.blockers.iter().map(|blocker| format!("  {}", with_node(blocker)));
+        shortened([format!("{name} {share}")].into_iter().chain(reasons).collect())
     };
     [("WebNN", webnn), ("WebAssembly", wasm)].into_iter().flat_map(lines).collect()
+}
+
+fn with_node(remark: &Remark) -> String {
+    match remark.operator.zip(remark.node) {
+        Some((operator, node)) => format!("{} node {node:?}: {}", operator.escape_debug(), remark.message),
+        None => remark.message.clone(),
+    }
+}
+
+fn handover(Handover { why, operations }: &Handover) -> String {
+    format!("{} (operations from here on: {operations})", with_node(why))
 }
 
 fn tensors(tensors: &[Tensor]) -> Vec<String> {
@@ -76,7 +81,7 @@ fn tensors(tensors: &[Tensor]) -> Vec<String> {
 }
 
 fn dimension(&Dimension { name, must_pin }: &Dimension) -> Vec<String> {
-    let advice = if must_pin { "must be pinned with --override-dim" } else { "given to load(), or pinned" };
+    let advice = if must_pin { "must be pinned with --override-dim" } else { "given to run() or load(), or pinned" };
     vec![name.into(), advice.into()]
 }
 
