@@ -9,6 +9,6 @@ export default [
     languageOptions: { globals: { ...globals.browser, Float16Array: 'readonly', MLGraphBuilder: 'readonly' } },
     rules: { 'max-len': ['error', { code: 120, ignoreUrls: true }], 'prefer-const': 'error' },
   },
-  ...typescript.configs.recommended.map((config) => ({ ...config, files: ['examples/**/*.ts'] })),
-  { files: ['examples/*.js'], languageOptions: { globals: globals.node } },
+  ...typescript.configs.recommended.map((config) => ({ ...config, files: ['examples/**/*.ts', 'npm/types/*.ts'] })),
+  { files: ['examples/*.js', 'npm/**/*.js'], languageOptions: { globals: globals.node } },
 ];

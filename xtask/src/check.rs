@@ -3,11 +3,13 @@
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
+use crate::npm::TestNpm;
 use crate::setup;
 
 pub fn test(sh: &Shell, arguments: &[String]) -> Result<()> {
     setup::all(sh)?;
-    Ok(cmd!(sh, "cargo test --locked --workspace {arguments...}").run()?)
+    cmd!(sh, "cargo test --locked --workspace {arguments...}").run()?;
+    if arguments.is_empty() { TestNpm::default().run(sh) } else { Ok(()) }
 }
 
 pub fn lint(sh: &Shell) -> Result<()> {
@@ -19,6 +21,7 @@ pub fn lint(sh: &Shell) -> Result<()> {
     cmd!(sh, "cargo clippy {fuzz} --no-default-features -- -D warnings").run()?;
     cmd!(sh, "node node_modules/eslint/bin/eslint.js --max-warnings 0").run()?;
     cmd!(sh, "node node_modules/typescript/bin/tsc").run()?;
+    cmd!(sh, "node node_modules/typescript/bin/tsc -p npm").run()?;
     // The examples' pages need their models' declarations, so their tests check those.
     cmd!(sh, "node node_modules/typescript/bin/tsc -p examples").run()?;
     let python = setup::python(sh)?;

@@ -3,6 +3,7 @@
 mod bench;
 mod check;
 mod differential;
+mod npm;
 mod setup;
 
 use std::path::{Path, PathBuf};
@@ -17,12 +18,15 @@ enum Task {
     Setup,
     /// Set up, and run every test
     Test {
-        /// Passed to `cargo test`
+        /// Passed to `cargo test`. With any, the npm package's tests are left out
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
     /// Set up, and run the formatters, linters and type checkers
     Lint,
+    Npm(npm::Npm),
+    TestNpm(npm::TestNpm),
+    TestExamples(npm::TestExamples),
     Bench(bench::inference::Bench),
     BenchCompile(bench::compile::BenchCompile),
     BenchGenerate(bench::generate::BenchGenerate),
@@ -46,6 +50,9 @@ fn main() -> Result<()> {
         Task::Setup => setup::all(&sh),
         Task::Test { arguments } => check::test(&sh, &arguments),
         Task::Lint => check::lint(&sh),
+        Task::Npm(npm) => npm.run(&sh),
+        Task::TestNpm(tests) => tests.run(&sh),
+        Task::TestExamples(tests) => tests.run(&sh),
         Task::Differential(differential) => differential.run(&sh),
         Task::Bench(bench) => bench.run(&sh),
         Task::BenchCompile(bench) => bench.run(&sh),

@@ -102,6 +102,8 @@ export class WasmEngine {
   #failure;
   /** It starts anywhere, so that another model's kept tensor does not pass for one of ours. */
   #slots = Math.floor(Math.random() * 2 ** 52);
+  /** @type {(string | number)[]} A cache is dozens of tensors, and one message releases them all. */
+  #released = [];
   #definition;
   #options;
   #inOrder;
@@ -186,6 +188,7 @@ export class WasmEngine {
   /** @type {Call} */
   #call(method, argument, transfer) {
     if (this.#failure) return Promise.reject(this.#failure);
+    this.#sendReleases();
     const answer = /** @type {Call} */ (this.#serve)(method, argument, transfer);
     this.#lastCall = answer.catch(() => {});
     return answer;
@@ -252,8 +255,13 @@ export class WasmEngine {
 
   /** @param {(string | number)[]} slots */
   #release(slots) {
+    if (!this.#released.length) queueMicrotask(() => this.#sendReleases());
+    this.#released.push(...slots);
+  }
+
+  #sendReleases() {
     // It fails only if the Worker has ended, and then that holds nothing.
-    this.#call('release', slots).catch(() => {});
+    if (this.#released.length) this.#call('release', this.#released.splice(0)).catch(() => {});
   }
 
   reset() {

@@ -11,6 +11,7 @@ mod flags;
 mod graph;
 mod inspect;
 mod limits;
+mod locate;
 mod model;
 mod ops;
 mod output;
@@ -56,6 +57,8 @@ enum Command {
     #[command(flatten)]
     Graph(graph::Command),
     Completions(completions::Completions),
+    #[command(hide = true)]
+    Locate(locate::Locate),
 }
 
 impl Command {
@@ -72,6 +75,7 @@ impl Command {
             Self::Ops(command) => command.run(),
             Self::Graph(command) => command.run(),
             Self::Completions(command) => command.run(),
+            Self::Locate(command) => command.run(),
         }
     }
 }

@@ -3,6 +3,16 @@
 #[cfg(feature = "hub")]
 mod hub;
 
+#[cfg(not(feature = "hub"))]
+mod hub {
+    pub(crate) use self::download as list;
+
+    pub(crate) fn download<T>(_: &impl Sized) -> webnnc_ir::Result<T> {
+        Err(webnnc_ir::error!("this webnnc was built without the feature `hub`")
+            .with_help("download the model yourself, or install webnnc with its default features"))
+    }
+}
+
 use std::path::{Path, PathBuf};
 
 use webnnc_ir::error;
@@ -13,13 +23,14 @@ use crate::error::{InFile, Result};
 pub(super) fn fetch(model: &Path) -> Result<PathBuf> {
     match Reference::parse(model)? {
         None => Ok(model.into()),
-        #[cfg(feature = "hub")]
         Some(reference) => hub::download(&reference).in_file(model),
-        #[cfg(not(feature = "hub"))]
-        Some(_) => Err(error!("this webnnc was built without the feature `hub`")
-            .with_help("download the model yourself, or install webnnc with its default features"))
-        .in_file(model),
     }
+}
+
+/// The names of the files in a repository on the hub.
+pub(super) fn list(repository: &Path) -> Result<Vec<String>> {
+    let reference = Reference::parse(repository)?.ok_or_else(|| error!("expected hf:OWNER/REPO[@REVISION]"));
+    reference.and_then(|reference| hub::list(&reference)).in_file(repository)
 }
 
 /// What to call the things that are made from the model.

@@ -24,11 +24,17 @@ const DEFAULT_FILE: &str = "onnx/model.onnx";
 
 /// The model's file in the cache, with its external data beside it.
 pub(super) fn download(reference: &Reference) -> Result<PathBuf> {
-    let settings = Settings::from_environment()?;
-    let repository =
-        Repository { cache: Cache::new(&settings.cache, reference.repository), settings, reference };
+    block_on(Repository::new(reference)?.model())
+}
+
+/// The repository's files or, without the hub, those that the cache has.
+pub(super) fn list(reference: &Reference) -> Result<Vec<String>> {
+    block_on(Repository::new(reference)?.files())
+}
+
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    runtime.context(|| "cannot start the download")?.block_on(repository.model())
+    runtime.context(|| "cannot start the download")?.block_on(work)
 }
 
 struct Repository<'a> {
@@ -55,7 +61,21 @@ struct Cached {
     path: PathBuf,
 }
 
-impl Repository<'_> {
+impl<'a> Repository<'a> {
+    fn new(reference: &'a Reference) -> Result<Self> {
+        let settings = Settings::from_environment()?;
+        Ok(Self { cache: Cache::new(&settings.cache, reference.repository), settings, reference })
+    }
+
+    async fn files(&self) -> Result<Vec<String>> {
+        let cached = self.cache.commit(self.reference.revision).map(|commit| self.cache.files(&commit));
+        let cached = cached.filter(|files| !files.is_empty());
+        match self.ask(cached.is_some()).await? {
+            Ok(listing) => Ok(listing.siblings.into_iter().map(|file| file.rfilename).collect()),
+            Err(problem) => cached.ok_or_else(|| problem.about("it is not in the cache")),
+        }
+    }
+
     async fn model(&self) -> Result<PathBuf> {
         let cached = self.cached();
         if let Some(Cached { name, path }) = &cached {
@@ -65,26 +85,31 @@ impl Repository<'_> {
                 return Ok(path.clone());
             }
         }
-        let mut retries = Retries::default();
-        let problem = loop {
-            if self.settings.is_offline {
-                break error!("HF_HUB_OFFLINE is set")
-                    .of_kind(ErrorKind::Io)
-                    .with_help("unset it for one run");
-            }
-            let explain = |failure: Failure| failure.explain("cannot list its files");
-            match self.list().await {
-                Ok(listing) => return self.fetch(&listing).await,
-                Err(gone @ Failure::Status { status: StatusCode::NOT_FOUND, .. }) => {
-                    return Err(explain(gone));
-                }
-                Err(failure) if cached.is_some() => break explain(failure),
-                Err(failure) => retries.after(failure).await.map_err(explain)?,
-            }
+        let problem = match self.ask(cached.is_some()).await? {
+            Ok(listing) => return self.fetch(&listing).await,
+            Err(problem) => problem,
         };
         let Cached { name, path } = cached.ok_or_else(|| problem.clone().about("it is not in the cache"))?;
         output::note(format_args!("using the cached model {name} ({})", problem.message()));
         Ok(path)
+    }
+
+    /// The hub's listing, or the reason to make do with the cache.
+    async fn ask(&self, is_cached: bool) -> Result<Result<Listing>> {
+        if self.settings.is_offline {
+            let problem = error!("HF_HUB_OFFLINE is set").of_kind(ErrorKind::Io);
+            return Ok(Err(problem.with_help("unset it for one run")));
+        }
+        let explain = |failure: Failure| failure.explain("cannot list its files");
+        let mut retries = Retries::default();
+        loop {
+            match self.list().await {
+                Ok(listing) => return Ok(Ok(listing)),
+                Err(gone @ Failure::Status { status: StatusCode::NOT_FOUND, .. }) => return Err(explain(gone)),
+                Err(failure) if is_cached => return Ok(Err(explain(failure))),
+                Err(failure) => retries.after(failure).await.map_err(explain)?,
+            }
+        }
     }
 
     fn cached(&self) -> Option<Cached> {

@@ -1,0 +1,67 @@
+// ONNX Runtime's session options, as options of a compiled module's `load`.
+import { env } from 'onnxruntime-common';
+
+/** @typedef {import('onnxruntime-common').InferenceSession.SessionOptions} SessionOptions */
+
+/** Options that are met, or that the compiler has met: it read the external data, and a module logs nothing. */
+const MET = /^(executionProviders|freeDimensionOverrides|intraOpNumThreads|externalData|log(Id|\w+Level))$/;
+
+/** Options that are met with this value. */
+const MET_WITH = new Map(Object.entries({
+  graphOptimizationLevel: 'all',
+  executionMode: 'sequential',
+  interOpNumThreads: 1,
+  enableCpuMemArena: true,
+  enableProfiling: false,
+  enableGraphCapture: false,
+  preferredOutputLocation: 'cpu',
+}));
+
+/** @param {string} message */
+export const warn = (message) => console.warn(`webnnc: ${message}`);
+
+/** @param {object} options of a session or of a run */
+export function warnOfIgnored(options) {
+  for (const [name, value] of Object.entries(options)) {
+    if (value !== undefined && !MET.test(name) && MET_WITH.get(name) !== value) warn(`the option ${name} is ignored`);
+  }
+}
+
+/**
+ * The first provider that can be had. Without one, the module chooses.
+ * @param {SessionOptions['executionProviders']} providers
+ */
+async function backendFor(providers = []) {
+  for (const provider of providers) {
+    /** @type {{ name: string, deviceType?: string, context?: unknown, powerPreference?: string }} */
+    const { name, context, deviceType = 'cpu', powerPreference } =
+      typeof provider === 'string' ? { name: provider } : provider;
+    if (name === 'wasm' || name === 'cpu') return { backend: 'wasm' };
+    if (name !== 'webnn') {
+      warn(`the execution provider ${name} is ignored: a compiled model runs on webnn or wasm`);
+      continue;
+    }
+    try {
+      // Given a context, the module takes WebNN even where it would have chosen WebAssembly.
+      const { ml } = /** @type {any} */ (navigator);
+      if (!ml) throw new Error('this browser has none');
+      return { context: context ?? (await ml.createContext({ deviceType, powerPreference })), ownsContext: !context };
+    } catch (error) {
+      warn(`the model does not run on WebNN: ${/** @type {Error} */ (error).message}`);
+    }
+  }
+  return {};
+}
+
+/**
+ * @param {SessionOptions} options
+ * @param {import('./session.js').Ports} ports
+ */
+export async function loadOptions(options, { inputs }) {
+  warnOfIgnored(options);
+  // The graphs of one model often share their overrides.
+  const names = inputs.flatMap(([, shape]) => shape);
+  const dims = Object.entries(options.freeDimensionOverrides ?? {}).filter(([name]) => names.includes(name));
+  const threads = options.intraOpNumThreads || env.wasm.numThreads || undefined;
+  return { ...(await backendFor(options.executionProviders)), dims: Object.fromEntries(dims), threads };
+}

@@ -1,0 +1,135 @@
+// A compiled model, with the tensors and the metadata of ONNX Runtime.
+import { Tensor } from 'onnxruntime-common';
+
+import { loadOptions, warn, warnOfIgnored } from './options.js';
+
+/** @typedef {[name: string, shape: (number | string)[]]} Port as the ONNX file declares it */
+/** @typedef {{ inputs: Port[], outputs: Port[] }} Ports */
+/** @typedef {Ports & { module: () => Promise<{ load(options: object): Promise<any> }> }} Graph */
+/** @typedef {{ slot: number, read(): Promise<any>, dispose(): void }} Kept */
+
+/** Frees a kept tensor that nobody has disposed of. */
+const forgotten = new FinalizationRegistry((/** @type {() => void} */ dispose) => dispose());
+
+/**
+ * A module's ports, in the file's order and with its names for the sizes that are open.
+ * @param {Record<string, { dataType: Tensor.Type, shape: (number | null)[] }>} compiled
+ * @param {Port[]} ports
+ */
+function metadata(compiled, ports) {
+  const declared = new Map(ports);
+  const names = new Set([...declared.keys(), ...Object.keys(compiled)]);
+  return [...names].filter((name) => Object.hasOwn(compiled, name)).map((name) => ({
+    name,
+    isTensor: /** @type {const} */ (true),
+    type: compiled[name].dataType,
+    shape: compiled[name].shape.map((size, axis) => size ?? declared.get(name)?.[axis] ?? ''),
+  }));
+}
+
+export class Session {
+  /** @type {string[]} Outputs that stay in WebAssembly's memory. To ONNX Runtime's callers they are on a GPU. */
+  keep = [];
+  /** @type {WeakMap<object, Kept>} */
+  #kept = new WeakMap();
+  #model;
+  #ownContext;
+
+  /**
+   * @param {Graph} graph
+   * @param {import('./options.js').SessionOptions} options
+   * @param {object} [more] options of `load`
+   */
+  static async create(graph, options, more) {
+    const [{ load }, { ownsContext, ...chosen }] = await Promise.all([graph.module(), loadOptions(options, graph)]);
+    const ownContext = ownsContext ? chosen.context : undefined;
+    const model = await load({ ...chosen, ...more }).catch((error) => {
+      ownContext?.destroy();
+      throw error;
+    });
+    if (chosen.context && model.backend === 'wasm') warn(`the model does not run on WebNN: ${model.fallbackReason}`);
+    return new Session(model, graph, ownContext);
+  }
+
+  /**
+   * @param {any} model
+   * @param {Ports} ports
+   * @param {{ destroy(): void }} [ownContext]
+   */
+  constructor(model, ports, ownContext) {
+    this.#model = model;
+    this.#ownContext = ownContext;
+    /** @type {'webnn' | 'wasm' | 'mixed'} */
+    this.backend = model.backend;
+    this.inputMetadata = metadata(model.inputs, ports.inputs);
+    this.outputMetadata = metadata(model.outputs, ports.outputs);
+    this.inputNames = this.inputMetadata.map(({ name }) => name);
+    this.outputNames = this.outputMetadata.map(({ name }) => name);
+  }
+
+  /**
+   * @param {Record<string, Tensor>} feeds
+   * @param {Record<string, Tensor | null>} [fetches] the outputs that are wanted, each with any tensor to fill
+   * @param {object} options
+   * @returns {Promise<Record<string, Tensor>>}
+   */
+  async run(feeds, fetches, options = {}) {
+    warnOfIgnored(options);
+    const inputs = Object.entries(feeds).map(([name, tensor]) => {
+      const port = this.inputMetadata.find((each) => each.name === name);
+      if (!port) throw new Error(`invalid input '${name}': the model takes ${this.inputNames.join(', ')}`);
+      if (tensor.type !== port.type) throw new TypeError(`The input "${name}" must be ${port.type}, not ${tensor.type}`);
+      // ONNX Runtime does not check the rank of a scalar, and callers rely on that.
+      const shape = !port.shape.length && tensor.size === 1 ? [] : tensor.dims;
+      return [name, (tensor.location === 'gpu-buffer' && this.#kept.get(tensor)) || { data: tensor.data, shape }];
+    });
+    const results = await this.#model.run(Object.fromEntries(inputs), { keep: this.keep });
+    const wanted = fetches ? Object.keys(fetches) : this.outputNames;
+    return Object.fromEntries(wanted.map((name) => [name, fill(name, fetches?.[name], this.#tensor(results[name]))]));
+  }
+
+  /** @param {Kept & { data?: any, dataType: any, shape: number[] }} result */
+  #tensor(result) {
+    const { data, dataType, shape: dims, read, dispose } = result;
+    if (data) return new Tensor(dataType, data, dims);
+    // Merged decoders give empty ones, of which Transformers.js does not dispose.
+    if (dims.includes(0) && dataType === 'float32') {
+      dispose();
+      return new Tensor(dataType, [], dims);
+    }
+    const free = () => {
+      forgotten.unregister(result);
+      dispose();
+    };
+    const tensor = Tensor.fromGpuBuffer(/** @type {any} */ (result), { dataType, dims, download: read, dispose: free });
+    this.#kept.set(tensor, result);
+    forgotten.register(tensor, dispose, result);
+    return tensor;
+  }
+
+  startProfiling() {
+    warn('a session cannot be profiled: use webnnc verify --profile');
+  }
+
+  endProfiling() {}
+
+  async dispose() {
+    this.#model.dispose();
+    this.#ownContext?.destroy();
+  }
+
+  release = this.dispose;
+}
+
+/**
+ * @param {string} name
+ * @param {Tensor | null | undefined} given
+ * @param {Tensor} result
+ */
+function fill(name, given, result) {
+  if (!given) return result;
+  const [wanted, found] = [result, given].map(({ type, dims }) => `${type}[${dims}]`);
+  if (wanted !== found) throw new TypeError(`The output "${name}" is ${wanted}, but the tensor for it is ${found}`);
+  /** @type {Float32Array} */ (given.data).set(/** @type {Float32Array} */ (result.data));
+  return given;
+}

@@ -1,0 +1,43 @@
+// A static site on loopback, and browsers to visit it.
+import { once } from 'node:events';
+import { existsSync, statSync, createReadStream } from 'node:fs';
+import { createServer } from 'node:http';
+import { delimiter, extname, join } from 'node:path';
+import puppeteer from 'puppeteer-core';
+
+const TYPES = { '.html': 'text/html', '.js': 'text/javascript', '.css': 'text/css', '.wasm': 'application/wasm' };
+export const ISOLATION = { 'Cross-Origin-Opener-Policy': 'same-origin', 'Cross-Origin-Embedder-Policy': 'require-corp' };
+
+/** Serves a folder under /sub/path/, and nothing elsewhere. */
+export const BASE = '/sub/path/';
+
+export async function serve(test, folder, headers = ISOLATION) {
+  const requests = [];
+  const server = createServer((request, response) => {
+    const { pathname } = new URL(request.url, 'http://localhost');
+    const file = join(folder, pathname.slice(BASE.length) || 'index.html');
+    requests.push(pathname);
+    if (!pathname.startsWith(BASE) || !existsSync(file) || !statSync(file).isFile()) {
+      return response.writeHead(404).end();
+    }
+    response.writeHead(200, { ...headers, 'Content-Type': TYPES[extname(file)] ?? 'application/octet-stream' });
+    createReadStream(file).pipe(response);
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  test.after(() => server.close().closeAllConnections());
+  return { url: `http://127.0.0.1:${server.address().port}${BASE}`, requests };
+}
+
+/** Chromium has WebNN, and Firefox has none. */
+export function launch(name = 'chromium') {
+  const protocolTimeout = 600_000;
+  if (name === 'firefox') {
+    const paths = process.env.PATH.split(delimiter).flatMap((at) => [join(at, 'firefox'), join(at, 'firefox-esr')]);
+    const executablePath = paths.find(existsSync);
+    if (!executablePath) throw new Error('the tests need Firefox on the PATH');
+    return puppeteer.launch({ browser: 'firefox', executablePath, protocolTimeout });
+  }
+  const args = ['--enable-features=WebMachineLearningNeuralNetwork', '--enable-unsafe-swiftshader', '--disable-quic'];
+  if (process.getuid?.() === 0) args.push('--no-sandbox');
+  return puppeteer.launch({ executablePath: process.env.WEBNNC_BROWSER, headless: 'shell', args, protocolTimeout });
+}

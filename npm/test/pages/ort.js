@@ -1,0 +1,25 @@
+// Code that was written for ONNX Runtime Web.
+import * as ort from 'onnxruntime-web';
+
+const bytesOf = async (url) => (await fetch(url)).arrayBuffer();
+
+export const api = {
+  async run(input, url, { asBytes, fetches, ...options } = {}) {
+    ort.env.wasm.numThreads = 1;
+    const session = await ort.InferenceSession.create(asBytes ? await bytesOf(url) : url, options);
+    const feeds = { x: new ort.Tensor('float32', input, [2, 64]) };
+    const [outputs, filled] = [await session.run(feeds, fetches), new ort.Tensor(new Float32Array(128), [2, 64])];
+    await session.run(feeds, { y: filled });
+    const { inputNames, outputNames, inputMetadata } = session;
+    const refusal = (given) => session.run(given).catch((error) => error.message);
+    const refusals = [
+      await refusal({}),
+      await refusal({ ...feeds, z: feeds.x }),
+      await refusal({ x: new ort.Tensor('int32', input, [2, 64]) }),
+    ];
+    await session.release();
+    const [y, dims, isTensor] = [[...outputs.y.data], outputs.y.dims, outputs.y instanceof ort.Tensor];
+    const described = { inputNames, outputNames, inputMetadata, names: Object.keys(outputs), dims, isTensor };
+    return { y, filled: [...filled.data], described, refusals };
+  },
+};

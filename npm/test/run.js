@@ -1,0 +1,28 @@
+// Packs the package, installs it in a project outside the checkout, and runs the tests there, as its user.
+// `cargo xtask test-npm` calls it: node run.js BINARY PYTHON [TEST FILE...]
+import { execFileSync, execSync, spawnSync } from 'node:child_process';
+import { cpSync, mkdtempSync, readFileSync, readdirSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+const here = (name) => fileURLToPath(new URL(name, import.meta.url));
+const [binary, python, ...chosen] = process.argv.slice(2);
+const project = realpathSync(mkdtempSync(join(tmpdir(), 'webnnc-user-')));
+const inProject = { cwd: project, stdio: 'inherit' };
+
+try {
+  execFileSync(process.execPath, [here('../pack.js'), binary, '.'], inProject);
+  const tarballs = readdirSync(project);
+  const { devDependencies, overrides } = JSON.parse(readFileSync(here('../package.json')));
+  writeFileSync(join(project, 'package.json'), JSON.stringify({ type: 'module', devDependencies, overrides }));
+  cpSync(here('../package-lock.json'), join(project, 'package-lock.json'));
+  execSync(`npm install --ignore-scripts --prefer-offline --no-audit --no-fund ./${tarballs.join(' ./')}`, inProject);
+  execFileSync(python, [here('../../crates/webnnc/tests/tools/npm_models.py'), 'models'], inProject);
+  cpSync(here('.'), project, { recursive: true });
+  const tests = chosen.length ? chosen : readdirSync(project).filter((name) => name.endsWith('.test.js'));
+  const flags = ['--test', '--test-concurrency=1', '--test-reporter=spec', '--test-timeout=600000'];
+  process.exitCode = spawnSync(process.execPath, [...flags, ...tests], inProject).status ?? 1;
+} finally {
+  rmSync(project, { recursive: true, force: true });
+}

@@ -1,0 +1,78 @@
+// Transformers.js on the adapter, against itself on ONNX Runtime.
+import assert from 'node:assert/strict';
+import { readFileSync, readdirSync } from 'node:fs';
+import { dirname, join, resolve } from 'node:path';
+import { test } from 'node:test';
+
+import { api as stock } from './pages/library.js';
+import { BUNDLERS, assertClose, project, publish, visit, webnnc } from './support.js';
+
+const FILES = {
+  'library.js': { from: 'pages/library.js' },
+  'main.js': "import { api } from './library.js';\nglobalThis.api = api;",
+};
+const DECODER = { 'test/decoder': { from: '../models/decoder', dtype: 'fp32' } };
+const MINILM = 'Xenova/all-MiniLM-L6-v2';
+
+const expected = await stock.generate(resolve('models/decoder'));
+
+for (const bundler of ['vite', 'vite in development', 'webpack in development', 'esbuild']) {
+  test(`with ${bundler}, a decoder generates, samples, and keeps its cache in place`, async (t) => {
+    const { call, warnings } = await visit(t, (await publish(t, bundler, project(FILES), { transformers: DECODER })).url);
+    const { tokens, keys, location } = await call('generate', 'test/decoder');
+    assert.deepEqual([tokens, location], [expected.tokens, 'gpu-buffer']);
+    assertClose(keys, expected.keys);
+    assert.deepEqual(warnings, []);
+  });
+}
+
+test("in a Worker, the library's own operators give ONNX Runtime's results", async (t) => {
+  const root = project({
+    ...FILES,
+    'worker.js': "import { api } from './library.js';\napi.operators().then((results) => postMessage(results));",
+    'main.js': `globalThis.api = { operators: () => new Promise((resolve) => {
+      new Worker(new URL('./worker.js', import.meta.url), { type: 'module' }).onmessage = ({ data }) => resolve(data);
+    }) };`,
+  });
+  const { call } = await visit(t, (await publish(t, 'vite', root, { transformers: DECODER })).url);
+  const [got, wanted] = [await call('operators'), await stock.operators()];
+  assert.deepEqual(got.map(({ dims }) => dims), wanted.map(({ dims }) => dims));
+  wanted.forEach(({ data }, index) => assertClose(got[index].data, data));
+});
+
+test('a pipeline runs a repository of the hub, on the device that it asks for', async (t) => {
+  const root = project(FILES);
+  const { url } = await publish(t, 'vite', root, { transformers: { [MINILM]: { dtype: 'fp32' }, ...DECODER } });
+  assert.doesNotMatch(readdirSync(join(root, 'dist'), { recursive: true }).join(), /ort-wasm|\.onnx/);
+  const folder = dirname(JSON.parse(webnnc('locate', `hf:${MINILM}/config.json`).stdout).path);
+  const wanted = await stock.embed(folder, { dtype: 'fp32' });
+
+  const { call, warnings } = await visit(t, url);
+  for (const [device, backend] of [[undefined, 'wasm'], ['webnn-cpu', 'webnn']]) {
+    const got = await call('embed', MINILM, { dtype: 'fp32', device });
+    assertClose(got.data, wanted.data, 1e-3);
+    assert.deepEqual([got.dims, got.backend], [wanted.dims, backend]);
+    const [progress, done] = got.events.filter(({ file }) => file === 'onnx/model.onnx').slice(-2);
+    assert.deepEqual([progress.loaded, done.status], [progress.total, 'done']);
+    assert.ok(progress.total > 80e6);
+  }
+  assertClose((await (await visit(t, url, 'firefox')).call('embed', MINILM, { dtype: 'fp32' })).data, wanted.data, 1e-3);
+
+  assert.deepEqual((await call('generate', 'test/decoder', { device: 'webnn-cpu' })).tokens, expected.tokens);
+  assert.match(warnings.join(), /a decoder runs on WebAssembly/);
+  const copied = await call('generate', 'test/decoder', { session_options: { preferredOutputLocation: 'cpu' } });
+  assert.deepEqual([copied.tokens, copied.location], [expected.tokens, 'cpu']);
+  await assert.rejects(call('embed', MINILM, { dtype: 'q4' }), /not been compiled.*MiniLM-L6-v2": { dtype: "q4" }/);
+});
+
+test('a build fails clearly on a repository or a library that it cannot use', async () => {
+  const build = (repository) => BUNDLERS.esbuild(project(FILES), { transformers: { 'test/decoder': repository } });
+  await assert.rejects(build({ from: '../models/decoder' }), /no onnx\/model_quantized.onnx. Set dtype to fp32/);
+  await assert.rejects(build({ from: 'nowhere' }), /There is no folder .*nowhere/);
+  await assert.rejects(build({ from: '../models' }), /has no config.json/);
+
+  const script = 'node_modules/@huggingface/transformers/dist/transformers.web.js';
+  const later = readFileSync(script, 'utf8').replace(/VERSION = "[\d.]+"/, 'VERSION = "5.0.0"');
+  const root = project({ [script]: later, 'main.js': `import './${script}';` });
+  await assert.rejects(BUNDLERS.esbuild(root, { transformers: DECODER }), /needs .* 4.0 to 4.3.* version 5.0.0/);
+});

@@ -1,0 +1,7 @@
+import type { Plugin } from 'rollup';
+
+import type { Options } from './options.js';
+
+export type { CompileOptions, Options, Repository } from './options.js';
+
+export default function webnnc(options?: Options): Plugin[];

@@ -1,0 +1,77 @@
+//! Packing and testing the npm package.
+
+use std::env::consts::EXE_SUFFIX;
+use std::path::{PathBuf, absolute};
+
+use anyhow::{Context, Result};
+use xshell::{Shell, cmd};
+
+use crate::{setup, workspace};
+
+/// Pack the npm package, and this platform's binary, into target/npm
+#[derive(clap::Args)]
+pub struct Npm {
+    /// Pack this binary, and not a new release build
+    #[arg(long, value_name = "FILE")]
+    binary: Option<PathBuf>,
+}
+
+impl Npm {
+    pub fn run(self, sh: &Shell) -> Result<()> {
+        let binary = match self.binary {
+            Some(binary) => absolute(binary)?,
+            None => {
+                cmd!(sh, "cargo build --locked --release --bin webnnc").run()?;
+                built(sh, "release")?
+            }
+        };
+        sh.remove_path("target/npm")?;
+        cmd!(sh, "node npm/pack.js {binary} target/npm").run().context("packing needs Node.js and npm")
+    }
+}
+
+/// Test the npm package as its user would, with the debug binary
+#[derive(clap::Args, Default)]
+pub struct TestNpm {
+    /// Files of npm/test, such as ort.test.js [default: all]
+    files: Vec<String>,
+}
+
+impl TestNpm {
+    pub fn run(self, sh: &Shell) -> Result<()> {
+        setup::all(sh)?;
+        // The tests of the workspace build the same.
+        cmd!(sh, "cargo test --locked --workspace --no-run").run()?;
+        let (binary, python, files) = (built(sh, "debug")?, setup::python(sh)?, self.files);
+        let tests = cmd!(sh, "node npm/test/run.js {binary} {python} {files...}");
+        Ok(tests.env("WEBNNC_BROWSER", setup::browser(sh)?).run()?)
+    }
+}
+
+/// Use each example on its real model, in Chromium and Firefox, and leave screenshots in target/examples
+#[derive(clap::Args)]
+pub struct TestExamples {
+    /// An export of HuggingFaceTB/SmolLM2-135M-Instruct, made as examples/README.md says
+    #[arg(long, value_name = "MODEL.onnx")]
+    chat_model: PathBuf,
+
+    #[command(flatten)]
+    npm: Npm,
+}
+
+impl TestExamples {
+    pub fn run(self, sh: &Shell) -> Result<()> {
+        let chat_model = absolute(self.chat_model)?;
+        setup::all(sh)?;
+        self.npm.run(sh)?;
+        let tests = cmd!(sh, "node --test --test-reporter=spec npm/test/examples.js");
+        Ok(tests.env("WEBNNC_CHAT_MODEL", chat_model).env("WEBNNC_BROWSER", setup::browser(sh)?).run()?)
+    }
+}
+
+fn built(sh: &Shell, profile: &str) -> Result<PathBuf> {
+    let metadata: serde_json::Value =
+        serde_json::from_str(&cmd!(sh, "cargo metadata --no-deps --format-version 1").read()?)?;
+    let target = metadata["target_directory"].as_str().context("cargo names no target folder")?;
+    Ok(workspace().join(target).join(profile).join(format!("webnnc{EXE_SUFFIX}")))
+}
