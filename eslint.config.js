@@ -3,12 +3,12 @@ import globals from 'globals';
 import typescript from 'typescript-eslint';
 
 export default [
-  { ignores: ['target', 'out', '**/dist', '**/vendor', 'examples/*/model', 'examples/.test-*'] },
+  { ignores: ['target', 'out', '**/dist', '**/vendor', 'examples/*/model'] },
   js.configs.recommended,
   {
     languageOptions: { globals: { ...globals.browser, Float16Array: 'readonly', MLGraphBuilder: 'readonly' } },
     rules: { 'max-len': ['error', { code: 120, ignoreUrls: true }], 'prefer-const': 'error' },
   },
   ...typescript.configs.recommended.map((config) => ({ ...config, files: ['examples/**/*.ts', 'npm/types/*.ts'] })),
-  { files: ['examples/*.js', 'npm/**/*.js'], languageOptions: { globals: globals.node } },
+  { files: ['examples/run.js', 'npm/**/*.js'], languageOptions: { globals: globals.node } },
 ];

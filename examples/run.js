@@ -1,84 +1,84 @@
-// Compiles an example's model, and then serves the page or builds it for production.
-
-import { spawnSync } from 'node:child_process';
-import { copyFile, writeFile } from 'node:fs/promises';
-import { dirname, join, resolve } from 'node:path';
+// Puts an example's model in its folder, and then serves the page or builds it for production.
+import { execFileSync } from 'node:child_process';
+import { cpSync, existsSync, rmSync } from 'node:fs';
+import { basename, dirname, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build, createServer } from 'vite';
 
-const TOKENIZER = ['tokenizer.json', 'tokenizer_config.json'];
-
-/** @type {Record<string, { model: string, flags: string[], companions: string[] }>} */
-const EXAMPLES = {
-  'semantic-search': { model: 'hf:Xenova/all-MiniLM-L6-v2', flags: [], companions: TOKENIZER },
-  'image-classification': {
-    model: 'hf:Xenova/resnet-50',
-    flags: ['--override-dims-file', 'dims.json'],
-    companions: ['config.json', 'preprocessor_config.json'],
-  },
-  'text-generation': {
-    model: 'hf:HuggingFaceTB/SmolLM2-135M-Instruct',
-    flags: ['--kv-cache', '512'],
-    companions: TOKENIZER,
-  },
+/** The model that each page imports. For Transformers.js, the plugin fetches it. */
+const MODELS = {
+  'semantic-search': 'hf:Xenova/all-MiniLM-L6-v2/onnx/model_quantized.onnx',
+  chat: 'hf:HuggingFaceTB/SmolLM2-135M-Instruct/onnx/model_q4.onnx',
+  'speech-to-text': undefined,
 };
 
-/**
- * @param {string} message
- * @returns {never}
- */
-function fail(message) {
-  console.error(`error: ${message}`);
-  process.exit(1);
-}
+const COMPANIONS = ['tokenizer.json', 'tokenizer_config.json', 'chat_template.jinja'];
 
 /**
- * Runs a program that reports its own errors.
- * @param {string} program
+ * Runs a package's command, which reports its own errors.
+ * @param {string} name of the package
+ * @param {string} script
  * @param {string[]} words
- * @param {string} cwd
+ * @param {'pipe' | 'inherit'} output
  */
-function run(program, words, cwd) {
-  const { error, status } = spawnSync(program, words, { cwd, stdio: 'inherit' });
-  if (error) fail(`cannot run ${program} (${error.message}): install it, or set WEBNNC to its path`);
-  if (status !== 0) process.exit(1);
+function run(name, script, words, output) {
+  const file = fileURLToPath(new URL(script, import.meta.resolve(`${name}/package.json`)));
+  try {
+    return execFileSync(process.execPath, [file, ...words], { stdio: ['ignore', output, 'inherit'], encoding: 'utf8' });
+  } catch {
+    process.exit(1);
+  }
+}
+
+const locate = (/** @type {string[]} */ ...words) =>
+  JSON.parse(run('webnnc', 'bin/webnnc.js', ['locate', ...words], 'pipe'));
+
+/**
+ * The tokenizer's files: from the top of the model's repository, or from beside or above a local model.
+ * @param {string} model
+ * @returns {string[]}
+ */
+function companionsOf(model) {
+  const [, repository, revision = ''] = model.match(/^(hf:[^/]+\/[^/@]+)[^@]*(@.+)?$/) ?? [];
+  if (!repository) {
+    return COMPANIONS.flatMap((name) => ['..', '../..'].map((up) => join(model, up, name)).find(existsSync) ?? []);
+  }
+  const files = locate('--list', repository + revision).filter((name) => COMPANIONS.includes(name));
+  return files.map((name) => locate(`${repository}/${name}${revision}`).path);
 }
 
 /**
- * Copies a file from the model's repository on the hub, or from beside a local model.
  * @param {string} model
- * @param {string} name
- * @param {string} destination
+ * @param {string} folder
  */
-async function fetchCompanion(model, name, destination) {
-  const [, repository, revision = 'main'] = model.match(/^hf:([^/]+\/[^/@]+)[^@]*(?:@(.+))?$/) ?? [];
-  if (!repository) return copyFile(join(dirname(model), name), destination);
-  const { HF_ENDPOINT, HF_TOKEN } = process.env;
-  const hub = (HF_ENDPOINT || 'https://huggingface.co').replace(/\/$/, '');
-  const url = `${hub}/${repository}/resolve/${encodeURIComponent(revision)}/${name}`;
-  const response = await fetch(url, { headers: HF_TOKEN ? { Authorization: `Bearer ${HF_TOKEN}` } : {} });
-  if (!response.ok) throw new Error(`${url} answered ${response.status}`);
-  await writeFile(destination, new Uint8Array(await response.arrayBuffer()));
+function copyModel(model, folder) {
+  const [{ path, dataFiles }, companions] = [locate(model), companionsOf(model)];
+  const copy = (/** @type {string} */ file, name = basename(file)) =>
+    cpSync(file, join(folder, name), { dereference: true });
+  rmSync(folder, { recursive: true, force: true });
+  copy(path, 'model.onnx');
+  for (const name of dataFiles) copy(join(dirname(path), name), name);
+  for (const file of companions) copy(file);
 }
 
 const [action, name, chosen] = process.argv.slice(2);
-if (!Object.hasOwn(EXAMPLES, name)) fail(`name an example: ${Object.keys(EXAMPLES).join(', ')}`);
-const { model: usual, flags, companions } = EXAMPLES[name];
-const root = resolve(name);
+if (!Object.hasOwn(MODELS, name)) {
+  console.error(`error: name an example: ${Object.keys(MODELS).join(', ')}`);
+  process.exit(2);
+}
+const [root, usual] = [resolve(name), Reflect.get(MODELS, name)];
+if (chosen && !usual) {
+  console.error(`error: ${name} names its model in main.js and vite.config.js. Change it there`);
+  process.exit(2);
+}
 // npm runs scripts in its own folder, and a path is from the one that the user is in.
 const model = !chosen || chosen.startsWith('hf:') ? (chosen ?? usual) : resolve(process.env.INIT_CWD ?? '.', chosen);
+if (model) copyModel(model, join(root, 'model'));
 
-run(process.env.WEBNNC ?? 'webnnc', ['compile', model, '-o', 'model', ...flags], root);
-for (const file of companions) {
-  await fetchCompanion(model, file, join(root, 'model', file)).catch((error) => {
-    fail(`the example needs the model's ${file}: ${error.cause?.message ?? error.message}`);
-  });
-}
-
-const config = { root, configFile: resolve('vite.config.js') };
 if (action === 'build') {
-  run(process.execPath, [fileURLToPath(import.meta.resolve('typescript/bin/tsc'))], root);
-  await build(config);
+  // The plugin writes the model's types as it builds.
+  await build({ root, base: './' });
+  run('typescript', 'bin/tsc', ['-p', root], 'inherit');
 } else {
-  (await (await createServer(config)).listen()).printUrls();
+  (await (await createServer({ root })).listen()).printUrls();
 }

@@ -1,51 +1,79 @@
-import { Tokenizer } from '@huggingface/tokenizers';
+import type { Tokenizer } from '@huggingface/tokenizers';
 
-import { fetchJson } from '../shared/fetch-json.js';
-import { element, showBest, showError, showProgress, showStatus, start } from '../shared/page.js';
+import { element, onSubmit, perform, showBackend, showProgress, timeSince } from '../shared/page.js';
+import { loadTokenizer } from '../shared/tokenizer.js';
 import { ARTICLES } from './articles.js';
-import { type Model, load } from './model/model.js';
+import { type Model, load } from './model/model.onnx';
 
-/** Shorter texts are padded to this many tokens, and longer ones are cut. */
-const LENGTH = 32;
+/** The model was trained on texts of up to this many tokens. A longer one is read in passages. */
+const PASSAGE = 128;
 
-/** The mean of the tokens' vectors, scaled to length 1. */
-async function embed(model: Model, tokenizer: Tokenizer, text: string): Promise<number[]> {
-  const ids = tokenizer.encode(text).ids.slice(0, LENGTH);
-  const padded = (values: number[]) => BigInt64Array.from({ length: LENGTH }, (_, at) => BigInt(values[at] ?? 0));
+/** The mean of the tokens' vectors, scaled to length 1. Each run has its own size, so nothing is padded. */
+async function embedPassage(model: Model, ids: number[]): Promise<number[]> {
+  const tensor = (values: number[]) => ({ data: BigInt64Array.from(values, BigInt), shape: [1, ids.length] });
   const { last_hidden_state: tokens } = await model.run({
-    input_ids: padded(ids),
-    attention_mask: padded(ids.map(() => 1)),
-    token_type_ids: padded([]),
+    input_ids: tensor(ids),
+    attention_mask: tensor(ids.map(() => 1)),
+    token_type_ids: tensor(ids.map(() => 0)),
   });
   const width = tokens.shape[2];
   const sum = new Array<number>(width).fill(0);
-  tokens.data.subarray(0, ids.length * width).forEach((value, at) => (sum[at % width] += value));
+  tokens.data.forEach((value, at) => (sum[at % width] += value));
   const length = Math.hypot(...sum);
   return sum.map((value) => value / length);
 }
 
+/** A vector for each passage. Passages overlap by half, and each has the tokenizer's first and last token. */
+function embed(model: Model, tokenizer: Tokenizer, text: string): Promise<number[][]> {
+  const { ids } = tokenizer.encode(text);
+  const [words, step] = [ids.slice(1, -1), PASSAGE / 2];
+  const starts = Array.from({ length: Math.max(Math.ceil(words.length / step) - 1, 1) }, (_, index) => index * step);
+  const passage = (start: number) => [ids[0], ...words.slice(start, start + PASSAGE), ...ids.slice(-1)];
+  return Promise.all(starts.map((start) => embedPassage(model, passage(start))));
+}
+
 const dot = (a: number[], b: number[]) => a.reduce((sum, value, at) => sum + value * b[at], 0);
 
-start(async () => {
-  const [model, vocabulary, config] = await Promise.all([
-    load({ dims: { batch_size: 1, sequence_length: LENGTH }, onProgress: showProgress }),
-    fetchJson(new URL('./model/tokenizer.json', import.meta.url)),
-    fetchJson(new URL('./model/tokenizer_config.json', import.meta.url)),
+/** How alike the two closest passages are. */
+const likeness = (a: number[][], b: number[][]) => Math.max(...a.flatMap((x) => b.map((y) => dot(x, y))));
+
+function showBest(scored: { text: string; score: number }[]) {
+  const rows = scored.toSorted((a, b) => b.score - a.score).slice(0, 5).map(({ text, score }) => {
+    const row = document.createElement('li');
+    row.append(Object.assign(document.createElement('span'), { textContent: text }));
+    row.dataset.score = score.toFixed(2);
+    row.style.setProperty('--score', `${Math.max(score, 0) * 100}%`);
+    return row;
+  });
+  element('ol').replaceChildren(...rows);
+}
+
+element('textarea').value = ARTICLES.join('\n');
+
+perform(async () => {
+  const [model, { tokenizer }] = await Promise.all([
+    load({ onProgress: showProgress }),
+    loadTokenizer(
+      new URL('./model/tokenizer.json', import.meta.url),
+      new URL('./model/tokenizer_config.json', import.meta.url),
+    ),
   ]);
-  const tokenizer = new Tokenizer(vocabulary, config);
-  const vectors = await Promise.all(ARTICLES.map((article) => embed(model, tokenizer, article)));
+  showBackend(model);
+  const known = new Map<string, number[][]>();
 
   async function search() {
-    const started = performance.now();
-    const query = await embed(model, tokenizer, element('input').value);
-    showBest(ARTICLES.map((label, index) => ({ label, score: dot(query, vectors[index]) })));
-    showStatus(`Searched in ${Math.round(performance.now() - started)} ms`, 'ready');
+    const [started, before] = [performance.now(), known.size];
+    const scored = [];
+    const question = await embed(model, tokenizer, element('input').value);
+    for (const text of element('textarea').value.split('\n').filter((line) => line.trim())) {
+      const vectors = known.get(text) ?? (await embed(model, tokenizer, text));
+      known.set(text, vectors);
+      scored.push({ text, score: likeness(question, vectors) });
+    }
+    showBest(scored);
+    return `Searched ${scored.length} texts, ${known.size - before} of them new, in ${timeSince(started)}`;
   }
 
-  element('form').addEventListener('submit', (event) => {
-    event.preventDefault();
-    showStatus('Searching…', 'busy');
-    search().catch(showError);
-  });
-  await search();
+  onSubmit(search);
+  return search();
 });

@@ -1,8 +1,6 @@
-// What every example's page does: check for WebNN, show the model loading, and show scores.
+// What every example's page does: show the model loading, its back end, and how the work went.
 
-const NO_WEBNN = `This browser has no WebNN, or it is turned off. In Chrome or Edge, open
-  chrome://flags/#web-machine-learning-neural-network, choose Enabled, and restart the browser.
-  The page must come from localhost or over HTTPS.`;
+const BACKENDS = { webnn: 'WebNN', wasm: 'WebAssembly', mixed: 'WebNN and WebAssembly' };
 
 /**
  * The page's one element with this tag.
@@ -17,49 +15,52 @@ export function element(tag) {
  * @param {string} text
  * @param {'loading' | 'busy' | 'ready' | 'failed'} state
  */
-export function showStatus(text, state) {
+export function showStatus(text, state = 'busy') {
   element('output').textContent = text;
   document.body.dataset.state = state;
-}
-
-/** @param {unknown} error */
-export function showError(error) {
-  showStatus(error instanceof Error ? error.message : String(error), 'failed');
 }
 
 /** @param {{ loaded: number, total: number }} progress */
 export function showProgress({ loaded, total }) {
   element('progress').value = loaded / total;
-  const megabytes = (/** @type {number} */ bytes) => (bytes / 1e6).toFixed(1);
-  const text = loaded < total ? `Loading: ${megabytes(loaded)} of ${megabytes(total)} MB` : 'Building the graph…';
-  showStatus(text, 'loading');
+  showStatus(`Loading: ${(loaded / 1e6).toFixed(1)} of ${(total / 1e6).toFixed(1)} MB`, 'loading');
+}
+
+/** @param {number} start a value of `performance.now()` */
+export function timeSince(start) {
+  const ms = performance.now() - start;
+  return ms < 1000 ? `${Math.round(ms)} ms` : `${(ms / 1000).toFixed(1)} s`;
+}
+
+/** @param {{ backend: keyof typeof BACKENDS, fallbackReason?: string }} model that has just loaded */
+export function showBackend({ backend, fallbackReason }) {
+  const threads = backend === 'wasm' && !crossOriginIsolated ? ', with one thread' : '';
+  const reason = fallbackReason ? ` ${fallbackReason}.` : '';
+  element('footer').textContent = `Loaded in ${timeSince(0)}. It runs on ${BACKENDS[backend]}${threads}.${reason}`;
 }
 
 /**
- * Sets the page up if the browser can run it, and then turns its controls on.
- * @param {() => Promise<void>} setUp
+ * Turns the controls off during some work, and then shows its summary or its error.
+ * @param {() => Promise<string>} work
  */
-export async function start(setUp) {
-  if (!('ml' in navigator)) return showError(NO_WEBNN);
+export async function perform(work) {
+  const [controls, focused] = [element('fieldset'), document.activeElement];
+  controls.disabled = true;
+  if (document.body.dataset.state !== 'loading') showStatus('Working…');
   try {
-    await setUp();
-    element('fieldset').disabled = false;
-    showStatus(`Ready in ${(performance.now() / 1000).toFixed(1)} s`, 'ready');
+    showStatus(await work(), 'ready');
   } catch (error) {
-    showError(error);
+    showStatus(error instanceof Error ? error.message : String(error), 'failed');
   }
+  // The footer is empty if the model did not load.
+  controls.disabled = !element('footer').textContent;
+  if (focused instanceof HTMLElement) focused.focus();
 }
 
-/**
- * Lists the five best, with a bar for each.
- * @param {{ label: string, score: number }[]} scored
- */
-export function showBest(scored) {
-  const rows = scored.toSorted((a, b) => b.score - a.score).slice(0, 5).map(({ label, score }) => {
-    const row = Object.assign(document.createElement('li'), { textContent: label });
-    row.dataset.score = score.toFixed(2);
-    row.style.setProperty('--score', `${Math.max(score, 0) * 100}%`);
-    return row;
+/** @param {() => Promise<string>} work */
+export function onSubmit(work) {
+  element('form').addEventListener('submit', (event) => {
+    event.preventDefault();
+    perform(work);
   });
-  element('ol').replaceChildren(...rows);
 }

@@ -3,9 +3,8 @@
 /** The library's build for browsers. */
 export const LIBRARY = /[\\/]@huggingface[\\/]transformers[\\/]dist[\\/]transformers\.web\.js(\?|$)/;
 
-/** Its predecessor, and its builds that are minified or hold ONNX Runtime. */
-export const OTHER_BUILDS =
-  /[\\/](@xenova[\\/]transformers[\\/]src|@(xenova|huggingface)[\\/]transformers[\\/]dist)[\\/]transformers(\.web\.min|\.min)?\.js(\?|$)/;
+/** Also its predecessor, and its builds that are minified or hold ONNX Runtime. */
+export const ANY_BUILD = /[\\/]@(xenova|huggingface)[\\/]transformers[\\/](src|dist)[\\/]transformers[\w.]*\.js(\?|$)/;
 
 export const ADAPTER = 'webnnc/transformers-adapter';
 

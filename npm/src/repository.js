@@ -25,7 +25,7 @@ const DEFAULT_DTYPE = 'q8';
  */
 async function listFiles(from, subfolder) {
   if (from.startsWith('hf:')) return listHub(from);
-  if (!existsSync(from)) throw new Error(`There is no folder ${from}. For a repository on the hub, write hf:OWNER/REPO`);
+  if (!existsSync(from)) throw new Error(`There is no folder ${from}. For one on the hub, write hf:OWNER/REPO`);
   const inner = existsSync(join(from, subfolder)) ? readdirSync(join(from, subfolder)) : [];
   return [...readdirSync(from), ...inner.map((name) => `${subfolder}/${name}`)];
 }
@@ -52,7 +52,7 @@ export async function chooseFiles(from, { dtype = DEFAULT_DTYPE, graphs, subfold
   const prefix = subfolder && `${subfolder}/`;
   const models = files.filter((file) => file.startsWith(prefix) && /^[^/]+\.onnx$/.test(file.slice(prefix.length)));
   if (!models.length) {
-    throw new Error(`${from} has no ${prefix}*.onnx. Look for an ONNX export, or make one with optimum-cli export onnx`);
+    throw new Error(`${from} has no ${prefix}*.onnx. Find an ONNX export, or make one with optimum-cli export onnx`);
   }
   const all = [...new Set(models.map((file) => parseGraphName(file).graph))];
   const chosen = (graphs ?? usualGraphs(all)).map((graph) => {

@@ -14,7 +14,10 @@ const FILES = {
   'public/original.bin': { from: 'models/dense.onnx' },
   'public/other/dense.onnx': { from: 'models/external-1/dense.onnx' },
 };
-const models = { '/dense.onnx': '../models/dense.onnx', 'https://models.invalid/a.onnx': '../models/external-2/dense.onnx' };
+const models = {
+  '/dense.onnx': '../models/dense.onnx',
+  'https://models.invalid/a.onnx': '../models/external-2/dense.onnx',
+};
 const expected = await reference('models/dense.onnx');
 
 for (const bundler of ['vite', 'vite in development', 'webpack', 'rollup', 'esbuild']) {

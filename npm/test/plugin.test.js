@@ -19,7 +19,11 @@ const FILES = {
   [NAME]: { from: 'models/dense.onnx' },
   'source.js': `export { load } from ${JSON.stringify(`./${NAME}`)};`,
 };
-const EXTERNAL = { ...FILES, models: { from: 'models/external-1' }, 'source.js': "export * from './models/dense.onnx';" };
+const EXTERNAL = {
+  ...FILES,
+  models: { from: 'models/external-1' },
+  'source.js': "export * from './models/dense.onnx';",
+};
 
 for (const bundler of ['vite', 'vite in development', 'webpack', 'rollup', 'esbuild']) {
   // Rollup and esbuild do not bundle a page's own Workers.
@@ -113,7 +117,7 @@ test("a model, the plugins and the adapter have types, and the user's own are ke
       export const y: Float32Array = (await model.run({ x: new Float32Array(64) })).y.data;
       export const tensor: MLTensor = await model.context.createTensor({ dataType: 'float32', shape: [1] });
       await (await InferenceSession.create('/a.onnx')).run({ x: new Tensor('float32', y) });
-      export const config: import('vite').UserConfig = { plugins: [vite({ transformers: { 'a/b': { dtype: 'q4' } } })] };
+      export const config: import('vite').UserConfig = { plugins: [vite({ transformers: { b: { dtype: 'q4' } } })] };
       export const names: unknown[] = [esbuild().name, rollup()[0].name, webpack().apply];
       // @ts-expect-error: the model has no such input
       await model.run({ z: y });

@@ -3,7 +3,7 @@
 import { execFileSync, execSync, spawnSync } from 'node:child_process';
 import { cpSync, mkdtempSync, readFileSync, readdirSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
 const here = (name) => fileURLToPath(new URL(name, import.meta.url));
@@ -16,10 +16,15 @@ try {
   const tarballs = readdirSync(project);
   const { devDependencies, overrides } = JSON.parse(readFileSync(here('../package.json')));
   writeFileSync(join(project, 'package.json'), JSON.stringify({ type: 'module', devDependencies, overrides }));
-  cpSync(here('../package-lock.json'), join(project, 'package-lock.json'));
+  // The other packages are installed already.
+  for (const name of ['package-lock.json', 'node_modules']) {
+    cpSync(here(`../${name}`), join(project, name), { recursive: true, verbatimSymlinks: true });
+  }
   execSync(`npm install --ignore-scripts --prefer-offline --no-audit --no-fund ./${tarballs.join(' ./')}`, inProject);
   execFileSync(python, [here('../../crates/webnnc/tests/tools/npm_models.py'), 'models'], inProject);
   cpSync(here('.'), project, { recursive: true });
+  const isSource = (path) => !['node_modules', 'model', 'dist'].includes(basename(path));
+  cpSync(here('../../examples'), join(project, 'examples'), { recursive: true, filter: isSource });
   const tests = chosen.length ? chosen : readdirSync(project).filter((name) => name.endsWith('.test.js'));
   const flags = ['--test', '--test-concurrency=1', '--test-reporter=spec', '--test-timeout=600000'];
   process.exitCode = spawnSync(process.execPath, [...flags, ...tests], inProject).status ?? 1;

@@ -14,6 +14,9 @@ const HTML = '<!doctype html><link rel="icon" href="data:,"><script type="module
 
 export const webnnc = (...words) => spawnSync('node_modules/.bin/webnnc', words, { encoding: 'utf8' });
 
+/** The path of a file of the hub. */
+export const download = (name) => JSON.parse(webnnc('locate', name).stdout).path;
+
 /** A new project. Each file is given as its text, or as `{ from }`. */
 export function project(files) {
   const root = resolve(mkdtempSync('site-'));
@@ -34,7 +37,8 @@ async function webpack(root, options, mode) {
   const { default: build } = await import('webpack');
   const plugins = await pluginOf('webpack', options);
   const output = { path: join(root, 'dist'), publicPath: BASE };
-  const stats = await promisify(build)({ context: root, entry: './main.js', mode, output, plugins, performance: false });
+  const config = { context: root, entry: './main.js', mode, output, plugins, performance: false };
+  const stats = await promisify(build)(config);
   if (stats.hasErrors() || stats.hasWarnings()) throw new Error(stats.toString('errors-warnings'));
 }
 

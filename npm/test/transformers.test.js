@@ -5,7 +5,7 @@ import { dirname, join, resolve } from 'node:path';
 import { test } from 'node:test';
 
 import { api as stock } from './pages/library.js';
-import { BUNDLERS, assertClose, project, publish, visit, webnnc } from './support.js';
+import { BUNDLERS, assertClose, download, project, publish, visit } from './support.js';
 
 const FILES = {
   'library.js': { from: 'pages/library.js' },
@@ -18,7 +18,8 @@ const expected = await stock.generate(resolve('models/decoder'));
 
 for (const bundler of ['vite', 'vite in development', 'webpack in development', 'esbuild']) {
   test(`with ${bundler}, a decoder generates, samples, and keeps its cache in place`, async (t) => {
-    const { call, warnings } = await visit(t, (await publish(t, bundler, project(FILES), { transformers: DECODER })).url);
+    const { url } = await publish(t, bundler, project(FILES), { transformers: DECODER });
+    const { call, warnings } = await visit(t, url);
     const { tokens, keys, location } = await call('generate', 'test/decoder');
     assert.deepEqual([tokens, location], [expected.tokens, 'gpu-buffer']);
     assertClose(keys, expected.keys);
@@ -44,7 +45,7 @@ test('a pipeline runs a repository of the hub, on the device that it asks for', 
   const root = project(FILES);
   const { url } = await publish(t, 'vite', root, { transformers: { [MINILM]: { dtype: 'fp32' }, ...DECODER } });
   assert.doesNotMatch(readdirSync(join(root, 'dist'), { recursive: true }).join(), /ort-wasm|\.onnx/);
-  const folder = dirname(JSON.parse(webnnc('locate', `hf:${MINILM}/config.json`).stdout).path);
+  const folder = dirname(download(`hf:${MINILM}/config.json`));
   const wanted = await stock.embed(folder, { dtype: 'fp32' });
 
   const { call, warnings } = await visit(t, url);
@@ -56,7 +57,8 @@ test('a pipeline runs a repository of the hub, on the device that it asks for', 
     assert.deepEqual([progress.loaded, done.status], [progress.total, 'done']);
     assert.ok(progress.total > 80e6);
   }
-  assertClose((await (await visit(t, url, 'firefox')).call('embed', MINILM, { dtype: 'fp32' })).data, wanted.data, 1e-3);
+  const firefox = await visit(t, url, 'firefox');
+  assertClose((await firefox.call('embed', MINILM, { dtype: 'fp32' })).data, wanted.data, 1e-3);
 
   assert.deepEqual((await call('generate', 'test/decoder', { device: 'webnn-cpu' })).tokens, expected.tokens);
   assert.match(warnings.join(), /a decoder runs on WebAssembly/);

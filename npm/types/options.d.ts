@@ -8,6 +8,8 @@ export interface CompileOptions {
   inputs?: string[];
   /** Ends the model at these tensors. */
   outputs?: string[];
+  /** Gives inputs constant values. */
+  inputValue?: Record<string, string | number | boolean | number[]>;
   /** The back ends that the module gets. The default is both. */
   backend?: 'webnn' | 'wasm' | 'both';
   /** `portable`, or a file with one device's limits. */
@@ -29,7 +31,8 @@ export interface CompileOptions {
 /** Options for every model, or a function of its path or its `hf:` name. */
 export type Compile = CompileOptions | ((file: string) => CompileOptions | undefined);
 
-export type Dtype = 'fp32' | 'fp16' | 'q8' | 'int8' | 'uint8' | 'q4' | 'q4f16' | 'q2' | 'q2f16' | 'q1' | 'q1f16' | 'bnb4';
+export type Dtype =
+  'fp32' | 'fp16' | 'q8' | 'int8' | 'uint8' | 'q4' | 'q4f16' | 'q2' | 'q2f16' | 'q1' | 'q1f16' | 'bnb4';
 
 export interface Repository {
   /** A folder, or `hf:OWNER/REPO[@REVISION]`. The default is the hub's repository of the same name. */

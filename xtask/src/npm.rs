@@ -48,27 +48,6 @@ impl TestNpm {
     }
 }
 
-/// Use each example on its real model, in Chromium and Firefox, and leave screenshots in target/examples
-#[derive(clap::Args)]
-pub struct TestExamples {
-    /// An export of HuggingFaceTB/SmolLM2-135M-Instruct, made as examples/README.md says
-    #[arg(long, value_name = "MODEL.onnx")]
-    chat_model: PathBuf,
-
-    #[command(flatten)]
-    npm: Npm,
-}
-
-impl TestExamples {
-    pub fn run(self, sh: &Shell) -> Result<()> {
-        let chat_model = absolute(self.chat_model)?;
-        setup::all(sh)?;
-        self.npm.run(sh)?;
-        let tests = cmd!(sh, "node --test --test-reporter=spec npm/test/examples.js");
-        Ok(tests.env("WEBNNC_CHAT_MODEL", chat_model).env("WEBNNC_BROWSER", setup::browser(sh)?).run()?)
-    }
-}
-
 fn built(sh: &Shell, profile: &str) -> Result<PathBuf> {
     let metadata: serde_json::Value =
         serde_json::from_str(&cmd!(sh, "cargo metadata --no-deps --format-version 1").read()?)?;

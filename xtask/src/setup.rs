@@ -37,7 +37,7 @@ pub fn cached(sh: &Shell, folder: &Path, recipe: &str, make: impl FnOnce() -> Re
 }
 
 fn node_modules(sh: &Shell) -> Result<()> {
-    [".", "npm", "examples"].into_iter().try_for_each(|project| {
+    [".", "npm"].into_iter().try_for_each(|project| {
         let _inside = sh.push_dir(project);
         cached(sh, "node_modules".as_ref(), &sh.read_file("package-lock.json")?, || {
             let npm = npm();

@@ -59,7 +59,8 @@ function matmul(a, b) {
   // A bank of mel filters is nearly all zeros. They add nothing, unless they meet an infinity or a NaN.
   const skipsZeros = isFinite(b.data);
   for (let index = 0; index < product(batch); index++) {
-    const [x, y] = [a.data.subarray(matrix(ofA, index) * rows * depth), b.data.subarray(matrix(ofB, index) * depth * columns)];
+    const x = a.data.subarray(matrix(ofA, index) * rows * depth);
+    const y = b.data.subarray(matrix(ofB, index) * depth * columns);
     for (let row = 0; row < rows; row++) {
       sums.fill(0);
       for (let k = 0; k < depth; k++) {
@@ -87,7 +88,7 @@ function addScaled(sums, factor, data, start) {
 function slice(x, starts, ends, axes, steps) {
   return axes.reduce((sliced, axis, index) => {
     const [size, step] = [x.dims.at(axis), steps[index]];
-    if (size === undefined || !step) throw new RangeError(`Cannot slice axis ${axis} of [${x.dims}] in steps of ${step}`);
+    if (size === undefined || !step) throw new RangeError(`Cannot slice axis ${axis} of [${x.dims}] by ${step}`);
     /** @type {(at: number, least: number) => number} */
     const clamp = (at, least) => Math.min(Math.max(at < 0 ? at + size : at, least), step > 0 ? size : size - 1);
     const [start, end] = [clamp(starts[index], 0), clamp(ends[index], step > 0 ? 0 : -1)];

@@ -20,18 +20,16 @@ async function recognise(bytes) {
   return models.find(({ digest }) => digest === digits);
 }
 
-/** @param {string} url */
-async function download(url) {
-  const response = await fetch(url);
-  return new Uint8Array(await response.arrayBuffer());
+/** @param {string} source */
+async function findByUrl(source) {
+  const download = async () => new Uint8Array(await (await fetch(source)).arrayBuffer());
+  return models.find(({ url }) => absolute(url) === absolute(source)) ?? download().then(recognise, () => undefined);
 }
 
 /** @param {string | Uint8Array} source */
 async function find(source) {
   const isUrl = typeof source === 'string';
-  const model = isUrl
-    ? (models.find(({ url }) => absolute(url) === absolute(source)) ?? (await download(source).then(recognise, () => {})))
-    : await recognise(source);
+  const model = await (isUrl ? findByUrl(source) : recognise(source));
   if (model) return model;
   const subject = isUrl ? `The model ${source}` : `A model of ${source.length} bytes`;
   const line = `models: { ${JSON.stringify(isUrl ? source : '/URL/OF/model.onnx')}: "./PATH/TO/model.onnx" }`;

@@ -1,8 +1,8 @@
 // ONNX's Resize with its defaults: half-pixel coordinates, no antialiasing, and edges that repeat.
 import { along } from './shapes.js';
 
-/** Keys's cubic convolution, with a = -0.75. */
-const cubic = (/** @type {number} */ d) => (d <= 1 ? (1.25 * d - 2.25) * d * d + 1 : ((3.75 - 0.75 * d) * d - 6) * d + 3);
+/** @type {(distance: number) => number} Keys's cubic convolution, with a = -0.75. */
+const cubic = (d) => (d <= 1 ? (1.25 * d - 2.25) * d * d + 1 : ((3.75 - 0.75 * d) * d - 6) * d + 3);
 
 /** @type {Record<string, (at: number, below: number) => [position: number, weight: number][]>} */
 const TAPS = {

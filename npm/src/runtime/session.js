@@ -78,7 +78,9 @@ export class Session {
     const inputs = Object.entries(feeds).map(([name, tensor]) => {
       const port = this.inputMetadata.find((each) => each.name === name);
       if (!port) throw new Error(`invalid input '${name}': the model takes ${this.inputNames.join(', ')}`);
-      if (tensor.type !== port.type) throw new TypeError(`The input "${name}" must be ${port.type}, not ${tensor.type}`);
+      if (tensor.type !== port.type) {
+        throw new TypeError(`The input "${name}" must be ${port.type}, not ${tensor.type}`);
+      }
       // ONNX Runtime does not check the rank of a scalar, and callers rely on that.
       const shape = !port.shape.length && tensor.size === 1 ? [] : tensor.dims;
       return [name, (tensor.location === 'gpu-buffer' && this.#kept.get(tensor)) || { data: tensor.data, shape }];

@@ -11,7 +11,6 @@ mod cuts;
 mod debugging;
 mod differential;
 mod errors;
-mod examples;
 mod export;
 mod folding;
 mod functions;

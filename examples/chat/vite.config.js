@@ -1,0 +1,3 @@
+import webnnc from 'webnnc/vite';
+
+export default { plugins: [webnnc({ compile: { kvCache: 2048 }, crossOriginIsolated: true })] };

@@ -1,0 +1,5 @@
+import webnnc from 'webnnc/vite';
+
+export default {
+  plugins: [webnnc({ transformers: { 'Xenova/whisper-tiny': { dtype: 'q8' } }, crossOriginIsolated: true })],
+};

@@ -1,0 +1,92 @@
+// The pages in examples/, built for production on their real models, and used as a visitor would.
+// With WEBNNC_SCREENSHOTS set to a folder, it leaves a picture of each there.
+import assert from 'node:assert/strict';
+import { execFile } from 'node:child_process';
+import { readFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { test } from 'node:test';
+import { promisify } from 'node:util';
+
+import { RawAudio } from '@huggingface/transformers';
+import { InferenceSession, Tensor } from 'onnxruntime-node';
+
+import { download, serve, visit } from './support.js';
+
+/**
+ * @param {string} name
+ * @param {(visitor: object) => Promise<void>} act
+ */
+function example(name, act) {
+  test(name, async (t) => {
+    await promisify(execFile)(process.execPath, ['run.js', 'build', name], { cwd: 'examples' }).catch((error) => {
+      throw new Error(error.stdout + error.stderr);
+    });
+    const { url } = await serve(t, `examples/${name}/dist`);
+    for (const browser of ['chromium', 'firefox']) {
+      await t.test(browser, async (t) => {
+        const { page, warnings } = await visit(t, url, browser);
+        const texts = (selector) => page.$$eval(selector, (all) => all.map((each) => each.textContent));
+        const fill = (selector, text) => page.$eval(selector, (field, value) => (field.value = value), text);
+        const settled = async () => {
+          const body = await page.waitForSelector('[data-state=ready], [data-state=failed]', { timeout: 0 });
+          const [status] = await texts('output');
+          assert.equal(await body.evaluate(({ dataset }) => dataset.state), 'ready', status);
+          return status;
+        };
+        const submit = async (text) => {
+          await fill('input', text);
+          await page.click('button');
+          return settled();
+        };
+        await settled();
+        await act({ page, texts, fill, settled, submit });
+        assert.match((await texts('footer'))[0], /^Loaded in [\d.]+ m?s\. It runs on WebAssembly\./);
+        assert.deepEqual(warnings, []);
+        const folder = process.env.WEBNNC_SCREENSHOTS;
+        if (folder) await page.screenshot({ path: join(folder, `${name}-${browser}.png`), fullPage: true });
+      });
+    }
+  });
+}
+
+example('semantic-search', async ({ texts, fill, submit }) => {
+  assert.match(await submit('I want my money back'), /12 texts, 0 of them new, in \d/);
+  assert.equal((await texts('li'))[0], 'Return an item and get a refund');
+
+  // What matters in it comes after the model's 512 positions.
+  const long = 'The committee read its report. '.repeat(100) + 'Bees make honey from nectar. '.repeat(20);
+  await fill('textarea', ['Turn on two-step verification', long, 'The committee read its report.'].join('\n'));
+  await submit('insects that collect pollen');
+  assert.equal((await texts('li'))[0], long);
+});
+
+example('chat', async ({ texts, submit }) => {
+  await submit('My name is Ada. What is the capital of France? Answer in one sentence.');
+  assert.match(await submit('What is my name?'), /^First token after [\d.]+ m?s, then \d+ more at [\d.]+ a second$/);
+  const [first, second] = await texts('article.assistant');
+  assert.match(first, /Paris/);
+  assert.match(second, /Ada/);
+});
+
+/** A WAV file in which Piper, on ONNX Runtime, says these phonemes. */
+async function speak(phonemes) {
+  const voice = 'hf:rhasspy/piper-voices/en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx';
+  const { phoneme_id_map: table, audio } = JSON.parse(readFileSync(download(`${voice}.json`)));
+  const ids = [...[...`^${phonemes}`].flatMap((sign) => [...table[sign], 0]), ...table.$];
+  const { output } = await (await InferenceSession.create(download(voice))).run({
+    input: new Tensor('int64', ids, [1, ids.length]),
+    input_lengths: new Tensor('int64', [ids.length]),
+    scales: new Tensor('float32', [0, 1, 0]),
+  });
+  await new RawAudio(output.data, audio.sample_rate).save('speech.wav');
+  return resolve('speech.wav');
+}
+
+let speech;
+example('speech-to-text', async ({ page, texts, settled }) => {
+  speech ??= await speak('ðə lˈaɪthaʊs kˈiːpɚ klˈaɪmd ðə stˈɛɹz ˈɛvɹi ˈiːvnɪŋ.');
+  await (await page.$('input')).uploadFile(speech);
+  await page.waitForSelector('article:not(:empty), [data-state=failed]', { timeout: 0 });
+  assert.match(await settled(), /^Transcribed [\d.]+ s of sound in \d/);
+  assert.match((await texts('article'))[0], /^The lighthouse keeper climbed the stairs every evening\.?$/i);
+});
