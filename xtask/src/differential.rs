@@ -7,7 +7,7 @@ use xshell::{Shell, cmd};
 
 use crate::setup;
 
-/// Compare random models with onnxruntime, in the evaluator and in the browser
+/// Compare random models with onnxruntime, in the evaluator and on both back ends
 #[derive(clap::Args)]
 pub struct Differential {
     #[arg(long, default_value_t = 5000)]
@@ -26,7 +26,7 @@ impl Differential {
     pub fn run(self, sh: &Shell) -> Result<()> {
         setup::python(sh)?;
         setup::browser(sh)?;
-        let test = cmd!(sh, "cargo test --locked -p webnnc --test suite differential -- --nocapture")
+        let test = cmd!(sh, "cargo test --locked --workspace --test suite differential -- --nocapture")
             .env("WEBNNC_DIFFERENTIAL_CASES", self.cases.to_string())
             .env("WEBNNC_DIFFERENTIAL_SEED", self.seed.to_string())
             .env("WEBNNC_DIFFERENTIAL_ONLY", self.only)

@@ -195,8 +195,8 @@ impl Builder<'_> {
             return Ok(whole.div_floor(part));
         }
         if cancels(dynamic.hinted(whole), dynamic.hinted(part)) {
-            let [above, below] = [whole, part].map(|size| size.symbol_sizes());
-            for (a, b) in iproduct!(above, below).filter(|&(a, b)| dynamic.hinted(a) == dynamic.hinted(b)) {
+            let [dividends, divisors] = [whole, part].map(|size| size.symbol_sizes());
+            for (a, b) in iproduct!(dividends, divisors).filter(|&(a, b)| dynamic.hinted(a) == dynamic.hinted(b)) {
                 self.unify(a, b, || format!("{a} and {b} differ"))?;
             }
         } else {

@@ -1,18 +1,13 @@
 //! Attention, and the fused operators of ONNX Runtime.
 
 use webnnc_ir::Op;
-use webnnc_webnn::Target;
 
-use crate::support::cases::check_folder;
-use crate::support::{Onnx, int, python};
+use crate::support::cases::check_generated;
+use crate::support::{Onnx, int};
 
 #[test]
 fn agrees_with_onnxruntime() {
-    let folder = tempfile::tempdir().unwrap();
-    python("attention_cases.py", [folder.path()]);
-    let tally = check_folder(folder.path(), &Target::portable());
-    tally.assert_none_failed();
-    assert_eq!(tally.refused, []);
+    check_generated("attention_cases.py");
 }
 
 #[test]

@@ -1,7 +1,6 @@
 //! The driver of browsers.
 
 use std::fs;
-use std::path::Path;
 
 use serde_json::{Value as Json, json};
 use webnnc_browser::{Browser, Request};
@@ -28,8 +27,8 @@ fn firefox_runs_what_needs_no_webnn() {
     let (dims, inputs) =
         (Bindings::from([("n".into(), 2)]), tensors([("x", Tensor::vector(vec![1_f32; 2]))]));
     let plain = Request::new(folder.path(), &dims, &inputs);
-    let mut firefox = Browser::launch(Path::new("firefox-esr")).unwrap();
-    assert_mentions(&firefox.run(plain).unwrap_err().to_string(), &["firefox-esr has no WebNN back end"]);
+    let mut firefox = firefox();
+    assert_mentions(&firefox.run(plain).unwrap_err().to_string(), &["has no WebNN back end"]);
 
     let wasm = Request { backend: Some("wasm"), ..plain };
     let mut seen = |request| -> Json {

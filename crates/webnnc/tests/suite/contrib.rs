@@ -1,48 +1,20 @@
 //! Operators from outside `ai.onnx`, and the layers that a program runs as loops.
 
-use std::path::Path;
-
-use webnnc_ir::{Graph, NamedTensors, Op, Tensor, eval};
+use webnnc_ir::{Graph, Op, Tensor, eval};
 use webnnc_onnx::proto::{AttributeProto, AttributeType};
-use webnnc_onnx::{Blockers, ImportOptions, Model, read_tensor};
-use webnnc_webnn::Target;
+use webnnc_onnx::{Blockers, ImportOptions, Model};
 
-use crate::support::cases::check_folder;
-use crate::support::{Onnx, assert_close, assert_mentions, difference, int, ints, python, random, tensors};
-
-/// Checks a script's cases as static graphs, and as programs with their sizes open.
-fn check_cases(script: &str) {
-    let folder = tempfile::tempdir().unwrap();
-    python(script, [folder.path()]);
-    let mut tally = check_folder(folder.path(), &Target::portable());
-    for entry in std::fs::read_dir(folder.path()).unwrap().map(Result::unwrap) {
-        let name = format!("{} as a program", entry.file_name().display());
-        tally.failed.extend(fault_as_program(&entry.path()).map(|fault| (name, fault)));
-    }
-    tally.assert_none_failed();
-    assert_eq!(tally.refused, []);
-}
-
-fn fault_as_program(case: &Path) -> Option<String> {
-    let read = |side: &str| -> NamedTensors {
-        let files = (0..).map(|index| case.join(format!("test_data_set_0/{side}_{index}.pb")));
-        files.take_while(|file| file.exists()).map(|file| read_tensor(&file).unwrap()).collect()
-    };
-    match Model::open(&case.join("model.onnx")).unwrap().import_program(&ImportOptions::default()) {
-        Ok(program) => eval::run_cases(&program.cases, &read("input"))
-            .map_or_else(|error| Some(error.to_string()), |outputs| difference(&outputs, &read("output"))),
-        Err(blockers) => Some(blockers.to_string()),
-    }
-}
+use crate::support::cases::check_generated;
+use crate::support::{Onnx, assert_close, assert_mentions, int, ints, random, tensors};
 
 #[test]
 fn contributed_operators_agree_with_onnxruntime() {
-    check_cases("contrib_cases.py");
+    check_generated("contrib_cases.py");
 }
 
 #[test]
 fn classical_models_agree_with_onnxruntime() {
-    check_cases("ml_cases.py");
+    check_generated("ml_cases.py");
 }
 
 fn program(model: &Onnx) -> Graph {

@@ -79,27 +79,6 @@ fn ports_have_their_declared_types_and_concurrent_runs_do_not_mix() {
 }
 
 #[test]
-fn a_bad_input_or_size_throws_an_error_that_names_it() {
-    let script = "const model = await load({ dims: { n: 2 } });
-        const messages = await Promise.all([
-            model.run({}), model.run({ ids: new Int32Array(2) }), model.run({ ids: new BigInt64Array(3) }),
-            model.run({ ids: BigInt64Array.of(1n, 2n ** 31n) }), load(), load({ dims: { n: 0 } }),
-        ].map(failure));
-        model.dispose();
-        return [...messages, await failure(model.run({}))];";
-    let expected: &[&[&str]] = &[
-        &["TypeError", "\"ids\" is missing"],
-        &["TypeError", "\"ids\"", "BigInt64Array", "not Int32Array"],
-        &["RangeError", "\"ids\"", "has 3"],
-        &["RangeError", "\"ids\"", "2147483648"],
-        &["\"n\" needs a size"],
-        &["RangeError", "\"n\""],
-        &["disposed"],
-    ];
-    assert_messages(&evaluate(module(&lookup()).path(), script), expected);
-}
-
-#[test]
 fn a_broken_guard_names_the_dimension_and_the_rule() {
     let model = Onnx::new(17)
         .input("x", "float32[length]")
@@ -125,6 +104,15 @@ fn names_stay_text() {
         run_module(&mut browser(), folder.path(), &[(hostile[3].into(), 1)].into(), &inputs).unwrap();
     let one = |value: f32| Tensor::vector(vec![value]);
     assert_eq!(outputs, tensors([(hostile[1], one(2.0)), (hostile[2], one(2.0)), (hostile[0], one(-2.0))]));
+}
+
+#[test]
+fn a_name_pulls_in_no_part_of_the_runtime() {
+    let script_with = |name: &str| {
+        let model = Onnx::new(17).input(name, "float32[2]").node("Neg", &[name], "y").output("y");
+        fs::read_to_string(module(&model).path().join("model.js")).unwrap().replace(name, "")
+    };
+    assert_eq!(script_with("/Generator/dequantizer(x)"), script_with("/Something/else"));
 }
 
 #[test]
@@ -205,25 +193,4 @@ fn resizing_and_cached_return_visits_download_nothing() {
         evaluate(sharded().0.path(), script),
         json!([[3, 3, 3, 9], 3, [8, 9], { "n": 2 }, "RangeError"])
     );
-}
-
-#[test]
-fn the_declarations_type_check_a_caller() {
-    let folder = module(&lookup());
-    let caller = "import { load } from './model.js';
-        const model = await load({ dims: { n: 1 } });
-        const { rows, negated } = await model.run({ ids: BigInt64Array.of(1n) });
-        export const typed: [Float32Array, bigint, 'int64'] = [rows.data, negated.data[0], negated.dataType];
-        // @ts-expect-error: a size is missing
-        await load();
-        // @ts-expect-error: the array has the wrong type
-        await model.run({ ids: new Int32Array(1) });";
-    fs::write(folder.path().join("caller.ts"), caller).unwrap();
-    let mut tsc = std::process::Command::new("node");
-    tsc.arg(workspace().join("node_modules/typescript/bin/tsc")).current_dir(folder.path());
-    let checked = tsc
-        .args(["--noEmit", "--strict", "--target", "esnext", "--module", "preserve", "caller.ts"])
-        .output()
-        .unwrap();
-    assert!(checked.status.success(), "{}", String::from_utf8_lossy(&checked.stdout));
 }

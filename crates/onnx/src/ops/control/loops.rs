@@ -284,8 +284,8 @@ impl Scan<'_> {
         ensure!(self.body.output.len() >= state.len(), "the body must have at least {} outputs", state.len());
         let mut results = g.repeat_times(length, state, &|region, trip, carried| {
             let mut arguments = carried.to_vec();
-            for (&x, &axis, course) in izip!(sequences, axes, &self.reading) {
-                let position = if course.is_reversed { length - 1 - trip } else { trip };
+            for (&x, &axis, scan_axis) in izip!(sequences, axes, &self.reading) {
+                let position = if scan_axis.is_reversed { length - 1 - trip } else { trip };
                 arguments.push(region.g.pick(region.capture(x)?, axis, position)?);
             }
             let results = n
@@ -294,9 +294,9 @@ impl Scan<'_> {
                 .call(self.body, arguments.into_iter().map(Binding::Tensor).collect())?;
             results.iter().map(|result| result.tensor("a result of the body")).collect()
         })?;
-        for (stack, course) in izip!(&mut results[state.len()..], &self.writing) {
-            let ordered = if course.is_reversed { g.reverse(*stack, &[0])? } else { *stack };
-            *stack = g.move_axis(ordered, 0, node::axis(course.axis, g.rank(ordered))?)?;
+        for (stack, scan_axis) in izip!(&mut results[state.len()..], &self.writing) {
+            let ordered = if scan_axis.is_reversed { g.reverse(*stack, &[0])? } else { *stack };
+            *stack = g.move_axis(ordered, 0, node::axis(scan_axis.axis, g.rank(ordered))?)?;
         }
         Ok(results)
     }

@@ -1,6 +1,6 @@
 //! Legalization, on random calls of every WebNN operator with any type and rank that the IR allows.
 
-mod draw;
+pub mod draw;
 mod required;
 
 use itertools::Itertools;

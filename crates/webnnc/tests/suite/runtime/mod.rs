@@ -50,6 +50,14 @@ fn four_bit() -> Onnx {
     model.node_with("com.microsoft.MatMulNBits", &["x", "w", "scales"], &["y"], options).output("y")
 }
 
+/// The places of the positive elements of twice `x`, and that product. WebNN can hold only the product.
+fn search() -> Onnx {
+    let twice = Tensor::new([4, 4], (0..16).map(|index| if index % 5 == 0 { 2_f32 } else { 0.0 }).collect());
+    let model = Onnx::new(21).input("x", "float32[n, 4]").weight("twice", twice);
+    let model = model.node("MatMul", &["x", "twice"], "product").node("Relu", &["product"], "positive");
+    model.node("NonZero", &["positive"], "places").output("places").output("product")
+}
+
 fn binary(operator: &str, ty: &str, constant: Tensor) -> Onnx {
     Onnx::new(21).input("x", ty).weight("k", constant).node(operator, &["x", "k"], "y").output("y")
 }
@@ -66,6 +74,7 @@ fn models() -> Vec<(&'static str, Onnx, Backend)> {
         ("no-kernels", lookup(), Backend::Both),
         ("pair", pair(), Backend::Both),
         ("counter", counter(), Backend::Both),
+        ("search", search(), Backend::Both),
         ("four-bit", four_bit(), Backend::Both),
         ("product", square.node("MatMul", &["a", "b"], "y").output("y"), Backend::Both),
         ("bytes", bytes.node("Not", &["flags"], "not").output("y").output("not"), Backend::Both),
@@ -143,9 +152,25 @@ fn firefox_runs_it() {
 fn node_runs_it_and_exits_by_itself() {
     let folder = workshop();
     let mut node = Command::new("node");
-    let run = finish(node.arg(folder.path().join("node-main.js")).arg(site::serve(folder.path())));
+    node.arg(folder.path().join("node-main.js")).arg(site::serve(folder.path()));
+    let run = finish(node.arg(workspace().join("crates/module/runtime/wasm/arena.js")));
     assert_eq!((run.code, &*run.stderr), (Some(0), ""), "{run:?}");
     assert_none_fail(&serde_json::from_str(&run.stdout).unwrap());
+}
+
+#[test]
+fn memory_follows_the_live_tensors_and_not_the_graph() {
+    let run_memory = |steps: usize| {
+        let model = (0..steps).fold(Onnx::new(21).input("x0", "float32[256, 256]"), |model, step| {
+            let [from, to] = [step, step + 1].map(|index| format!("x{index}"));
+            model.node("MatMul", &[&from, &from], &to)
+        });
+        let graph = model.output(&format!("x{steps}")).import().unwrap();
+        let pipeline = Pipeline::new(Target::portable(), Backend::Wasm);
+        let (_, report) = written(&pipeline, Source::Graph(&graph), &ModuleOptions::default()).unwrap();
+        report.wasm.unwrap().run_memory.unwrap()
+    };
+    assert_eq!(run_memory(30), run_memory(3));
 }
 
 #[track_caller]

@@ -10,7 +10,7 @@ use webnnc_onnx::{Blockers, ImportOptions, Model, read_tensor};
 use webnnc_webnn::Target;
 
 use super::wasm::{run_on_wasm, simd_variants};
-use super::{browser, compiled, compiled_to_wasm, difference, run_module};
+use super::{browser, compiled, compiled_to_wasm, difference, python, run_module};
 
 #[derive(Debug, Default)]
 pub struct Tally {
@@ -49,6 +49,17 @@ pub enum Engine<'a> {
 /// Checks each case in `folder` on WebNN.
 pub fn check_folder(folder: &Path, target: &Target) -> Tally {
     check_sample(&mut browser(), folder, Engine::Webnn(target), 1)
+}
+
+/// Checks the cases that a script writes on both back ends, neither of which may refuse one.
+pub fn check_generated(script: &str) {
+    let (folder, mut browser) = (tempfile::tempdir().unwrap(), browser());
+    python(script, [folder.path()]);
+    for engine in [Engine::Webnn(&Target::portable()), Engine::Wasm] {
+        let tally = check_sample(&mut browser, folder.path(), engine, 1);
+        tally.assert_none_failed();
+        assert_eq!(tally.refused, []);
+    }
 }
 
 /// Checks one case in every `stride`. `WEBNNC_CASES` narrows them to the names that contain its text.

@@ -39,6 +39,19 @@ export async function keepsFourBitWeightsSmall() {
   for (const model of models) same((await model.run({ x: new Float32Array(64).fill(1) })).y.data, Array(16).fill(192));
 }
 
+export async function sharesAModelThatWebnnCannotHoldWhole() {
+  const downloads = requests(/\.bin$/);
+  const mixed = await takes('mixed', 'search', { dims: { n: 1 } });
+  same(downloads(), 1);
+  await fails(() => mixed.dispatch({}, {}), 'needs the whole model on WebNN', 'NonZero');
+  for (const model of [mixed, await takes('wasm', 'search', {}, 'left to run()')]) {
+    const run = (...values) => model.run({ x: { data: Float32Array.from(values), shape: [values.length / 4, 4] } });
+    const [one, two, none] = await Promise.all([run(1, -1, 0, 3), run(0, 0, 0, 0, 0, 5, 0, 0), run()]);
+    same([one.product.data, one.places.data], [[2, -2, 0, 6], [0n, 0n, 0n, 3n]]);
+    same([two.places.data, none.places.shape], [[1n, 1n], [2, 0]]);
+  }
+}
+
 export async function followsWhatIsAskedFor() {
   await takes('wasm', 'lookup', { ...SIZED, backend: 'wasm' });
   await takes('webnn', 'lookup', { backend: 'webnn' });

@@ -51,6 +51,15 @@ export async function takesAnyNumberOfThreads() {
   await fails(load('product', { threads: 0 }), 'RangeError', 'threads');
 }
 
+export async function givesTheSameBitsOnAnyNumberOfThreads() {
+  const matrix = (...shape) => ({ data: new Float32Array(shape[0] * shape[1]).map((_, at) => Math.sin(at)), shape });
+  const [one, three] = [await load('product', { threads: 1 }), await load('product', { threads: 3 })];
+  for (const rows of [1, 67]) {
+    const inputs = { a: matrix(rows, 1000), b: matrix(1000, 301) };
+    same(await three.run(inputs), await one.run(inputs));
+  }
+}
+
 export async function keepsItsStateThroughAFailedRun() {
   const model = await load('counter');
   await model.run({ x: floats(2) });

@@ -32,6 +32,8 @@ export async function refusesSizesThatOnlyWebAssemblyTakes() {
 
 export async function throwsWhereAnIntegerPassesInt32() {
   await fails((await load('cube')).run({ x: [2 ** 20] }), 'RangeError', 'Mul', 'int32');
+  const model = await load('lookup', { dims: { n: 1 } });
+  await fails(model.run({ ids: [2n ** 31n] }), 'RangeError', '"ids"', '2147483648');
 }
 
 export async function asksForTheDevice() {
