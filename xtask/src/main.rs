@@ -29,6 +29,7 @@ enum Task {
     Bench(bench::inference::Bench),
     BenchCompile(bench::compile::BenchCompile),
     BenchGenerate(bench::generate::BenchGenerate),
+    BenchKernels(bench::kernels::BenchKernels),
     Differential(differential::Differential),
     BenchViewer(bench::viewer::BenchViewer),
 }
@@ -55,6 +56,7 @@ fn main() -> Result<()> {
         Task::Bench(bench) => bench.run(&sh),
         Task::BenchCompile(bench) => bench.run(&sh),
         Task::BenchGenerate(bench) => bench.run(&sh),
+        Task::BenchKernels(bench) => bench.run(&sh),
         Task::BenchViewer(bench) => bench.run(&sh),
     }
 }

@@ -34,7 +34,7 @@ pub fn rewrite_with_exactness(graph: &Graph, rule: &ExactRule) -> Result<Graph> 
 }
 
 /// By node. Works back from each step function, for as long as round numbers can stay round.
-fn exactness(graph: &Graph) -> Vec<Exactness> {
+pub fn exactness(graph: &Graph) -> Vec<Exactness> {
     let mut of_nodes = vec![Exactness::Approximate; graph.node_count()];
     for (id, node) in graph.nodes().rev() {
         let is_read_exactly = of_nodes[id.index()] == Exactness::Exact;

@@ -17,7 +17,7 @@ mod state;
 
 pub use compress::Compression;
 pub use decoder::{Decoder, FixedStep, GrowingStep};
-pub use exactness::{Exactness, rewrite_with_exactness};
+pub use exactness::{Exactness, exactness, rewrite_with_exactness};
 pub use expand::{exact_product, expand, expand_composite};
 pub use pass::{Observer, Pass, run_passes};
 pub use simplify::{drop_empty_parts, merge_reshapes, uniform};

@@ -14,7 +14,7 @@ pub fn bars(series: [&str; 2], rows: &[(String, [f64; 2])]) -> String {
         r##"<svg xmlns="http://www.w3.org/2000/svg" width="{}" height="{}" font-family="sans-serif" font-size="12" fill="#222">
 <rect width="100%" height="100%" fill="#fff"/>
 <path d="M{level:.1} {TOP}V{bottom}" stroke="#666" stroke-dasharray="3"/>
-<text x="{level:.1}" y="{}" text-anchor="middle">ONNX Runtime Web, at its best</text>
+<text x="{level:.1}" y="{}" text-anchor="middle">ONNX Runtime Web</text>
 "##,
         LABELS + PLOT + 60.0,
         bottom + 26.0,

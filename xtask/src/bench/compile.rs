@@ -15,7 +15,6 @@ use super::{Cases, geometric_mean, header, in_turns, median, release_build, row}
 use crate::{setup, tools};
 
 const PEER: &str = "webnn-graph@0.4.0";
-const ROUNDS: usize = 7;
 
 /// Time `webnnc compile` beside `webnn-graph convert-onnx --optimize`
 #[derive(clap::Args)]
@@ -46,7 +45,7 @@ impl BenchCompile {
         for case in self.cases.list(sh)? {
             let (model, flags) = (case.model(), &case.pinning());
             let convert = cmd!(sh, "{peer} convert-onnx --optimize --input {model} {flags...}").into();
-            let [we, they] = median_costs([compile(&model, flags), convert])?;
+            let [we, they] = median_costs(self.cases.rounds, [compile(&model, flags), convert])?;
             let cell = |cost: Cost| format!("{:.3} s, {:.0} MB", cost.seconds, cost.megabytes);
             let speedup = they.seconds / we.seconds;
             table += &row(&[
@@ -66,7 +65,7 @@ impl BenchCompile {
             sh.write_file(&model, chain(nodes).encode_to_vec()).map(|()| compile(&model, &[]))
         };
         let [short, long] =
-            median_costs([compile_chain(10_000)?, compile_chain(100_000)?])?.map(|cost| cost.seconds);
+            median_costs(self.cases.rounds, [compile_chain(10_000)?, compile_chain(100_000)?])?.map(|cost| cost.seconds);
         table += &format!(
             "A graph of 10,000 nodes takes {short:.2} s, and one of 100,000 takes {long:.2} s: {:.1} times as long.\n",
             long / short
@@ -121,8 +120,8 @@ fn install_peer(sh: &Shell) -> Result<PathBuf> {
     Ok(root.join("bin/webnn-graph"))
 }
 
-fn median_costs(commands: [Command; 2]) -> Result<[Cost; 2]> {
-    Ok(in_turns(ROUNDS, commands, cost)?.map(|costs| Cost {
+fn median_costs(rounds: usize, commands: [Command; 2]) -> Result<[Cost; 2]> {
+    Ok(in_turns(rounds, commands, cost)?.map(|costs| Cost {
         seconds: median(costs.iter().map(|cost| cost.seconds)),
         megabytes: median(costs.iter().map(|cost| cost.megabytes)),
     }))

@@ -1,4 +1,4 @@
-//! Tokens a second, beside a generation loop on ONNX Runtime Web.
+//! Tokens a second and the time to read a prompt, beside a generation loop on ONNX Runtime Web.
 
 use anyhow::Result;
 use serde::Deserialize;
@@ -6,9 +6,13 @@ use serde_json::json;
 use xshell::Shell;
 
 use super::site::Site;
-use super::{Cases, header, in_turns, median, release_build, row};
+use super::{Backend, Cases, figure, header, in_turns, limits, median, ratio, release_build, row};
 
-const ROUNDS: usize = 3;
+/// Room for the long prompt, and for a turn of a chat and the start of the next.
+const CACHE: usize = 512;
+
+/// The smallest and the largest cache whose speeds are compared.
+const OTHER_CACHES: [usize; 2] = [256, 2048];
 
 /// Time greedy text generation beside a loop on ONNX Runtime Web's WebAssembly
 #[derive(clap::Args)]
@@ -16,52 +20,65 @@ pub struct BenchGenerate {
     #[command(flatten)]
     cases: Cases,
 
-    /// The prompt's token ids
+    #[arg(long, value_enum, default_value = "wasm")]
+    backend: Backend,
+
+    /// The prompt's token ids. A decoder with an encoder takes those of its case
     #[arg(long, value_delimiter = ',', default_value = "504,1573,282,260,905,314,288,260")]
     prompt: Vec<u32>,
 
-    #[arg(long, default_value_t = 128)]
+    #[arg(long, default_value_t = 64)]
     tokens: usize,
-
-    #[arg(long, default_value_t = 256)]
-    kv_cache: usize,
 }
 
+/// Times are in milliseconds, to the first token.
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Generation {
     tokens: Vec<u32>,
-    first: f64,
     rate: f64,
+    long_prompt: Option<f64>,
+    next_turn: Option<f64>,
+    fresh_turn: Option<f64>,
+}
+
+fn median_of(rounds: &[Generation], pick: fn(&Generation) -> Option<f64>) -> f64 {
+    median(rounds.iter().filter_map(pick))
 }
 
 impl BenchGenerate {
     pub fn run(self, sh: &Shell) -> Result<()> {
-        let webnnc = release_build(sh)?;
-        let mut table =
-            header(&["Model", "Tokens/s", "ORT Wasm", "Ratio", "First token, ms", "ORT Wasm", "Same tokens"]);
+        let (webnnc, is_wasm) = (release_build(sh)?, self.backend == Backend::Wasm);
+        let mut rates = header(&["Model", "Tokens/s", "ORT", "Ratio", "Bound", "Same tokens"]);
+        let mut chats = header(&["Model", "Prompt", "ORT", "Ratio", "Next turn", "Afresh", "256 slots", "2,048 slots"]);
         for case in self.cases.list(sh)? {
-            let site = Site::new(sh, &webnnc, &case, &[format!("--kv-cache={}", self.kv_cache)])?;
-            let generate = |engine| {
-                let job = json!({ "engine": engine, "model": site.model, "prompt": self.prompt, "maxTokens": self.tokens });
-                site.call::<Generation>(sh, "generation", job)
+            let cache = |slots: usize| [format!("--kv-cache={slots}")];
+            let site = Site::new(sh, &webnnc, &case, &cache(if is_wasm { CACHE } else { OTHER_CACHES[0] }))?;
+            let generate = |backend: Option<Backend>, chats: bool| {
+                let job = json!({ "backend": backend, "prompt": self.prompt, "maxTokens": self.tokens, "chats": chats });
+                Ok(site.call::<Generation>(sh, "generation", job)?.0)
             };
-            let engines = in_turns(ROUNDS, ["webnnc", "ort-wasm"], |engine| generate(*engine))?;
-            let medians = |figure: fn(&Generation) -> f64| {
-                engines.each_ref().map(|rounds| median(rounds.iter().map(figure)))
-            };
-            let (rates, firsts) = (medians(|round| round.rate), medians(|round| round.first));
-            let [ours, theirs] = engines.each_ref().map(|rounds| &rounds[0].tokens);
-            let same = ours.iter().zip(theirs).take_while(|(a, b)| a == b).count();
-            table += &row(&[
-                case.name,
-                format!("{:.1}", rates[0]),
-                format!("{:.1}", rates[1]),
-                format!("**{:.2}×**", rates[0] / rates[1]),
-                format!("{:.0}", firsts[0]),
-                format!("{:.0}", firsts[1]),
-                format!("{same} of {}", self.tokens),
-            ]);
+            let [ours, theirs] =
+                in_turns(self.cases.rounds, [Some(self.backend), None], |backend| generate(*backend, is_wasm))?;
+            let beside = |pick: fn(&Generation) -> Option<f64>| [&ours, &theirs].map(|rounds| median_of(rounds, pick));
+
+            let ([rate, peer_rate], [prompt, peer_prompt]) = (beside(|run| Some(run.rate)), beside(|run| run.long_prompt));
+            let bound = limits::measure(sh, &site)?.bytes / site.weight_bytes(sh)? as f64;
+            let same = ours[0].tokens.iter().zip(&theirs[0].tokens).take_while(|(a, b)| a == b).count();
+            let cells = [figure(rate), figure(peer_rate), ratio(rate / peer_rate), figure(bound)];
+            rates += &row(&[&[case.name.clone()], &cells[..], &[format!("{same} of {}", self.tokens)]].concat());
+            if prompt.is_nan() {
+                continue;
+            }
+            let by_cache = in_turns(self.cases.rounds, OTHER_CACHES, |slots| {
+                site.compile(sh, &webnnc, &case, &cache(*slots))?;
+                Ok(generate(Some(self.backend), false)?.rate)
+            })?;
+            let turns = [median_of(&ours, |run| run.next_turn), median_of(&ours, |run| run.fresh_turn)];
+            let cells = [case.name, figure(prompt), figure(peer_prompt), ratio(peer_prompt / prompt)];
+            chats += &row(&[&cells[..], &turns.map(figure), &by_cache.map(median).map(figure)].concat());
         }
-        self.cases.publish(sh, "generation", &table)
+        let (marker, tables) = if is_wasm { ("generation", rates + "\n" + &chats) } else { ("webnn-generation", rates) };
+        self.cases.publish(sh, marker, &tables)
     }
 }

@@ -1,4 +1,4 @@
-//! Time to the first result and of each run, beside ONNX Runtime Web.
+//! Time to the first result and of each run, and memory, beside the peers.
 
 use anyhow::{Result, ensure};
 use serde::Deserialize;
@@ -6,18 +6,23 @@ use serde_json::json;
 use xshell::Shell;
 
 use super::site::Site;
-use super::{Cases, chart, geometric_mean, header, in_turns, median, release_build, row};
-
-const ROUNDS: usize = 3;
+use super::{Backend, Cases, chart, figure, geometric_mean, header, in_turns, litert, median, ratio, release_build, row};
 
 /// Past this, an engine's speed means nothing. Quantized models come near it.
 const MAX_ERROR: f64 = 0.05;
 
-/// Time inference beside ONNX Runtime Web, on WebNN and on WebAssembly
+/// Time inference beside ONNX Runtime Web and LiteRT.js
 #[derive(clap::Args)]
 pub struct Bench {
     #[command(flatten)]
     cases: Cases,
+
+    #[arg(long, value_enum, default_value = "wasm")]
+    backend: Backend,
+
+    /// The cases that LiteRT.js runs too, beside the WebAssembly back end
+    #[arg(long, value_delimiter = ',', value_name = "NAMES")]
+    litert: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -27,62 +32,95 @@ struct Timing {
     error: f64,
 }
 
+/// An engine's medians. Those of one that failed, or did not take part, are NaN.
+#[derive(Clone, Copy)]
+struct Figures {
+    run: f64,
+    first: f64,
+    megabytes: f64,
+}
+
+/// Ours, and two peers'.
+fn compare(sh: &Shell, site: &Site, rounds: usize, engines: [Option<&str>; 3]) -> Result<[Figures; 3]> {
+    let measure = |engine: &str| {
+        let (Timing { first, run, error }, bytes) = site.call(sh, "inference", json!({ "engine": engine }))?;
+        ensure!(error <= MAX_ERROR, "its relative error is {error}");
+        Ok(Figures { run, first, megabytes: bytes / 1e6 })
+    };
+    let results = in_turns(rounds, engines, |&mut engine| match engine.map(measure).transpose() {
+        Err(error) if engine != engines[0] => {
+            eprintln!("{}: {error}", engine.unwrap_or_default());
+            Ok(None)
+        }
+        figures => figures,
+    })?;
+    Ok(results.map(|rounds| {
+        let of = |pick: fn(&Figures) -> f64| median(rounds.iter().flatten().map(pick));
+        Figures { run: of(|each| each.run), first: of(|each| each.first), megabytes: of(|each| each.megabytes) }
+    }))
+}
+
+/// One figure of our engine and of its peers.
+fn columns(backend: Backend, [ours, second, third]: [Figures; 3]) -> Vec<(f64, Vec<f64>)> {
+    match backend {
+        Backend::Wasm => vec![
+            (ours.run, vec![second.run]),
+            (ours.first, vec![second.first]),
+            (ours.megabytes, vec![second.megabytes]),
+        ],
+        Backend::Webnn => {
+            vec![(ours.run, vec![second.run, third.run]), (ours.first, vec![second.first, third.first])]
+        }
+    }
+}
+
 impl Bench {
     pub fn run(self, sh: &Shell) -> Result<()> {
         let webnnc = release_build(sh)?;
-        let mut table = header(&[
-            "Model",
-            "First result",
-            "ORT WebNN",
-            "ORT Wasm",
-            "Ratio",
-            "Run",
-            "ORT WebNN",
-            "ORT Wasm",
-            "Ratio",
-        ]);
-        let mut ratios = Vec::new();
+        let (marker, titles) = match self.backend {
+            Backend::Wasm => ("wasm", "Model|Run|ORT|Ratio|First result|ORT|Ratio|Memory|ORT|Ratio"),
+            Backend::Webnn => ("webnn", "Model|Run|ORT Wasm|ORT WebNN|Ratio|First result|ORT Wasm|ORT WebNN|Ratio"),
+        };
+        let titles: Vec<&str> = titles.split('|').collect();
+        let (mut table, mut beside_litert) = (header(&titles), header(&["Model", "Run", "LiteRT.js", "Ratio"]));
+        let mut ratios: Vec<(String, Vec<f64>)> = Vec::new();
         for case in self.cases.list(sh)? {
             let site = Site::new(sh, &webnnc, &case, &case.pinning())?;
-            let time = |engine| {
-                let timing: Timing =
-                    site.call(sh, "inference", json!({ "engine": engine, "model": site.model }))?;
-                ensure!(timing.error <= MAX_ERROR, "its relative error is {}", timing.error);
-                Ok(timing)
+            let has_litert = self.backend == Backend::Wasm && self.litert.contains(&case.name);
+            let third = match self.backend {
+                Backend::Wasm => has_litert.then(|| litert::install(sh, &site).map(|()| "litert")).transpose()?,
+                Backend::Webnn => Some("ort-webnn"),
             };
-            let engines =
-                in_turns(ROUNDS, ["webnnc", "ort-webnn", "ort-wasm"], |engine| match time(*engine) {
-                    Err(error) if *engine != "webnnc" => {
-                        eprintln!("{} on {engine}: {error}", case.name);
-                        Ok(None)
-                    }
-                    timing => timing.map(Some),
-                })?
-                .map(|rounds| rounds.into_iter().collect::<Option<Vec<Timing>>>());
-
-            let mut cells = vec![case.name.clone()];
-            let pair = [|timing: &Timing| timing.first, |timing: &Timing| timing.run].map(|figure| {
-                let times = engines.each_ref().map(|rounds| {
-                    rounds.as_ref().map_or(f64::NAN, |rounds| median(rounds.iter().map(figure)))
-                });
-                let ratio = times[1].min(times[2]) / times[0];
-                cells.extend(
-                    times.map(|time| if time.is_nan() { "fails".into() } else { format!("{time:.0}") }),
-                );
-                cells.push(format!("**{ratio:.2}×**"));
-                ratio
-            });
+            let figures = compare(sh, &site, self.cases.rounds, [Some(marker), Some("ort-wasm"), third])?;
+            if has_litert {
+                let [ours, _, theirs] = figures.map(|each| each.run);
+                beside_litert += &row(&[case.name.clone(), figure(ours), figure(theirs), ratio(theirs / ours)]);
+            }
+            let (mut cells, mut gains) = (vec![case.name.clone()], Vec::new());
+            for (ours, peers) in columns(self.backend, figures) {
+                let gain = peers.iter().copied().fold(f64::NAN, f64::min) / ours;
+                cells.extend([ours].into_iter().chain(peers).map(figure).chain([ratio(gain)]));
+                gains.push(gain);
+            }
             eprint!("{}", row(&cells));
             table += &row(&cells);
-            ratios.push((case.name, pair));
+            ratios.push((case.name, gains));
         }
-        let mean = |figure: usize| {
-            geometric_mean(ratios.iter().map(|(_, pair)| pair[figure]).filter(|ratio| ratio.is_finite()))
+
+        let mut means = (0..).map(|column| geometric_mean(ratios.iter().map(|(_, gains)| gains[column])));
+        let cell = |title: &&str| match *title {
+            "Model" => "Geometric mean".into(),
+            "Ratio" => means.next().map(ratio).unwrap_or_default(),
+            _ => String::new(),
         };
-        table += &format!("| Geometric mean | | | | **{:.2}×** | | | | **{:.2}×** |\n", mean(0), mean(1));
-        if self.cases.write {
-            sh.write_file("docs/performance.svg", chart::bars(["First result", "Run"], &ratios))?;
+        table += &row(&titles.iter().map(cell).collect::<Vec<_>>());
+        if self.cases.write && self.backend == Backend::Wasm {
+            let pairs: Vec<_> = ratios.into_iter().map(|(name, gains)| (name, [gains[0], gains[1]])).collect();
+            sh.write_file("docs/performance.svg", chart::bars(["Run", "First result"], &pairs))?;
         }
-        self.cases.publish(sh, "inference", &table)
+        if !self.litert.is_empty() {
+            self.cases.publish(sh, "litert", &beside_litert)?;
+        }
+        self.cases.publish(sh, marker, &table)
     }
 }

@@ -5,6 +5,10 @@ mod chart;
 pub mod compile;
 pub mod generate;
 pub mod inference;
+pub mod kernels;
+mod limits;
+mod litert;
+mod memory;
 mod site;
 pub mod viewer;
 
@@ -23,9 +27,20 @@ pub struct Cases {
     #[arg(required = true)]
     folders: Vec<PathBuf>,
 
+    /// How often each figure is measured. The table has the median
+    #[arg(long, default_value_t = 3)]
+    rounds: usize,
+
     /// Put the table in docs/performance.md, as well as printing it
     #[arg(long)]
     write: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Backend {
+    Wasm,
+    Webnn,
 }
 
 pub struct Case {
@@ -84,6 +99,20 @@ pub fn release_build(sh: &Shell) -> Result<PathBuf> {
     Ok(workspace().join("target/release/webnnc"))
 }
 
+/// A figure with three significant digits or more, or a dash if there is none.
+fn figure(value: f64) -> String {
+    match value {
+        _ if value.is_nan() => "–".into(),
+        ..10.0 => format!("{value:.2}"),
+        ..100.0 => format!("{value:.1}"),
+        _ => format!("{value:.0}"),
+    }
+}
+
+fn ratio(value: f64) -> String {
+    if value.is_nan() { figure(value) } else { format!("**{value:.2}×**") }
+}
+
 fn row(cells: &[String]) -> String {
     format!("| {} |\n", cells.join(" | "))
 }
@@ -93,14 +122,14 @@ fn header(titles: &[&str]) -> String {
 }
 
 fn geometric_mean(ratios: impl IntoIterator<Item = f64>) -> f64 {
-    let logarithms: Vec<f64> = ratios.into_iter().map(f64::ln).collect();
+    let logarithms: Vec<f64> = ratios.into_iter().filter(|ratio| ratio.is_finite()).map(f64::ln).collect();
     (logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp()
 }
 
 fn median(values: impl IntoIterator<Item = f64>) -> f64 {
     let mut values: Vec<f64> = values.into_iter().collect();
     values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
+    values.get(values.len() / 2).copied().unwrap_or(f64::NAN)
 }
 
 /// Each contender's results. They take turns, so that a slow spell of the machine falls on all alike.

@@ -1,39 +1,45 @@
 //! A folder with all that the page needs to run one case on each engine.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
+use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
 use tempfile::TempDir;
 use webnnc_browser::Browser;
 use webnnc_onnx::{Model, read_tensor};
 use xshell::{Shell, cmd};
 
-use super::Case;
+use super::{Case, memory};
 use crate::{setup, tools};
 
 const PEER: &str = "onnxruntime-web@1.31.1";
 
+/// A browser is busy with itself for about this long after its page has opened.
+const START_UP: Duration = Duration::from_secs(1);
+
+/// The folder of an npm package, which is fetched once.
+pub fn package(sh: &Shell, name: &str) -> Result<PathBuf> {
+    let folder = tools().join(name.replace('/', "-"));
+    setup::cached(sh, &folder, name, || {
+        let _inside = sh.push_dir(&folder);
+        setup::unpack(sh, name)
+    })?;
+    Ok(folder)
+}
+
 pub struct Site {
-    folder: TempDir,
+    pub folder: TempDir,
     /// The page's `Case`.
     pub model: Json,
 }
 
 impl Site {
     pub fn new(sh: &Shell, webnnc: &Path, case: &Case, flags: &[String]) -> Result<Self> {
-        let (folder, peer) = (tempfile::tempdir()?, tools().join("onnxruntime-web"));
-        setup::cached(sh, &peer, PEER, || {
-            let _inside = sh.push_dir(&peer);
-            setup::unpack(sh, PEER)
-        })?;
+        let (folder, peer) = (tempfile::tempdir()?, package(sh, PEER)?);
         let (site, source) = (folder.path(), case.model());
-        cmd!(sh, "{webnnc} compile {source} -o {site}/module {flags...}")
-            .quiet()
-            .ignore_stdout()
-            .ignore_stderr()
-            .run()?;
 
         let onnx = Model::open(&source)?;
         let entries = onnx.graph().initializer.iter().flat_map(|tensor| &tensor.external_data);
@@ -45,7 +51,8 @@ impl Site {
             .filter(|file| file.extension().is_some_and(|end| end != "map"));
         for file in runtime
             .chain(external.iter().map(|name| case.folder.join(name)))
-            .chain([source, "xtask/bench.js".into()])
+            .chain(sh.read_dir("xtask/page")?)
+            .chain([source])
         {
             sh.copy_file(file, site)?;
         }
@@ -64,13 +71,36 @@ impl Site {
             .dims_file()
             .map_or(Ok(json!({})), |file| anyhow::Ok(serde_json::from_str(&sh.read_file(file)?)?))?;
         let model = json!({ "dims": dims, "inputs": inputs, "output": save("output_0.pb".into(), "expected".into())?, "externalData": external });
-        Ok(Self { folder, model })
+        let site = Self { folder, model };
+        site.compile(sh, webnnc, case, flags)?;
+        Ok(site)
     }
 
-    /// Calls a function of `bench.js` in a fresh browser.
-    pub fn call<T: serde::de::DeserializeOwned>(&self, sh: &Shell, function: &str, job: Json) -> Result<T> {
-        let script = format!("return (await import(`${{base}}bench.js`)).{function}(argument);");
-        let answer = Browser::launch(&setup::browser(sh)?)?.script(self.folder.path(), &script, job)?;
-        serde_json::from_value(answer).context("the page's answer")
+    /// Writes the module, or replaces it.
+    pub fn compile(&self, sh: &Shell, webnnc: &Path, case: &Case, flags: &[String]) -> Result<()> {
+        let (source, module) = (case.model(), self.folder.path().join("module"));
+        let compile = cmd!(sh, "{webnnc} compile {source} -o {module} {flags...}");
+        Ok(compile.quiet().ignore_stdout().ignore_stderr().run()?)
+    }
+
+    /// The size of the weight files.
+    pub fn weight_bytes(&self, sh: &Shell) -> Result<u64> {
+        let files = sh.read_dir(self.folder.path().join("module"))?.into_iter();
+        let weights = files.filter(|file| file.extension().is_some_and(|end| end == "bin"));
+        weights.map(|file| Ok(file.metadata()?.len())).sum()
+    }
+
+    /// Calls one of the page's scripts in a fresh browser. Also gives the most memory that it added, in bytes.
+    pub fn call<T: DeserializeOwned>(&self, sh: &Shell, script: &str, job: Json) -> Result<(T, f64)> {
+        self.call_in(&setup::browser(sh)?, script, job)
+    }
+
+    pub fn call_in<T: DeserializeOwned>(&self, browser: &Path, script: &str, mut job: Json) -> Result<(T, f64)> {
+        let body = format!("return (await import(`${{base}}{script}.js`)).default(argument);");
+        job["model"] = self.model.clone();
+        let mut browser = Browser::launch(browser)?;
+        std::thread::sleep(START_UP);
+        let (answer, memory) = memory::peak_growth(|| browser.script(self.folder.path(), &body, job));
+        Ok((serde_json::from_value(answer?).context("the page's answer")?, memory))
     }
 }

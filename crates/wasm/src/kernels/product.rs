@@ -94,15 +94,15 @@ impl Product {
             };
 
             let one_by_one = || {
-                for_each_panel(&|panel, sums| {
-                    range(0, rows, |row| {
-                        let (row, sums) =
-                            (left + (first_row + row) * given.row_stride, sums + row * SUM_BYTES);
-                        match self.encoding {
-                            Encoding::Plain(_) => self.lanes().row(row, steps, panel.words, sums),
-                            _ => panel.multiply_row(row, sums),
-                        }
-                    });
+                range(0, rows, |row| {
+                    let (start, offset) = (left + (first_row + row) * given.row_stride, row * SUM_BYTES);
+                    if self.encoding.per_word() > 1 {
+                        return for_each_panel(&|panel, sums| panel.multiply_row(start, sums + offset));
+                    }
+                    // The last panel stands in for those that a unit lacks.
+                    let panel = |index: usize| item * given.right_stride + (first + index as i32).min(panels - 1);
+                    let words = std::array::from_fn(|index| first_panel.nth(panel(index)).words);
+                    self.lanes().row(start, steps, words, sums + offset);
                 });
             };
             let in_tiles = || {

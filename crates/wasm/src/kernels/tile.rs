@@ -88,22 +88,18 @@ impl Lanes {
         });
     }
 
-    /// Multiplies one row by a panel. Successive steps have sums of their own, so that none waits for another.
-    pub fn row(self, row: Val, depth: Val, panel: Val, result: Val) {
-        subroutine(
-            &format!("row of {self:?}"),
-            [row, depth, panel, result],
-            |[row, depth, panel, result]| {
-                let sums = self.zeros(UNROLL);
-                self.walk(&[row], panel, depth, |count| {
-                    (0..count)
-                        .for_each(|distance| self.step(&sums[distance as usize..], &[row], panel, distance));
-                });
-                for half in 0..2 {
-                    let total = sums.iter().map(|pair| pair[half]).reduce(|total, sum| total + sum);
-                    store(result.at(16 * half as i32), total.expect("there are sums"));
+    /// Multiplies one row by several panels at once, since memory serves several streams faster than one.
+    pub fn row(self, row: Val, depth: Val, [a, b, c, d]: [Val; 4], result: Val) {
+        let arguments = [row, depth, result, a, b, c, d];
+        subroutine(&format!("row of {self:?}"), arguments, |[row, depth, result, panels @ ..]| {
+            let sums = self.zeros(panels.len() as i32);
+            range_by(0, depth * PANEL_BYTES, PANEL_BYTES, |at| {
+                for (sums, panel) in sums.chunks(1).zip(panels) {
+                    self.step(sums, &[row], panel + at, 0);
                 }
-            },
-        );
+                row.advance(self.ty().lane_bytes());
+            });
+            (0..).zip(sums.concat()).for_each(|(index, sum)| store(result.at(16 * index), sum));
+        });
     }
 }

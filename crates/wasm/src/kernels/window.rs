@@ -25,6 +25,12 @@ impl Geometry<Val> {
         Self::read(call)
     }
 
+    /// Whether the window at this column of the grid has no padding to its left or right.
+    fn is_between_sides(self, x: Val) -> Val {
+        let (start, reach) = (x * self.stride_x, (self.window_width - 1) * self.dilation_x);
+        start.ge(self.left) & (start + reach).lt(self.width + self.left)
+    }
+
     /// Visits each tap of one window with its number, whether it is inside the image, and its pixel's number.
     /// Transposed, the taps are those by which pixels of the image spread to this place of the grid.
     pub(super) fn for_each_tap(
@@ -94,17 +100,26 @@ impl Window {
         let (line, x) = call.first.div_rem(geometry.grid_width);
         let (image, y) = line.div_rem(geometry.grid_height);
         let [image, y, x] = [image, y, x].map(var);
+        let (end, shift, is_reusable) = (var(taps), var(U32.of(0)), var(I32.of(0)));
         call.for_each_unit(|pixel| {
-            let end = var(taps);
-            geometry.for_each_tap(self.is_transposed, image, [y, x], |tap, is_inside, source| {
-                let (source, own) = (given.input + source * given.pixel_stride, tap * pixel_bytes);
-                when(is_inside, || {
-                    store(end, if self.combination == Combination::Overlap { source + own } else { source });
-                    store(end.at(4), given.weights + own);
-                    end.advance(TAP_BYTES);
+            // Away from the sides, a window's taps are those of the one before it, moved along.
+            let is_inside = if self.is_transposed { I32.of(0) } else { geometry.is_between_sides(x) };
+            let list_taps = || {
+                end.set(taps);
+                shift.set(0);
+                geometry.for_each_tap(self.is_transposed, image, [y, x], |tap, is_inside, source| {
+                    let (source, own) = (given.input + source * given.pixel_stride, tap * pixel_bytes);
+                    when(is_inside, || {
+                        store(end, if self.combination == Combination::Overlap { source + own } else { source });
+                        store(end.at(4), given.weights + own);
+                        end.advance(TAP_BYTES);
+                    });
                 });
-            });
-            range_by(0, pixel_bytes, 16 * VECTORS, |at| self.combine(taps, end, at, sums + at));
+            };
+            let move_along = || shift.advance(geometry.stride_x * given.pixel_stride);
+            either(is_reusable & is_inside & x.ne(0), move_along, list_taps);
+            is_reusable.set(is_inside);
+            self.combine(taps, end, shift, pixel_bytes, sums);
             epilogue.compute(&[pixel], U32.of(0), given.channels, Some(sums));
 
             x.advance(1);
@@ -119,13 +134,21 @@ impl Window {
         });
     }
 
-    /// Combines the listed taps, for the channels at this offset.
-    fn combine(&self, taps: Val, end: Val, offset: Val, result: Val) {
+    /// Combines the listed taps, whose pixels have moved by `shift` since.
+    fn combine(&self, taps: Val, end: Val, shift: Val, bytes: Val, sums: Val) {
+        let name = format!("{:?} of {}", self.combination, self.dtype);
+        subroutine(&name, [taps, end, shift, bytes, sums], |[taps, end, shift, bytes, sums]| {
+            range_by(0, bytes, 16 * VECTORS, |at| self.combine_channels(taps, end, [shift + at, at], sums + at));
+        });
+    }
+
+    /// The channels are at these offsets from the taps' pixels and weights.
+    fn combine_channels(&self, taps: Val, end: Val, [in_pixel, offset]: [Val; 2], result: Val) {
         let ty = element::scalar(self.dtype).vector();
         let start = if self.combination == Combination::Max { f64::NEG_INFINITY } else { 0.0 };
         let sums: Vec<(i32, Val)> = (0..VECTORS).map(|index| (16 * index, var(ty.of(start)))).collect();
         range_by(taps, end, TAP_BYTES, |tap| {
-            let source = load(U32, tap) + offset;
+            let source = load(U32, tap) + in_pixel;
             let weights = (self.combination == Combination::Weighted).then(|| load(U32, tap.at(4)) + offset);
             for &(at, sum) in &sums {
                 let x = load(ty, source.at(at));

@@ -1,5 +1,6 @@
 //! Walking a graph: each node becomes views, and the statements that fill them.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
 use itertools::{Itertools, izip};
@@ -9,6 +10,7 @@ use webnnc_ir::{
     Condition, DType, Dim, Graph, Guard, Node, NodeId, Origin, Result, Stage, Symbol, Value, internal,
     symbols,
 };
+use webnnc_opt::Exactness;
 
 use super::elementwise::Fused;
 use super::fusion::{Groups, is_producer};
@@ -26,6 +28,8 @@ pub(super) struct Frame<'a, 's> {
     pub s: &'a mut Scheduler<'s>,
     pub graph: &'a Graph,
     groups: Groups,
+    /// By node. Few graphs ask for it.
+    pub exactness: OnceCell<Vec<Exactness>>,
     views: FxHashMap<Value, View>,
     /// The inputs that have room after their end on the second-last axis, until something takes it.
     pub growing: FxHashSet<Buffer>,
@@ -41,6 +45,7 @@ impl<'a, 's> Frame<'a, 's> {
             s,
             graph,
             groups: Groups::find(graph),
+            exactness: OnceCell::new(),
             views: izip!(graph.inputs(), inputs).map(|(input, view)| (input.value, view.clone())).collect(),
             growing: FxHashSet::default(),
             undefined: graph.nodes().flat_map(|(_, node)| node.op.defined_sizes()).collect(),
@@ -134,7 +139,7 @@ impl<'a, 's> Frame<'a, 's> {
         for id in self.groups.members(root).iter().rev().copied().chain([root]).collect_vec() {
             let (node, ty) = (graph.node(id), graph.ty(id.into()));
             let term = if is_producer(&node.op) {
-                producer = Some(node);
+                producer = Some(id);
                 self.sums(&node.op, &ty.shape, ty.dtype, &mut fused)?
             } else {
                 let op = node.op.try_map_operands(|_, operand| match terms.get(&operand) {
@@ -149,8 +154,8 @@ impl<'a, 's> Frame<'a, 's> {
         let ty = graph.ty(root.into());
         let Some(producer) = producer else { return Ok(self.s.map(fused, &ty.shape)) };
         let result = self.s.allocate(ty.dtype, &ty.shape);
-        self.s.origin = producer.origin.clone();
-        self.produce(&producer.op, &producer.types[0].shape, Epilogue { fused, result: result.clone() })?;
+        self.s.origin = graph.node(producer).origin.clone();
+        self.produce(producer, Epilogue { fused, result: result.clone() })?;
         Ok(result)
     }
 

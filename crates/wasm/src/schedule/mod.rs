@@ -6,6 +6,7 @@
 mod control;
 mod elementwise;
 mod fusion;
+mod images;
 mod lower;
 mod memory;
 mod print;
@@ -14,6 +15,7 @@ mod rows;
 mod statement;
 mod view;
 mod weights;
+mod winograd;
 
 use indexmap::IndexSet;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -109,6 +111,8 @@ struct Scheduler<'a> {
     packed: FxHashMap<weights::Source, Packed>,
     /// The stored weights that some product reads.
     multiplied: FxHashSet<usize>,
+    /// The matrix that transforms filters for Winograd's convolution.
+    kronecker: Option<View>,
 }
 
 impl<'a> Scheduler<'a> {
@@ -126,6 +130,7 @@ impl<'a> Scheduler<'a> {
             arrivals: FxHashMap::default(),
             packed: FxHashMap::default(),
             multiplied: weights::multiplied(graphs, weights),
+            kronecker: None,
         }
     }
 
