@@ -49,7 +49,8 @@ impl<'a> Cut<'a> {
         cut.inputs.retain(|(name, ty)| {
             !fed.contains(name) && (needed.contains(name) || fed.is_empty() && ty.is_ok())
         });
-        let with_type = |(name, given): (_, Option<_>)| (name, given.map_or_else(|| type_of(model, options, name), Ok));
+        let with_type =
+            |(name, given): (_, Option<_>)| (name, given.map_or_else(|| type_of(model, options, name), Ok));
         cut.inputs.splice(..0, typed.into_iter().map(with_type));
         Ok(cut)
     }
@@ -120,7 +121,9 @@ fn check_exists(model: &Model, name: &str) -> Result<()> {
 /// Reads `NAME` or `NAME=TYPE`. A name may hold `=` itself, so the model's names decide.
 fn split_type<'a>(model: &Model, text: &'a str) -> Result<(&'a str, Option<Type>)> {
     match text.rsplit_once('=').filter(|_| !defined(&model.graph).contains(&text)) {
-        Some((name, ty)) => Ok((name, Some(parse_type(ty).map_err(|error| error.with_help(type_advice(name)))?))),
+        Some((name, ty)) => {
+            Ok((name, Some(parse_type(ty).map_err(|error| error.with_help(type_advice(name)))?)))
+        }
         None => Ok((text, None)),
     }
 }

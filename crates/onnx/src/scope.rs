@@ -22,7 +22,8 @@ use crate::{model, sparse};
 /// How deeply functions and subgraphs may nest, together.
 const MAX_DEPTH: usize = 64;
 
-const INVALID: &str = "the node is not valid ONNX at these sizes: check any that you pinned, or ask the model's author";
+const INVALID: &str =
+    "the node is not valid ONNX at these sizes: check any that you pinned, or ask the model's author";
 
 #[derive(Clone, Copy)]
 enum Weight<'a> {
@@ -257,14 +258,16 @@ impl<'a> Scope<'a> {
         let (domain, own) = (operator.domain, inside.into_iter().flat_map(|function| &function.opset_import));
         let mut imports = own.chain(&self.importer.model.proto.opset_import);
         let import = imports.find(|opset| canonical_domain(&opset.domain) == domain);
-        let opset = import.ok_or_else(|| error!("the model imports no opset for the domain {domain:?}"))?.version;
+        let opset =
+            import.ok_or_else(|| error!("the model imports no opset for the domain {domain:?}"))?.version;
         operator.check_signature(self.builder(), node, opset)?;
         Ok((operator, opset))
     }
 
     /// Lists the operators that are always refused in the subgraphs or the function of a node that cannot be lowered.
     fn check_inside(&self, owner: &NodeProto) {
-        let (mut pending, mut seen) = (vec![(owner, self.call.map(|call| call.function))], FxHashSet::default());
+        let (mut pending, mut seen) =
+            (vec![(owner, self.call.map(|call| call.function))], FxHashSet::default());
         while let Some((node, inside)) = pending.pop() {
             if self.importer.spend(1).is_err() {
                 return;

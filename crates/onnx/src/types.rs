@@ -50,14 +50,11 @@ pub fn dtype_code(dtype: DType) -> i32 {
 /// A declared type. A dimension with neither size nor name is called `TENSOR_dimAXIS`.
 pub fn declared_type(info: &ValueInfoProto) -> Result<Type> {
     let Some(tensor) = info.r#type.as_ref().and_then(|ty| ty.tensor_type.as_ref()) else {
-        return Err(
-            error!("it is not a tensor").with_help("start the model at the tensors that are taken from it: --inputs NAME=TYPE[SIZES]")
-        );
+        return Err(error!("it is not a tensor")
+            .with_help("start the model at the tensors that are taken from it: --inputs NAME=TYPE[SIZES]"));
     };
     let Some(shape) = &tensor.shape else {
-        return Err(
-            error!("its rank is not declared").with_help(type_advice(&info.name))
-        );
+        return Err(error!("its rank is not declared").with_help(type_advice(&info.name)));
     };
     let dim = |(axis, dim): (usize, &DimensionProto)| match dim.dim_value {
         Some(size @ 0..) => Dim::int(size),

@@ -263,7 +263,7 @@ fn attention() {
     for (key_heads, mask_shape, is_masked) in iproduct!([1, 2, 4], masks, [true, false]) {
         let shapes = [[2, 4, 3, 6], [2, key_heads, 5, 6], [2, key_heads, 5, 7], mask_shape];
         let attend = |g: &Builder, [query, key, value, mask]: [Value; 4]| {
-            g.push_all(Attention { query, key, value, mask: is_masked.then_some(mask) })
+            g.push_all(Attention { query, key, value, mask: is_masked.then_some(mask), zeroes_nan: false })
         };
         check(graph(&shapes.map(|shape| floats(random, &shape)), Some(5), attend), 1e-5);
     }

@@ -46,7 +46,8 @@ impl Picture {
             let ports = part.graph.inputs().iter().chain(part.graph.outputs());
             main.earlier.extend(ports.map(|port| (port.name.clone(), places[&port.value])));
         }
-        let outputs = last.graph.outputs().iter().map(|port| Step::output(&port.name, main.earlier[&port.name]));
+        let outputs =
+            last.graph.outputs().iter().map(|port| Step::output(&port.name, main.earlier[&port.name]));
         picture.steps.extend(outputs);
         picture.adopt_strays();
         picture
@@ -54,7 +55,8 @@ impl Picture {
 
     /// Adds a graph's nodes, and returns each value's place among the tensors.
     fn draw(&mut self, part: &Part, sizes: &AssumedSizes, inside: &Inside) -> FxHashMap<Value, usize> {
-        let (graph, mut places, mut arguments) = (part.graph, FxHashMap::default(), inside.arguments.iter().copied());
+        let (graph, mut places, mut arguments) =
+            (part.graph, FxHashMap::default(), inside.arguments.iter().copied());
         for (id, node) in graph.nodes() {
             if let Op::Leaf(Leaf::Input { name, .. }) = &node.op
                 && let Some(&place) = inside.earlier.get(&**name)
@@ -71,10 +73,15 @@ impl Picture {
             }
             let step = match &node.op {
                 Op::Leaf(Leaf::Constant(_)) => continue,
-                Op::Leaf(Leaf::Input { name, .. }) if inside.scope.is_empty() => Step::input(name, outputs[0]),
+                Op::Leaf(Leaf::Input { name, .. }) if inside.scope.is_empty() => {
+                    Step::input(name, outputs[0])
+                }
                 Op::Leaf(Leaf::Input { name, .. }) => {
                     let name = graph.name(id.into()).unwrap_or(name);
-                    Step { scope: inside.scope.clone(), ..Step::parameter(name, outputs[0], arguments.next()) }
+                    Step {
+                        scope: inside.scope.clone(),
+                        ..Step::parameter(name, outputs[0], arguments.next())
+                    }
                 }
                 _ => {
                     let (step, placement) = (operator(graph, node, &places, sizes), (part.placement)(id));
@@ -106,7 +113,8 @@ impl Picture {
                 arguments: arguments.by_ref().take(region.inputs().len()).collect(),
                 earlier: FxHashMap::default(),
             };
-            let places = self.draw(&Part { graph: region, placement: &|_| step.placement.clone() }, sizes, &inside);
+            let places =
+                self.draw(&Part { graph: region, placement: &|_| step.placement.clone() }, sizes, &inside);
             step.inputs.extend(region.outputs().iter().map(|port| (name.into(), places[&port.value])));
             self.subgraphs.push(inside.scope);
         }

@@ -57,10 +57,6 @@ impl Error {
     pub(crate) fn new(problems: impl Into<Blockers>) -> Self {
         Self { file: None, problems: problems.into() }
     }
-
-    pub(crate) fn into_problems(self) -> Blockers {
-        self.problems
-    }
 }
 
 #[doc(hidden)]

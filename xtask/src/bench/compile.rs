@@ -65,7 +65,8 @@ impl BenchCompile {
             sh.write_file(&model, chain(nodes).encode_to_vec()).map(|()| compile(&model, &[]))
         };
         let [short, long] =
-            median_costs(self.cases.rounds, [compile_chain(10_000)?, compile_chain(100_000)?])?.map(|cost| cost.seconds);
+            median_costs(self.cases.rounds, [compile_chain(10_000)?, compile_chain(100_000)?])?
+                .map(|cost| cost.seconds);
         table += &format!(
             "A graph of 10,000 nodes takes {short:.2} s, and one of 100,000 takes {long:.2} s: {:.1} times as long.\n",
             long / short

@@ -50,7 +50,8 @@ impl BenchGenerate {
     pub fn run(self, sh: &Shell) -> Result<()> {
         let (webnnc, is_wasm) = (release_build(sh)?, self.backend == Backend::Wasm);
         let mut rates = header(&["Model", "Tokens/s", "ORT", "Ratio", "Bound", "Same tokens"]);
-        let mut chats = header(&["Model", "Prompt", "ORT", "Ratio", "Next turn", "Afresh", "256 slots", "2,048 slots"]);
+        let mut chats =
+            header(&["Model", "Prompt", "ORT", "Ratio", "Next turn", "Afresh", "256 slots", "2,048 slots"]);
         for case in self.cases.list(sh)? {
             let cache = |slots: usize| [format!("--kv-cache={slots}")];
             let site = Site::new(sh, &webnnc, &case, &cache(if is_wasm { CACHE } else { OTHER_CACHES[0] }))?;
@@ -58,15 +59,19 @@ impl BenchGenerate {
                 let job = json!({ "backend": backend, "prompt": self.prompt, "maxTokens": self.tokens, "chats": chats });
                 Ok(site.call::<Generation>(sh, "generation", job)?.0)
             };
-            let [ours, theirs] =
-                in_turns(self.cases.rounds, [Some(self.backend), None], |backend| generate(*backend, is_wasm))?;
-            let beside = |pick: fn(&Generation) -> Option<f64>| [&ours, &theirs].map(|rounds| median_of(rounds, pick));
+            let [ours, theirs] = in_turns(self.cases.rounds, [Some(self.backend), None], |backend| {
+                generate(*backend, is_wasm)
+            })?;
+            let beside =
+                |pick: fn(&Generation) -> Option<f64>| [&ours, &theirs].map(|rounds| median_of(rounds, pick));
 
-            let ([rate, peer_rate], [prompt, peer_prompt]) = (beside(|run| Some(run.rate)), beside(|run| run.long_prompt));
+            let ([rate, peer_rate], [prompt, peer_prompt]) =
+                (beside(|run| Some(run.rate)), beside(|run| run.long_prompt));
             let bound = limits::measure(sh, &site)?.bytes / site.weight_bytes(sh)? as f64;
             let same = ours[0].tokens.iter().zip(&theirs[0].tokens).take_while(|(a, b)| a == b).count();
             let cells = [figure(rate), figure(peer_rate), ratio(rate / peer_rate), figure(bound)];
-            rates += &row(&[&[case.name.clone()], &cells[..], &[format!("{same} of {}", self.tokens)]].concat());
+            rates +=
+                &row(&[&[case.name.clone()], &cells[..], &[format!("{same} of {}", self.tokens)]].concat());
             if prompt.is_nan() {
                 continue;
             }
@@ -78,7 +83,8 @@ impl BenchGenerate {
             let cells = [case.name, figure(prompt), figure(peer_prompt), ratio(peer_prompt / prompt)];
             chats += &row(&[&cells[..], &turns.map(figure), &by_cache.map(median).map(figure)].concat());
         }
-        let (marker, tables) = if is_wasm { ("generation", rates + "\n" + &chats) } else { ("webnn-generation", rates) };
+        let (marker, tables) =
+            if is_wasm { ("generation", rates + "\n" + &chats) } else { ("webnn-generation", rates) };
         self.cases.publish(sh, marker, &tables)
     }
 }

@@ -6,7 +6,10 @@ use serde_json::json;
 use xshell::Shell;
 
 use super::site::Site;
-use super::{Backend, Cases, chart, figure, geometric_mean, header, in_turns, litert, median, ratio, release_build, row};
+use super::{
+    Backend, Cases, chart, figure, geometric_mean, header, in_turns, litert, median, ratio, release_build,
+    row,
+};
 
 /// Past this, an engine's speed means nothing. Quantized models come near it.
 const MAX_ERROR: f64 = 0.05;
@@ -43,7 +46,8 @@ struct Figures {
 /// Ours, and two peers'.
 fn compare(sh: &Shell, site: &Site, rounds: usize, engines: [Option<&str>; 3]) -> Result<[Figures; 3]> {
     let measure = |engine: &str| {
-        let (Timing { first, run, error }, bytes) = site.call(sh, "inference", json!({ "engine": engine }))?;
+        let (Timing { first, run, error }, bytes) =
+            site.call(sh, "inference", json!({ "engine": engine }))?;
         ensure!(error <= MAX_ERROR, "its relative error is {error}");
         Ok(Figures { run, first, megabytes: bytes / 1e6 })
     };
@@ -56,7 +60,11 @@ fn compare(sh: &Shell, site: &Site, rounds: usize, engines: [Option<&str>; 3]) -
     })?;
     Ok(results.map(|rounds| {
         let of = |pick: fn(&Figures) -> f64| median(rounds.iter().flatten().map(pick));
-        Figures { run: of(|each| each.run), first: of(|each| each.first), megabytes: of(|each| each.megabytes) }
+        Figures {
+            run: of(|each| each.run),
+            first: of(|each| each.first),
+            megabytes: of(|each| each.megabytes),
+        }
     }))
 }
 
@@ -79,22 +87,28 @@ impl Bench {
         let webnnc = release_build(sh)?;
         let (marker, titles) = match self.backend {
             Backend::Wasm => ("wasm", "Model|Run|ORT|Ratio|First result|ORT|Ratio|Memory|ORT|Ratio"),
-            Backend::Webnn => ("webnn", "Model|Run|ORT Wasm|ORT WebNN|Ratio|First result|ORT Wasm|ORT WebNN|Ratio"),
+            Backend::Webnn => {
+                ("webnn", "Model|Run|ORT Wasm|ORT WebNN|Ratio|First result|ORT Wasm|ORT WebNN|Ratio")
+            }
         };
         let titles: Vec<&str> = titles.split('|').collect();
-        let (mut table, mut beside_litert) = (header(&titles), header(&["Model", "Run", "LiteRT.js", "Ratio"]));
+        let (mut table, mut beside_litert) =
+            (header(&titles), header(&["Model", "Run", "LiteRT.js", "Ratio"]));
         let mut ratios: Vec<(String, Vec<f64>)> = Vec::new();
         for case in self.cases.list(sh)? {
             let site = Site::new(sh, &webnnc, &case, &case.pinning())?;
             let has_litert = self.backend == Backend::Wasm && self.litert.contains(&case.name);
             let third = match self.backend {
-                Backend::Wasm => has_litert.then(|| litert::install(sh, &site).map(|()| "litert")).transpose()?,
+                Backend::Wasm => {
+                    has_litert.then(|| litert::install(sh, &site).map(|()| "litert")).transpose()?
+                }
                 Backend::Webnn => Some("ort-webnn"),
             };
             let figures = compare(sh, &site, self.cases.rounds, [Some(marker), Some("ort-wasm"), third])?;
             if has_litert {
                 let [ours, _, theirs] = figures.map(|each| each.run);
-                beside_litert += &row(&[case.name.clone(), figure(ours), figure(theirs), ratio(theirs / ours)]);
+                beside_litert +=
+                    &row(&[case.name.clone(), figure(ours), figure(theirs), ratio(theirs / ours)]);
             }
             let (mut cells, mut gains) = (vec![case.name.clone()], Vec::new());
             for (ours, peers) in columns(self.backend, figures) {
@@ -115,7 +129,8 @@ impl Bench {
         };
         table += &row(&titles.iter().map(cell).collect::<Vec<_>>());
         if self.cases.write && self.backend == Backend::Wasm {
-            let pairs: Vec<_> = ratios.into_iter().map(|(name, gains)| (name, [gains[0], gains[1]])).collect();
+            let pairs: Vec<_> =
+                ratios.into_iter().map(|(name, gains)| (name, [gains[0], gains[1]])).collect();
             sh.write_file("docs/performance.svg", chart::bars(["Run", "First result"], &pairs))?;
         }
         if !self.litert.is_empty() {

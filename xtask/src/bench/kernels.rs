@@ -35,15 +35,20 @@ struct Call {
 impl BenchKernels {
     pub fn run(self, sh: &Shell) -> Result<()> {
         let (webnnc, mut known_peak) = (release_build(sh)?, None);
-        let mut table = "| Model | Share of the time (rate, as a share of the peak) |\n| --- | --- |\n".to_string();
+        let mut table =
+            "| Model | Share of the time (rate, as a share of the peak) |\n| --- | --- |\n".to_string();
         for case in self.cases.list(sh)? {
             let site = Site::new(sh, &webnnc, &case, &[case.pinning(), vec!["--profile".into()]].concat())?;
-            let peak = known_peak.map_or_else(|| limits::measure(sh, &site).map(|limits| limits.operations), Ok)?;
+            let peak =
+                known_peak.map_or_else(|| limits::measure(sh, &site).map(|limits| limits.operations), Ok)?;
             known_peak = Some(peak);
             let (Profile { calls }, _) = site.call(sh, "inference", json!({ "engine": "wasm" }))?;
             table += &format!("| {} | {} |\n", case.name, shares(&calls, peak).join(", "));
         }
-        table += &format!("\nThe peak is {:.0} billion operations a second.\n", known_peak.unwrap_or_default() / 1e9);
+        table += &format!(
+            "\nThe peak is {:.0} billion operations a second.\n",
+            known_peak.unwrap_or_default() / 1e9
+        );
         self.cases.publish(sh, "kernels", &table)
     }
 }
@@ -56,7 +61,8 @@ fn shares(calls: &[Call], peak: f64) -> Vec<String> {
         (*ms, *operations) = (*ms + call.ms, *operations + call.operations);
     }
     let total: f64 = calls.iter().map(|call| call.ms).sum();
-    let mut families: Vec<_> = families.into_iter().filter(|(_, (ms, _))| ms / total >= LEAST_SHARE).collect();
+    let mut families: Vec<_> =
+        families.into_iter().filter(|(_, (ms, _))| ms / total >= LEAST_SHARE).collect();
     families.sort_by(|(_, (a, _)), (_, (b, _))| b.total_cmp(a));
     let describe = |(name, (ms, operations)): (&str, (f64, f64))| {
         let rate = operations / (ms / 1e3) / peak;

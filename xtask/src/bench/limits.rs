@@ -48,7 +48,14 @@ fn looping(trip: impl Fn(&mut InstructionSink)) -> wasm::Function {
         code.i32_const(0).v128_load(at(16 * local)).local_set(local);
     }
     trip(code.loop_(BlockType::Empty));
-    code.local_get(AT).i32_const(LINE_BYTES as i32).i32_add().local_tee(AT).local_get(END).i32_lt_u().br_if(0).end();
+    code.local_get(AT)
+        .i32_const(LINE_BYTES as i32)
+        .i32_add()
+        .local_tee(AT)
+        .local_get(END)
+        .i32_lt_u()
+        .br_if(0)
+        .end();
     for local in FIRST_SUM..END {
         code.i32_const(0).local_get(local).v128_store(at(16 * local));
     }
@@ -77,7 +84,13 @@ fn probes() -> Vec<u8> {
         bodies.function(&body);
     }
     let pages = u64::from(STREAMS * STREAM_BYTES) >> 16;
-    memories.memory(wasm::MemoryType { minimum: pages, maximum: None, memory64: false, shared: false, page_size_log2: None });
+    memories.memory(wasm::MemoryType {
+        minimum: pages,
+        maximum: None,
+        memory64: false,
+        shared: false,
+        page_size_log2: None,
+    });
     exports.export("memory", wasm::ExportKind::Memory, 0);
     let mut module = wasm::Module::new();
     module.section(&types).section(&functions).section(&memories).section(&exports).section(&bodies);

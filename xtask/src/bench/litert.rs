@@ -14,7 +14,10 @@ const UTILITIES: &str = "@litertjs/wasm-utils@2.5.3";
 pub fn install(sh: &Shell, site: &Site) -> Result<()> {
     let (core, folder) = (package(sh, CORE)?, site.folder.path());
     let library = sh.read_file(core.join("dist/index.js"))?;
-    sh.write_file(folder.join("litert.js"), library.replace("@litertjs/wasm-utils", "./litert-utilities.js"))?;
+    sh.write_file(
+        folder.join("litert.js"),
+        library.replace("@litertjs/wasm-utils", "./litert-utilities.js"),
+    )?;
     sh.copy_file(package(sh, UTILITIES)?.join("dist/index.js"), folder.join("litert-utilities.js"))?;
     sh.read_dir(core.join("wasm"))?.into_iter().try_for_each(|file| sh.copy_file(file, folder))?;
 

@@ -95,7 +95,12 @@ impl Site {
         self.call_in(&setup::browser(sh)?, script, job)
     }
 
-    pub fn call_in<T: DeserializeOwned>(&self, browser: &Path, script: &str, mut job: Json) -> Result<(T, f64)> {
+    pub fn call_in<T: DeserializeOwned>(
+        &self,
+        browser: &Path,
+        script: &str,
+        mut job: Json,
+    ) -> Result<(T, f64)> {
         let body = format!("return (await import(`${{base}}{script}.js`)).default(argument);");
         job["model"] = self.model.clone();
         let mut browser = Browser::launch(browser)?;

@@ -28,7 +28,9 @@ fn named_listing(graph: &Graph, name: Option<String>) -> Result<String> {
         })
     };
     let (prefix, mut inner) = (name.as_ref().map_or(String::new(), |name| format!("{name}.")), Vec::new());
-    for (statement, node) in document.nodes.iter_mut().zip(statements()).filter(|(_, node)| node.op.is_dynamic()) {
+    for (statement, node) in
+        document.nodes.iter_mut().zip(statements()).filter(|(_, node)| node.op.is_dynamic())
+    {
         statement.options.retain(|(key, _)| !["branches", "body", "types"].contains(&key.value.as_str()));
         for (role, region) in node.op.named_regions() {
             let name = format!("{prefix}{}.{role}", statement.id.as_str());

@@ -196,7 +196,9 @@ impl Builder<'_> {
         }
         if cancels(dynamic.hinted(whole), dynamic.hinted(part)) {
             let [dividends, divisors] = [whole, part].map(|size| size.symbol_sizes());
-            for (a, b) in iproduct!(dividends, divisors).filter(|&(a, b)| dynamic.hinted(a) == dynamic.hinted(b)) {
+            for (a, b) in
+                iproduct!(dividends, divisors).filter(|&(a, b)| dynamic.hinted(a) == dynamic.hinted(b))
+            {
                 self.unify(a, b, || format!("{a} and {b} differ"))?;
             }
         } else {

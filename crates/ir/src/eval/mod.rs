@@ -23,8 +23,8 @@ pub(crate) use cast::convert;
 use self::dynamic::Sizes;
 use crate::op::*;
 use crate::{
-    Builder, DType, Dialect, Dim, ErrorKind, Graph, NamedTensors, Result, Stage, Symbol, Tensor, Type, Value, bail,
-    ensure, error, recurrent,
+    Builder, DType, Dialect, Dim, ErrorKind, Graph, NamedTensors, Result, Stage, Symbol, Tensor, Type, Value,
+    bail, ensure, error, recurrent,
 };
 
 /// Runs a graph. Open dimensions take their sizes from the inputs.

@@ -100,7 +100,8 @@ impl Product {
                         return for_each_panel(&|panel, sums| panel.multiply_row(start, sums + offset));
                     }
                     // The last panel stands in for those that a unit lacks.
-                    let panel = |index: usize| item * given.right_stride + (first + index as i32).min(panels - 1);
+                    let panel =
+                        |index: usize| item * given.right_stride + (first + index as i32).min(panels - 1);
                     let words = std::array::from_fn(|index| first_panel.nth(panel(index)).words);
                     self.lanes().row(start, steps, words, sums + offset);
                 });

@@ -110,7 +110,10 @@ impl Window {
                 geometry.for_each_tap(self.is_transposed, image, [y, x], |tap, is_inside, source| {
                     let (source, own) = (given.input + source * given.pixel_stride, tap * pixel_bytes);
                     when(is_inside, || {
-                        store(end, if self.combination == Combination::Overlap { source + own } else { source });
+                        store(
+                            end,
+                            if self.combination == Combination::Overlap { source + own } else { source },
+                        );
                         store(end.at(4), given.weights + own);
                         end.advance(TAP_BYTES);
                     });
@@ -138,7 +141,9 @@ impl Window {
     fn combine(&self, taps: Val, end: Val, shift: Val, bytes: Val, sums: Val) {
         let name = format!("{:?} of {}", self.combination, self.dtype);
         subroutine(&name, [taps, end, shift, bytes, sums], |[taps, end, shift, bytes, sums]| {
-            range_by(0, bytes, 16 * VECTORS, |at| self.combine_channels(taps, end, [shift + at, at], sums + at));
+            range_by(0, bytes, 16 * VECTORS, |at| {
+                self.combine_channels(taps, end, [shift + at, at], sums + at)
+            });
         });
     }
 

@@ -148,7 +148,12 @@ impl WinogradArguments<Val> {
         });
         range(0, SPAN, |column| {
             let (first, stride) = (target + column * row_bytes, row_bytes * SPAN);
-            transform_rows(std::array::from_fn(|line| first + stride * line as i32), first, stride, row_bytes);
+            transform_rows(
+                std::array::from_fn(|line| first + stride * line as i32),
+                first,
+                stride,
+                row_bytes,
+            );
         });
     }
 

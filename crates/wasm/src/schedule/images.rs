@@ -59,8 +59,12 @@ impl Frame<'_, '_> {
         let is_pointwise =
             [height, width] == [Dim::ONE; 2] && op.strides == [1, 1] && op.padding == [Dim::ZERO; 4];
         // A window's line is one piece only if nothing lies between its pixels.
-        let pixels = if geometry.window_width == width { self.s.pixels(&image) } else { self.s.contiguous(&image) };
-        let pixels = self.s.reshape(&pixels, &dims![volume(&image.shape[..3]), op.groups, inputs]).permuted(&[1, 0, 2]);
+        let pixels =
+            if geometry.window_width == width { self.s.pixels(&image) } else { self.s.contiguous(&image) };
+        let pixels = self
+            .s
+            .reshape(&pixels, &dims![volume(&image.shape[..3]), op.groups, inputs])
+            .permuted(&[1, 0, 2]);
         let left =
             Left { view: pixels, windows: (!is_pointwise).then_some(geometry), rows: volume(&shape[..3]) };
         self.s.multiply(left, &right, true, epilogue);
@@ -75,7 +79,12 @@ impl Frame<'_, '_> {
     }
 
     /// A product gives each tap's share of every pixel, and a window adds up the shares that overlap.
-    pub(super) fn convolve_transposed(&mut self, op: &ConvTranspose2d, shape: &[Dim], epilogue: Epilogue) -> Result<()> {
+    pub(super) fn convolve_transposed(
+        &mut self,
+        op: &ConvTranspose2d,
+        shape: &[Dim],
+        epilogue: Epilogue,
+    ) -> Result<()> {
         let to_hwoi = layout_permutation(op.filter_layout.name(), "hwoi");
         let [height, width, outputs, all_inputs] = permuted(self.graph.shape(op.filter), &to_hwoi)[..] else {
             return Err(internal!("a filter's rank is not 4"));
@@ -106,20 +115,20 @@ impl Frame<'_, '_> {
     }
 
     pub(super) fn pool(&mut self, op: &Pool2d, shape: &[Dim], epilogue: Epilogue) -> Result<()> {
-                let mut image = self.view(op.input)?;
-                let combination = match op.kind {
-                    PoolKind::Max => Combination::Max,
-                    PoolKind::Average => Combination::Average,
-                    PoolKind::L2 => {
-                        let mut squares = Fused::of(&image);
-                        squares.combine(BinaryKind::Mul, image.clone());
-                        image = self.s.map(squares, &image.shape);
-                        Combination::Sum
-                    }
-                };
-                let geometry =
-                    geometry(&image.shape, shape, op.window_dimensions, op.padding, op.strides, op.dilations);
-                self.s.window(combination, false, (&image, None), geometry, shape, epilogue);
+        let mut image = self.view(op.input)?;
+        let combination = match op.kind {
+            PoolKind::Max => Combination::Max,
+            PoolKind::Average => Combination::Average,
+            PoolKind::L2 => {
+                let mut squares = Fused::of(&image);
+                squares.combine(BinaryKind::Mul, image.clone());
+                image = self.s.map(squares, &image.shape);
+                Combination::Sum
+            }
+        };
+        let geometry =
+            geometry(&image.shape, shape, op.window_dimensions, op.padding, op.strides, op.dilations);
+        self.s.window(combination, false, (&image, None), geometry, shape, epilogue);
         Ok(())
     }
 }
@@ -179,7 +188,9 @@ impl Scheduler<'_> {
             channels: channels.into(),
         };
         let cost = (taps + fused.formula.cost()) * (channels.div_ceil(4) + 4);
-        let work = Work::new(pixels, cost).with_scratch(taps * TAP_BYTES + row_bytes + 64).with_multiply_adds(pixels * taps * channels);
+        let work = Work::new(pixels, cost)
+            .with_scratch(taps * TAP_BYTES + row_bytes + 64)
+            .with_multiply_adds(pixels * taps * channels);
         let (epilogue, operands) = self.epilogue(fused, &result, &[pixels, channels], &[0, 1]);
         let arguments = [given.list(), arguments_of(geometry), operands].into_iter().concat();
         self.call(

@@ -134,7 +134,6 @@ impl Frame<'_, '_> {
         self.s.multiply(Left::of(left), &right, false, epilogue);
         Ok(())
     }
-
 }
 
 pub(super) fn arguments_of(geometry: Geometry<Dim>) -> Vec<Expression> {
@@ -195,7 +194,6 @@ impl Scheduler<'_> {
             Work::new(units, cost).with_scratch(scratch).with_multiply_adds(items * rows * columns * steps);
         self.call(Product { encoding, rows: kind, epilogue }, work, arguments.concat(), result.buffer);
     }
-
 }
 
 /// The rows in a unit: whole tiles, in blocks of about one size. Panels that must be expanded want more rows.

@@ -74,7 +74,13 @@ impl Scheduler<'_> {
         self.pack(&points)
     }
 
-    pub(super) fn winograd(&mut self, image: &View, filter: &Packed, geometry: Geometry<Dim>, epilogue: Epilogue) {
+    pub(super) fn winograd(
+        &mut self,
+        image: &View,
+        filter: &Packed,
+        geometry: Geometry<Dim>,
+        epilogue: Epilogue,
+    ) {
         let Geometry { height, width, grid_height, grid_width, top, left, .. } = geometry;
         let (Epilogue { fused, result }, pixels) = (epilogue, self.pixels(image));
         let (images, inputs, outputs) = (image.shape[0], filter.depth, filter.columns);

@@ -35,7 +35,9 @@ impl Examined {
             (_, Some(source)) if stage == Snapshot::Source || !self.is_whole => {
                 (source, "ONNX, as in the file")
             }
-            (_, source) => (grouped(Picture::of_graph(&self.graph, title), source), "WebNN, before optimisation"),
+            (_, source) => {
+                (grouped(Picture::of_graph(&self.graph, title), source), "WebNN, before optimisation")
+            }
         };
         picture.facts.insert(0, ("Operators".into(), shown.into()));
         picture.adopt_strays();

@@ -85,10 +85,7 @@ fn a_run_time_condition_selects_between_results_of_one_type() {
     assert_computes(model, &[run(true, &[-1.0, 2.0]), run(false, &[1.0, 0.0])]);
 
     let model = branching(start(), applying("Neg", &["x"]), applying("ReduceSum", &["x"]));
-    assert_refused(
-        model,
-        &["either float32[2] or float32[1]", r#"the input "c""#, "--backend both"],
-    );
+    assert_refused(model, &["either float32[2] or float32[1]", r#"the input "c""#, "--backend both"]);
 }
 
 /// A loop that doubles `x`. Its body `step` must compute `go`.

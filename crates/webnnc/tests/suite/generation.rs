@@ -1,7 +1,9 @@
 //! Text generation with `--kv-cache`.
 
-use serde_json::json;
-use webnnc_ir::{NamedTensors, Tensor, eval};
+use std::path::Path;
+
+use serde_json::{Value, json};
+use webnnc_ir::{DType, NamedTensors, Tensor, eval};
 
 use crate::module::{assert_messages, evaluate};
 use crate::state::compile;
@@ -89,47 +91,202 @@ fn grouped_decoder() -> Onnx {
         .output("present.0.value")
 }
 
-/// Greedy generation with no cache at all: the evaluator reads the whole text for each token.
+/// A merged decoder as Whisper's: it attends to an encoder's results, and has neither a mask nor positions.
+fn merged_decoder() -> Onnx {
+    let attend = |model: Onnx, query: &str, kind: &str| {
+        let name = |part: &str| format!("{kind}.{part}");
+        model
+            .node_with("Transpose", &[&name("key")], &[&name("keys")], [ints("perm", &[0, 1, 3, 2])])
+            .node("MatMul", &[query, &name("keys")], &name("scores"))
+            .node("Add", &[&name("scores"), &name("bias")], &name("masked"))
+            .node("Softmax", &[&name("masked")], &name("weights"))
+            .node("MatMul", &[&name("weights"), &name("value")], &name("mixed"))
+            .node("Add", &[&name("mixed"), query], kind)
+    };
+    let branch = |has_past: bool| {
+        let mut model = Onnx::new(17)
+            .node("Shape", &["past_key_values.0.decoder.key"], "past_shape")
+            .node("Gather", &["past_shape", "two"], "start")
+            .node("Shape", &["input_ids"], "shape")
+            .node("Gather", &["shape", "one"], "count")
+            .node("Add", &["start", "count"], "end")
+            .node("Range", &["start", "end", "one"], "positions")
+            .node("Range", &["zero", "end", "one"], "slots")
+            .node("Unsqueeze", &["positions", "second"], "column")
+            .node("Greater", &["slots", "column"], "is_later")
+            .node("Where", &["is_later", "hidden", "encoder.bias"], "decoder.bias")
+            .node("Gather", &["words", "input_ids"], "word")
+            .node("Gather", &["places", "positions"], "place")
+            .node("Add", &["word", "place"], "token")
+            .node("Unsqueeze", &["token", "second"], "query")
+            .node("Unsqueeze", &["encoder_hidden_states", "second"], "memory");
+        for part in ["key", "value"] {
+            let [own, crossing] = ["decoder", "encoder"].map(|kind| format!("{kind}.{part}"));
+            let (past, weights) =
+                (|cache: &str| format!("past_key_values.0.{cache}"), format!("weights.{part}"));
+            model = model.node("MatMul", &["query", &weights], part);
+            model = model.node_with("Concat", &[&past(&own), part], &[&own], [int("axis", 2)]);
+            model = match has_past {
+                true => model.node("Identity", &[&past(&crossing)], &crossing),
+                false => model.node("MatMul", &["memory", &weights], &crossing),
+            };
+        }
+        let model = attend(attend(model, "query", "decoder"), "decoder", "encoder")
+            .node("Squeeze", &["encoder", "second"], "attended")
+            .node("MatMul", &["attended", "head"], "scores")
+            .output("scores");
+        MERGED_CACHES.into_iter().fold(model, Onnx::output)
+    };
+    let mut model = Onnx::new(17)
+        .input("input_ids", "int64[batch, length]")
+        .input("encoder_hidden_states", "float32[batch, frames, 16]")
+        .input("use_cache_branch", "bool[1]")
+        .weight("second", Tensor::vector(vec![1_i64]))
+        .weight("hidden", Tensor::new([], vec![-1e30_f32]))
+        .weight("encoder.bias", Tensor::new([], vec![0_f32]));
+    for (value, name) in (0_i64..).zip(["zero", "one", "two"]) {
+        model = model.weight(name, Tensor::new([], vec![value]));
+    }
+    let tables = [("words", [VOCABULARY, 16]), ("places", [200, 16]), ("head", [16, VOCABULARY])];
+    let projections = ["weights.key", "weights.value"].map(|name| (name, [16, 16]));
+    for (seed, (name, shape)) in (1..).zip(tables.into_iter().chain(projections)) {
+        model = model.weight(name, random(&shape, seed));
+    }
+    let mut outputs = vec!["logits".to_owned()];
+    for cache in MERGED_CACHES {
+        model = model
+            .input(&format!("past_key_values.0.{cache}"), &format!("float32[batch, 1, {}, 16]", &cache[..7]));
+        outputs.push(format!("present.0.{cache}"));
+    }
+    let outputs: Vec<&str> = outputs.iter().map(String::as_str).collect();
+    let branches = [branch(true).subgraph("then_branch"), branch(false).subgraph("else_branch")];
+    outputs
+        .iter()
+        .copied()
+        .fold(model.node_with("If", &["use_cache_branch"], &outputs, branches), Onnx::output)
+}
+
+const MERGED_CACHES: [&str; 4] = ["decoder.key", "decoder.value", "encoder.key", "encoder.value"];
+
 pub fn reference(model: &Onnx, prompt: &[i64], count: usize) -> Vec<i64> {
-    let mut options = webnnc_onnx::ImportOptions::default();
-    options.dims.insert("past".into(), 0);
-    let graph =
-        webnnc_onnx::Model::open(&model.save().path().join("model.onnx")).unwrap().import(&options).unwrap();
+    reference_given(model, prompt, count, &NamedTensors::new())
+}
+
+/// Greedy generation with no cache at all: the evaluator reads the whole text for each token.
+fn reference_given(model: &Onnx, prompt: &[i64], count: usize, given: &NamedTensors) -> Vec<i64> {
+    let model = webnnc_onnx::Model::open(&model.save().path().join("model.onnx")).unwrap();
+    let program = model.import_program(&Default::default()).unwrap();
     let mut ids = prompt.to_vec();
     for _ in 0..count {
-        let (length, empty) = (ids.len(), Tensor::new::<f32>([1, 1, 0, 16], Vec::new()));
+        let length = ids.len();
         let row = |values: Vec<i64>| Tensor::new([1, length], values);
-        let inputs: NamedTensors = tensors([
-            ("input_ids", row(ids.clone())),
-            ("attention_mask", row(vec![1; length])),
-            ("position_ids", row((0..length as i64).collect())),
-            ("past_key_values.0.key", empty.clone()),
-            ("past_key_values.0.value", empty),
-        ]);
-        let outputs = eval::run(&graph, &inputs).unwrap();
+        let input = |name: &str| match name {
+            "input_ids" => row(ids.clone()),
+            "attention_mask" => row(vec![1; length]),
+            "position_ids" => row((0..length as i64).collect()),
+            "use_cache_branch" => Tensor::vector(vec![0_u8]).cast(DType::Bool),
+            _ => given.get(name).cloned().unwrap_or_else(|| Tensor::new::<f32>([1, 1, 0, 16], Vec::new())),
+        };
+        let inputs = program.inputs.keys().map(|name| (name.clone(), input(name))).collect();
+        let outputs = eval::run_cases(&program.cases, &inputs).unwrap();
         let last = outputs["logits"].elements::<f32>()[(length - 1) * VOCABULARY..].to_vec();
         ids.push((0..VOCABULARY).max_by(|&a, &b| last[a].total_cmp(&last[b])).unwrap() as i64);
     }
     ids.split_off(prompt.len())
 }
 
-const GENERATE: &str = "let builds = 0;
-    const build = MLGraphBuilder.prototype.build;
-    MLGraphBuilder.prototype.build = function (outputs) { builds++; return build.call(this, outputs); };
-    const model = await load();
+const GENERATE: &str = "const model = await load({ backend, ...options });
     const generate = (prompt, options) => Array.fromAsync(model.generate(prompt, options));";
+
+/// Runs a script that sees `model` and `generate` on each back end, loaded with these options.
+#[track_caller]
+fn on_both_back_ends(folder: &Path, options: &str, script: &str) -> [Value; 2] {
+    let script = format!(
+        "const options = {options};
+        const results = [];
+        for (const backend of ['webnn', 'wasm']) results.push(await (async () => {{ {GENERATE} {script} }})());
+        return results;"
+    );
+    serde_json::from_value(evaluate(folder, &script)).unwrap()
+}
+
+#[track_caller]
+fn assert_both_give(folder: &Path, script: &str, expected: Value) {
+    assert_eq!(on_both_back_ends(folder, "{}", script), [expected.clone(), expected]);
+}
 
 #[test]
 fn greedy_generation_matches_reading_the_whole_text() {
     let (short, long) = ([3, 1, 4], (0..165).map(|index| index * 7 % 50).collect::<Vec<i64>>());
     let script = format!(
-        "{GENERATE} return [await generate({short:?}, {{ maxTokens: 20 }}), builds,
-            await generate({long:?}, {{ maxTokens: 12 }}), await generate({short:?}, {{ maxTokens: 20 }}), builds];"
+        "globalThis.fetch = () => Promise.reject(new Error('nothing is fetched after load'));
+        const texts = [await generate({short:?}, {{ maxTokens: 20 }}), await generate({long:?}, {{ maxTokens: 12 }}),
+            await generate({short:?}, {{ maxTokens: 20 }})];
+        globalThis.fetch = options.fetch;
+        return texts;"
     );
     for model in [decoder(), grouped_decoder()] {
         let (short, long) = (reference(&model, &short, 20), reference(&model, &long, 12));
-        let actual = evaluate(compile(&model, &["--kv-cache", "192"]).path(), &script);
-        assert_eq!(actual, json!([short, 1, long, short, 2]));
+        let (folder, expected) = (compile(&model, &["--kv-cache", "192"]), json!([short, long, short]));
+        for options in ["{ fetch }", "{ fetch, promptChunk: 16 }"] {
+            assert_eq!(
+                on_both_back_ends(folder.path(), options, &script),
+                [expected.clone(), expected.clone()]
+            );
+        }
+    }
+}
+
+#[test]
+fn a_merged_decoder_takes_the_results_of_an_encoder() {
+    let (model, memories) = (merged_decoder(), [random(&[1, 7, 16], 8), random(&[1, 3, 16], 9)]);
+    let (mut calls, mut expected) = (Vec::new(), Vec::new());
+    for memory in [&memories[0], &memories[1], &memories[1], &memories[0]] {
+        let given = tensors([("encoder_hidden_states", memory.clone())]);
+        expected.push(reference_given(&model, &[3, 1, 4], 12, &given));
+        calls.push(json!([memory.elements::<f32>().to_vec(), memory.shape()]));
+    }
+    assert_ne!(expected[0], expected[1]);
+    let script = format!(
+        "const texts = [];
+        for (const [values, shape] of {}) {{
+            const inputs = {{ encoder_hidden_states: {{ data: Float32Array.from(values), shape }} }};
+            texts.push(await generate([3, 1, 4], {{ inputs, maxTokens: 12 }}));
+        }}
+        return [texts, /encoder_hidden_states/.test(await failure(generate([3])))];",
+        json!(calls)
+    );
+    assert_both_give(compile(&model, &["--kv-cache", "32"]).path(), &script, json!([expected, true]));
+}
+
+#[test]
+fn a_call_reads_only_what_it_does_not_share_with_the_last() {
+    let first: Vec<i64> = (0..30).map(|index| index * 7 % 50).collect();
+    for model in [decoder(), grouped_decoder()] {
+        let answer = reference(&model, &first, 5);
+        let (next, edited) = ([&first[..], &answer, &[8, 9]].concat(), [&first[..20], &[2, 2, 2]].concat());
+        let script = format!(
+            "let read = 0;
+            const [{{ dispatch }}, {{ postMessage }}] = [MLContext.prototype, Worker.prototype];
+            MLContext.prototype.dispatch = function (...given) {{ read++; dispatch.apply(this, given); }};
+            Worker.prototype.postMessage = function (...given) {{
+                read += given[0][1]?.ids?.length ?? 0;
+                postMessage.apply(this, given);
+            }};
+            const turns = [];
+            for (const prompt of [{first:?}, {next:?}, {edited:?}]) {{
+                read = 0;
+                // The slack is for the step in which WebNN forgets tokens.
+                turns.push([await generate(prompt, {{ maxTokens: 5 }}), read <= 8 ? 'reused' : read]);
+            }}
+            return turns;"
+        );
+        let [next, edited] = [next, edited].map(|prompt| json!([reference(&model, &prompt, 5), "reused"]));
+        assert_both_give(
+            compile(&model, &["--kv-cache", "64"]).path(),
+            &script,
+            json!([[answer, 34], next, edited]),
+        );
     }
 }
 
@@ -144,13 +301,13 @@ fn a_converted_decoder_generates_what_the_original_does() {
             let run = webnnc(folder.path(), arguments);
             assert_eq!(run.code, Some(0), "{run:?}");
         }
-        let script = format!("{GENERATE} return generate([3, 1, 4], {{ maxTokens: 20 }});");
-        assert_eq!(evaluate(&folder.path().join("out"), &script), json!(reference(&model, &[3, 1, 4], 20)));
+        let script = "return generate([3, 1, 4], { maxTokens: 20 });";
+        assert_both_give(&folder.path().join("out"), script, json!(reference(&model, &[3, 1, 4], 20)));
     }
 }
 
 #[test]
-fn a_cache_that_is_filled_in_another_way_is_refused() {
+fn webnn_refuses_a_cache_that_is_filled_in_another_way() {
     // This layer puts the newest token first, and clears the slots that the mask leaves out.
     let model = decoder()
         .input("past_key_values.1.key", "float32[batch, 1, past, 16]")
@@ -159,7 +316,8 @@ fn a_cache_that_is_filled_in_another_way_is_refused() {
         .node_with("Transpose", &["kept"], &["column"], [ints("perm", &[0, 1, 3, 2])])
         .node("Mul", &["newest_first", "column"], "present.1.key")
         .output("present.1.key");
-    let run = webnnc(model.save().path(), &["compile", "model.onnx", "-o", "out", "--kv-cache", "8"]);
+    let run =
+        webnnc(model.save().path(), &["compile", "model.onnx", "--kv-cache", "8", "--backend", "webnn"]);
     assert_eq!(run.code, Some(1));
     assert_mentions(&run.stderr, &["present.1.key", "neither after"]);
 }
@@ -168,7 +326,7 @@ fn a_cache_that_is_filled_in_another_way_is_refused() {
 fn sampling_follows_its_seed_and_limits() {
     let greedy = reference(&decoder(), &[7], 10);
     let script = format!(
-        "{GENERATE} const sample = async (options) => `${{await generate([7], {{ maxTokens: 10, temperature: 5, ...options }})}}`;
+        "const sample = async (options) => `${{await generate([7], {{ maxTokens: 10, temperature: 5, ...options }})}}`;
         const [first, greedy] = [await sample({{ seed: 1 }}), '{}'];
         return [first === await sample({{ seed: 1 }}), first !== await sample({{ seed: 2 }}), first !== greedy,
             greedy === await sample({{ topK: 1 }}), greedy === await sample({{ topP: 1e-6 }}),
@@ -176,18 +334,35 @@ fn sampling_follows_its_seed_and_limits() {
         itertools::join(&greedy, ","),
         greedy[0]
     );
-    assert_eq!(
-        evaluate(compile(&decoder(), &["--kv-cache", "16"]).path(), &script),
-        json!([true; 6].to_vec())
-    );
+    assert_both_give(compile(&decoder(), &["--kv-cache", "16"]).path(), &script, json!([true; 6].to_vec()));
+}
+
+#[test]
+fn the_options_mean_what_they_do_to_hugging_face() {
+    let script = "const logitsOf = async (options) => {
+            let seen;
+            await generate([3, 1, 4, 1], { ...options, maxTokens: 1, logits: (values) => { seen = [...values]; } });
+            return seen;
+        };
+        const [plain, changed] = [await logitsOf(), await logitsOf({ repetitionPenalty: 2, suppressTokens: [9] })];
+        const penalized = (logit, id) => ([1, 3, 4].includes(id) ? (logit < 0 ? logit * 2 : logit / 2) : logit);
+        const isRight = (logit, id) => (id === 9 ? changed[id] === -Infinity : Math.abs(changed[id] - penalized(logit, id)) < 1e-4);
+
+        const logits = (values) => values.fill(-Infinity).set([0.5, 0.3, 0.15, 0.05].map(Math.log));
+        const drawn = async (options) => [...new Set(await generate([7], { ...options, logits, seed: 1, maxTokens: 180 }))].sort();
+        const sampling = { temperature: 3, minP: 0.1, repetitionPenalty: 1.5, suppressTokens: [0, 1], seed: 5, maxTokens: 30 };
+        return [plain.every(isRight), await drawn({ temperature: 1 }), await drawn({ minP: 0.25 }), await drawn({ topP: 0.7 }),
+            await drawn({ topK: 3, topP: 0.52 }), await drawn({ minP: 0.25, temperature: 0.5 }),
+            `${await generate([7], sampling)}` === `${await generate([7], { ...sampling, logits() {} })}`];";
+    // The top three are 0.526, 0.316 and 0.158 of their sum. At half the temperature, the ratios are squared.
+    let expected = json!([true, [0, 1, 2, 3], [0, 1, 2], [0, 1], [0], [0, 1], true]);
+    assert_both_give(compile(&decoder(), &["--kv-cache", "192"]).path(), script, expected);
 }
 
 #[test]
 fn generation_fails_clearly() {
-    let script = format!(
-        "{GENERATE} return [await failure(generate([1, 2], {{ maxTokens: 7 }})), await failure(generate([1, 2], {{ maxTokens: 8 }})),
-            await failure(generate([])), await failure(generate([50])), await failure(generate([1], {{ signal: AbortSignal.abort() }}))];"
-    );
+    let script = "return [await failure(generate([1, 2], { maxTokens: 7 })), await failure(generate([1, 2], { maxTokens: 8 })),
+        await failure(generate([])), await failure(generate([50])), await failure(generate([1], { signal: AbortSignal.abort() }))];";
     let expected: &[&[&str]] = &[
         &["no error"],
         &["cache of 8 tokens is full"],
@@ -195,7 +370,9 @@ fn generation_fails_clearly() {
         &["holds 50"],
         &["AbortError"],
     ];
-    assert_messages(&evaluate(compile(&decoder(), &["--kv-cache", "8"]).path(), &script), expected);
+    for messages in on_both_back_ends(compile(&decoder(), &["--kv-cache", "8"]).path(), "{}", script) {
+        assert_messages(&messages, expected);
+    }
 
     let run = webnnc(decoder().save().path(), &["compile", "model.onnx", "-o", "out", "--kv-cache", "201"]);
     assert!(run.code == Some(1) && run.stderr.contains("only 200 positions"), "{run:?}");

@@ -101,7 +101,8 @@ fn verify_run_and_inspect_take_a_loop_with_a_run_time_exit() {
 
     let inputs = (0..).map(|index| format!("test_data_set_0/input_{index}.pb"));
     let inputs: Vec<_> = inputs.take_while(|file| folder.join(file).exists()).collect();
-    let mut arguments = vec!["run", "model.onnx", "--format", "pb", "-o", out.path().to_str().unwrap(), "--input"];
+    let mut arguments =
+        vec!["run", "model.onnx", "--format", "pb", "-o", out.path().to_str().unwrap(), "--input"];
     arguments.extend(inputs.iter().map(String::as_str));
     succeed(&arguments);
     let (name, expected) = webnnc_onnx::read_tensor(&folder.join("test_data_set_0/output_0.pb")).unwrap();
@@ -140,7 +141,8 @@ fn refused_operators_are_listed_behind_another_blocker() {
         .node_with("If", &["flag"], &["chosen"], branches)
         .node("RandomNormalLike", &["chosen"], "y")
         .output("y");
-    let compile = |backend| webnnc(model.save().path(), &["compile", "model.onnx", "--backend", backend]).stderr;
+    let compile =
+        |backend| webnnc(model.save().path(), &["compile", "model.onnx", "--backend", backend]).stderr;
     assert_mentions(&compile("both"), &["3 problems", "Frobnicate", "StringConcat", "Twiddle"]);
     assert_mentions(&compile("webnn"), &["4 problems", "RandomNormalLike"]);
 }
@@ -181,7 +183,8 @@ fn a_masked_assignment_stays_on_webnn() {
     crate::control_flow::assert_computes(masked_scatter(), &runs);
     crate::errors::assert_refused(masked_scatter().output("values"), &[r#"NonZero node "columns""#]);
 
-    let verified = webnnc(&case("boolean_mask_assign"), &["verify", "model.onnx", "--data", ".", "--backend", "webnn"]);
+    let verified =
+        webnnc(&case("boolean_mask_assign"), &["verify", "model.onnx", "--data", ".", "--backend", "webnn"]);
     assert_eq!(verified.code, Some(0), "{verified:?}");
 }
 
@@ -199,10 +202,30 @@ pub fn partitioned() -> Onnx {
 fn inspect_says_where_webnn_hands_over() {
     let folder = partitioned().save();
     let text = webnnc(folder.path(), &["inspect", "model.onnx"]).stdout;
-    assert_mentions(&text, &["WebNN runs a part", r#"NonZero node "places": WebNN cannot take a size from values"#]);
-    let report: Json = serde_json::from_str(&webnnc(folder.path(), &["inspect", "model.onnx", "--json"]).stdout).unwrap();
-    let each = |list: &str, field: &str| Json::from_iter(report[list].as_array().unwrap().iter().map(|item| item[field].clone()));
+    assert_mentions(
+        &text,
+        &["WebNN runs a part", r#"NonZero node "places": WebNN cannot take a size from values"#],
+    );
+    let report: Json =
+        serde_json::from_str(&webnnc(folder.path(), &["inspect", "model.onnx", "--json"]).stdout).unwrap();
+    let each = |list: &str, field: &str| {
+        Json::from_iter(report[list].as_array().unwrap().iter().map(|item| item[field].clone()))
+    };
     assert_eq!(each("handovers", "node"), json!(["places"]));
     assert_eq!(each("operators", "name"), json!(["MatMul", "Neg", "NonZero", "Relu"]));
     assert_eq!(each("operators", "wasm"), json!([0, 1, 1, 0]));
+}
+
+#[test]
+fn input_value_fixes_an_input_at_compile_time() {
+    let model = Onnx::new(17).input("x", "float32[4]").input("shape", "int64[2]");
+    let folder = model.node("Reshape", &["x", "shape"], "y").output("y").save();
+    let inspect = |value| webnnc(folder.path(), &["inspect", "model.onnx", "--json", "--input-value", value]);
+    let report: Json = serde_json::from_str(&inspect("shape=2,-1").stdout).unwrap();
+    assert_eq!(report["inputs"], json!([{ "name": "x", "dataType": "float32", "shape": [4] }]));
+    assert_eq!(report["outputs"][0]["shape"], json!([2, 2]));
+    assert_eq!(report["backends"]["webnn"]["runs"], json!("all"));
+    let compile = |value| webnnc(folder.path(), &["compile", "model.onnx", "--input-value", value]).stderr;
+    assert_mentions(&compile("size=2"), &[r#"no input "size""#, r#""shape""#]);
+    assert_mentions(&compile("shape=2,half"), &[r#"the value of "shape""#, "half"]);
 }

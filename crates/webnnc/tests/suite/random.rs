@@ -41,7 +41,10 @@ fn assert_distributed(numbers: &[f64], points: &[(f64, f64)]) {
     assert_eq!(numbers.len(), DRAWS);
     for &(point, chance) in points {
         let found = share(numbers, |number| number <= point);
-        assert!((found - chance).abs() < FARTHEST, "{found} of the numbers are at most {point}, not {chance}");
+        assert!(
+            (found - chance).abs() < FARTHEST,
+            "{found} of the numbers are at most {point}, not {chance}"
+        );
     }
 }
 

@@ -31,14 +31,18 @@ fn a_program_that_uses_the_library_builds_and_runs() -> Result<(), Box<dyn std::
     let Report { script_bytes, weight_bytes, weight_files, open_dims, notes, .. } =
         webnnc::compile(&model, folder.path(), &options.clone())?;
     let _: (u64, u64, usize, &[String]) = (script_bytes, weight_bytes, weight_files, &notes);
-    assert_eq!((script_bytes, open_dims), (folder.path().join("model.js").metadata()?.len(), vec!["n".into()]));
+    assert_eq!(
+        (script_bytes, open_dims),
+        (folder.path().join("model.js").metadata()?.len(), vec!["n".into()])
+    );
 
     let conflicting = Options::new().dim("n", 2_u32).state("y", "x").kv_cache(8_usize);
     let error: Error = webnnc::compile(&model, folder.path(), &conflicting).unwrap_err();
     assert_mentions(&error.to_string(), &["model.onnx", "state"]);
 
     let OnnxOperator { name, domain, opsets, support, webnn, .. } = webnnc::onnx_operator("clip").unwrap();
-    let _: (RangeInclusive<i64>, [Support; 3]) = (opsets, [Support::Decomposed, Support::Folded, Support::Refused("")]);
+    let _: (RangeInclusive<i64>, [Support; 3]) =
+        (opsets, [Support::Decomposed, Support::Folded, Support::Refused("")]);
     assert_eq!((name, domain, support, webnn), ("Clip", "ai.onnx", Support::Direct, &["clamp"][..]));
     let WebnnOperator { name, is_dropped, onnx, .. } = webnnc::webnn_operator("clamp").unwrap();
     assert_eq!((name, is_dropped, onnx[0].name), ("clamp", false, "Clip"));
@@ -48,7 +52,8 @@ fn a_program_that_uses_the_library_builds_and_runs() -> Result<(), Box<dyn std::
 /// The expected output is onnxruntime's.
 #[test]
 fn its_graphs_weights_and_tensors_are_read() {
-    let expected: webnnc_ir::NamedTensors = [read_tensor(&released().join("data/output_0.pb")).unwrap()].into();
+    let expected: webnnc_ir::NamedTensors =
+        [read_tensor(&released().join("data/output_0.pb")).unwrap()].into();
     let runs = [
         ("v1.webnn", "x.npy"),
         ("v1.json", "x.npz"),
@@ -59,7 +64,8 @@ fn its_graphs_weights_and_tensors_are_read() {
     ];
     for (graph, input) in runs {
         let folder = tempfile::tempdir().unwrap();
-        let arguments = ["run", graph, "--input", input, "--format", "pb", "-o", folder.path().to_str().unwrap()];
+        let arguments =
+            ["run", graph, "--input", input, "--format", "pb", "-o", folder.path().to_str().unwrap()];
         let run = webnnc(&released(), &arguments);
         assert_eq!(run.code, Some(0), "{run:?}");
         let outputs = fs::read_dir(&folder).unwrap().map(|file| read_tensor(&file.unwrap().path()).unwrap());
@@ -88,8 +94,14 @@ fn assert_extends(new: &Json, old: &Json, path: &str) {
 
 #[test]
 fn its_reports_keep_their_fields() {
-    for (command, file) in [("inspect model.onnx", "inspect.json"), ("verify model.onnx --data data", "verify.json")] {
+    for (command, file) in
+        [("inspect model.onnx", "inspect.json"), ("verify model.onnx --data data", "verify.json")]
+    {
         let new = serde_json::from_str(&succeed(&released(), &format!("{command} --json")).stdout).unwrap();
-        assert_extends(&new, &serde_json::from_slice(&fs::read(released().join(file)).unwrap()).unwrap(), file);
+        assert_extends(
+            &new,
+            &serde_json::from_slice(&fs::read(released().join(file)).unwrap()).unwrap(),
+            file,
+        );
     }
 }

@@ -406,7 +406,8 @@ fn a_partitioned_model_shows_both_parts_joined() {
         "const backend = (op) => (v.search(op), v.one('aside section', 'Back end').textContent);
          return [v.texts('.item .name').filter((name) => name.includes('carried')), backend('relu'), backend('neg')];",
     );
-    let reason = r#"Back endWebAssemblyFrom the NonZero node "places" on: WebNN cannot take a size from values"#;
+    let reason =
+        r#"Back endWebAssemblyFrom the NonZero node "places" on: WebNN cannot take a size from values"#;
     assert_eq!(seen, json!([[], "Back endWebNN", reason]));
 }
 

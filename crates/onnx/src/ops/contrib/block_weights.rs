@@ -82,9 +82,8 @@ fn matmul_n_bits(g: &Builder, n: &Node) -> Result<Value> {
     // It permits less precision than ours, and demands none.
     n.attr::<i64>("accuracy_level")?;
     if n.attr_or("weight_prepacked", false)? {
-        return Err(
-            error!("its weights are laid out for CUDA").with_help("use the version of the model that is meant for CPUs or the web")
-        );
+        return Err(error!("its weights are laid out for CUDA")
+            .with_help("use the version of the model that is meant for CPUs or the web"));
     }
     ensure!(
         size >= 8 && size.is_power_of_two(),

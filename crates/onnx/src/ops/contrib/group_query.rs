@@ -68,7 +68,9 @@ fn refuse_special_caches(n: &Node) -> Result<()> {
         Ok::<_, webnnc_ir::Error>(n.attr_or(kind, "NONE")? != "NONE" || n.optional(scale)?.is_some())
     };
     if is_quantized("k_quant_type", 12)? || is_quantized("v_quant_type", 13)? {
-        return Err(error!("its cache is quantized").with_help("look for a version of the model with a float cache"));
+        return Err(
+            error!("its cache is quantized").with_help("look for a version of the model with a float cache")
+        );
     }
     if n.attr_or("sliding_window_cache", false)? {
         return Err(error!("its cache evicts tokens in an order that ONNX Runtime leaves to each device")

@@ -55,7 +55,8 @@ fn choose_at_run_time(
         [Ok((then, these)), Ok((otherwise, those))] => {
             for (a, b) in these.iter_mut().zip(those) {
                 if let Some(form) = Form::meeting([(&then.g, a), (&otherwise.g, b)])? {
-                    (*a, *b) = (Binding::List(form.list(&then.g, a)?), Binding::List(form.list(&otherwise.g, b)?));
+                    (*a, *b) =
+                        (Binding::List(form.list(&then.g, a)?), Binding::List(form.list(&otherwise.g, b)?));
                 }
             }
         }
@@ -68,7 +69,8 @@ fn choose_at_run_time(
         }
         _ => {}
     }
-    let lowered = lowered.map(|branch| branch.map(|(region, results)| (region.finish(&flattened(&results)), results)));
+    let lowered =
+        lowered.map(|branch| branch.map(|(region, results)| (region.finish(&flattened(&results)), results)));
     if let [Ok((then, these)), Ok((otherwise, those))] = &lowered {
         let ranks = |branch: &Closure| branch.result_types().iter().map(|ty| ty.rank()).collect::<Vec<_>>();
         // What follows depends on the ranks, so it is compiled for one branch at a time.

@@ -4,7 +4,8 @@ use std::cell::RefCell;
 
 use itertools::{Itertools, izip};
 use webnnc_ir::{
-    Builder, DType, Dim, Error, MAX_SIZE, Nested, Result, Stage, Trip, Value, bail, ensure, ensure_supported, error,
+    Builder, DType, Dim, Error, MAX_SIZE, Nested, Result, Stage, Trip, Value, bail, ensure, ensure_supported,
+    error,
 };
 
 use super::branch::{as_condition, choose, decide};
@@ -92,7 +93,8 @@ fn keep_loop(g: &Builder, n: &Node, body: &GraphProto) -> Result<Vec<Binding>> {
     let count = state.len();
     repeat_carrying(g, limit.min(MAX_SIZE), condition, state, &|region, trip, carried| {
         let (g, always) = (&region.g, region.g.scalar(DType::Bool, 1)?);
-        let counters = [as_declared(g, body, 0, g.scalar(DType::I64, trip)?)?, as_declared(g, body, 1, always)?];
+        let counters =
+            [as_declared(g, body, 0, g.scalar(DType::I64, trip)?)?, as_declared(g, body, 1, always)?];
         let arguments = [&counters.map(Binding::Tensor)[..], carried].concat();
         let mut results = n.scope.inside(region).call(body, arguments)?;
         let goes_on = results.remove(0).tensor("the body's condition")?;
@@ -122,7 +124,8 @@ pub(super) fn repeat_carrying(
             for (index, before, after) in izip!(0.., &before, &mut after) {
                 let Some(form) = Form::meeting([(&region.g, before), (&region.g, after)])? else { continue };
                 *after = Binding::List(form.list(&region.g, after)?);
-                if !matches!(before, Binding::List(_)) || Form::of(&region.g, before)?.as_ref() != Some(&form) {
+                if !matches!(before, Binding::List(_)) || Form::of(&region.g, before)?.as_ref() != Some(&form)
+                {
                     wider.borrow_mut().push((index, form));
                 }
             }

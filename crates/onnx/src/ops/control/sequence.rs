@@ -88,13 +88,21 @@ fn locate<'a>(g: &Builder, sequence: &'a Binding, place: Dim) -> Result<Located<
 
 fn item(g: &Builder, sequence: &Binding, place: Dim) -> Result<Value> {
     match locate(g, sequence, place)? {
-        Located::Known(items, place) => items.get(place).copied().ok_or_else(|| error!("the sequence is empty")),
+        Located::Known(items, place) => {
+            items.get(place).copied().ok_or_else(|| error!("the sequence is empty"))
+        }
         Located::List(list) => list.item(g, place),
     }
 }
 
 /// The sequence with `added` in place of `removed` items.
-fn spliced(g: &Builder, old: &Binding, place: Dim, removed: usize, added: Option<Value>) -> Result<Vec<Binding>> {
+fn spliced(
+    g: &Builder,
+    old: &Binding,
+    place: Dim,
+    removed: usize,
+    added: Option<Value>,
+) -> Result<Vec<Binding>> {
     match locate(g, old, place)? {
         Located::Known(items, place) => {
             sequence(g, [&items[..place], added.as_slice(), &items[place + removed..]].concat())

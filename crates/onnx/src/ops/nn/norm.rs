@@ -20,9 +20,8 @@ fn batch_normalization(g: &Builder, n: &Node) -> Result<Vec<Value>> {
         n.attr::<bool>("is_test")?;
     }
     if n.opset < 14 && (1..5).any(|index| n.has_output(index)) {
-        return Err(
-            error!("its extra outputs are for training").with_help("look for a version of the model that was exported for inference")
-        );
+        return Err(error!("its extra outputs are for training")
+            .with_help("look for a version of the model that was exported for inference"));
     }
     // Statistics that are not spatial have one entry for each element of a sample.
     let per_element = n.opset < 9 && !n.attr_or("spatial", true)?;

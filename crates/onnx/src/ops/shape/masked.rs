@@ -192,7 +192,8 @@ fn assign(g: &Builder, n: &Node) -> Result<Option<Value>> {
     let old = rows(g, x, mask)?;
     let in_turn = |source| {
         g.note("on WebNN, `x[mask] = y` does not check that `y` has a value for each true element");
-        let turns = CumulativeSum { exclusive: true, ..CumulativeSum::new(g.cast(is_chosen, DType::I32)?, 0) };
+        let turns =
+            CumulativeSum { exclusive: true, ..CumulativeSum::new(g.cast(is_chosen, DType::I32)?, 0) };
         g.gather(source, g.push(turns)?, 0)
     };
     let new = match masked(n, 2) {

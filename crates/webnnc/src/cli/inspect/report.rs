@@ -172,7 +172,9 @@ impl<'a> Backends<'a> {
 
 fn handovers(rest: &Graph) -> Vec<Handover<'_>> {
     let counted = Handovers::of(rest).counted().into_iter();
-    counted.map(|(at, operations)| Handover { why: Remark::new(at.reason, Some(at.origin), None), operations }).collect()
+    counted
+        .map(|(at, operations)| Handover { why: Remark::new(at.reason, Some(at.origin), None), operations })
+        .collect()
 }
 
 fn remarks(errors: &[Error]) -> Vec<Remark<'_>> {

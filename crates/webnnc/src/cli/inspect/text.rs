@@ -30,7 +30,10 @@ pub(super) fn render(report: &Report, examined: &Examined) -> String {
         operations("WebNN", webnn),
         operations("WebAssembly", wasm),
         ("Back ends".into(), if report.compiles { backends(webnn, wasm) } else { Vec::new() }),
-        ("Where WebNN hands over to WebAssembly".into(), shortened(report.handovers.iter().map(handover).collect())),
+        (
+            "Where WebNN hands over to WebAssembly".into(),
+            shortened(report.handovers.iter().map(handover).collect()),
+        ),
         ("Lossy or range-limited steps".into(), messages(&report.notes)),
     ];
     let shown = sections.iter().filter(|(_, lines)| !lines.is_empty());
@@ -81,7 +84,8 @@ fn tensors(tensors: &[Tensor]) -> Vec<String> {
 }
 
 fn dimension(&Dimension { name, must_pin }: &Dimension) -> Vec<String> {
-    let advice = if must_pin { "must be pinned with --override-dim" } else { "given to run() or load(), or pinned" };
+    let advice =
+        if must_pin { "must be pinned with --override-dim" } else { "given to run() or load(), or pinned" };
     vec![name.into(), advice.into()]
 }
 

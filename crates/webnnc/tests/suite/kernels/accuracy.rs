@@ -25,14 +25,19 @@ const BOUNDS: &[(&str, f64, Function)] = &[
 
 /// Every pair of special values, then floats of every magnitude, of everyday size, and beside the functions' zeros.
 fn arguments() -> (Vec<f32>, Vec<f32>) {
-    let special = [0.0, 1e-45, 1e-40, f32::MIN_POSITIVE, 0.5, 1.0, 2.0, 3.0, 88.72, 88.73, 103.9, 1e6, f32::MAX];
+    let special =
+        [0.0, 1e-45, 1e-40, f32::MIN_POSITIVE, 0.5, 1.0, 2.0, 3.0, 88.72, 88.73, 103.9, 1e6, f32::MAX];
     let special = special.into_iter().chain([f32::INFINITY, f32::NAN]).flat_map(|x| [x, -x]).collect_vec();
     let mut pairs = iproduct!(special.clone(), special).collect_vec();
     let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..super::seeds(20_000).end {
         let mut within = |limit: f64| ((random.f64() * 2.0 - 1.0) * limit) as f32;
         let quarter_turns = f64::from(within(6e5).round()) * std::f64::consts::FRAC_PI_2;
-        pairs.extend([(within(1.0), within(30.0)), (within(4.0), within(60.0).round()), (within(105.0), within(20.0))]);
+        pairs.extend([
+            (within(1.0), within(30.0)),
+            (within(4.0), within(60.0).round()),
+            (within(105.0), within(20.0)),
+        ]);
         pairs.extend([(1.0 + within(1e-3), within(1e5)), (quarter_turns as f32, within(6.0))]);
         pairs.push((f32::from_bits(random.u32(..)), random.f32() * 2.0 - 1.0));
     }
@@ -67,7 +72,8 @@ fn elementary_functions_keep_their_stated_bounds() {
         let results = outputs.as_ref().unwrap()[name].elements::<f32>();
         let errors = (0..xs.len()).map(|at| (error(results[at], function(xs[at].into(), ys[at].into())), at));
         let (worst, at) = errors.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
-        let finding = format!("{name}({:e}, {:e}) is {:e}, off by {worst:.2} units", xs[at], ys[at], results[at]);
+        let finding =
+            format!("{name}({:e}, {:e}) is {:e}, off by {worst:.2} units", xs[at], ys[at], results[at]);
         println!("{finding}");
         failures.extend((worst > bound).then_some(finding));
     }

@@ -10,7 +10,8 @@ use webnnc_ir::{Bindings, Builder, DType, Dialect, Dim, NamedTensors, Port, Resu
 use super::Case;
 
 /// At and beside the multiples of a vector's lanes and of a tile's rows and columns.
-const SIZES: &[usize] = &[1, 2, 3, 4, 5, 6, 7, 8, 9, 11, 12, 13, 15, 16, 17, 19, 20, 21, 24, 25, 31, 32, 33, 63, 64, 65];
+const SIZES: &[usize] =
+    &[1, 2, 3, 4, 5, 6, 7, 8, 9, 11, 12, 13, 15, 16, 17, 19, 20, 21, 24, 25, 31, 32, 33, 63, 64, 65];
 
 /// Beside the lengths at which work is cut into blocks.
 const LONG_SIZES: &[usize] = &[71, 127, 128, 141, 257, 1023, 1025, 2047, 2048, 2049];
@@ -22,8 +23,13 @@ pub fn case(name: String, seed: u64, family: Family) -> Case {
     let mut random = Rng::with_seed(seed);
     let attempt = |_| {
         let (g, random) = (Builder::new(Dialect::Extended), random.fork().into());
-        let draw = Draw { g, name: name.clone(), random, open: RefCell::default(), inputs: RefCell::default() };
-        let ports = family(&draw).ok()?.into_iter().zip(0..).map(|(value, at)| Port { name: format!("y{at}"), value });
+        let draw =
+            Draw { g, name: name.clone(), random, open: RefCell::default(), inputs: RefCell::default() };
+        let ports = family(&draw)
+            .ok()?
+            .into_iter()
+            .zip(0..)
+            .map(|(value, at)| Port { name: format!("y{at}"), value });
         let graph = draw.g.finish(ports.collect());
         graph.bind(&draw.open.borrow()).ok()?;
         Some(Case { name: draw.name, graph, inputs: draw.inputs.into_inner() })
@@ -85,7 +91,8 @@ impl Draw {
     }
 
     pub fn filled(&self, dtype: DType, shape: &[Dim], element: impl Fn(&mut Rng) -> f32) -> Tensor {
-        let (shape, mut random) = (shape.iter().map(|&size| self.known(size)).collect_vec(), self.random.borrow_mut());
+        let (shape, mut random) =
+            (shape.iter().map(|&size| self.known(size)).collect_vec(), self.random.borrow_mut());
         Tensor::new(&*shape, (0..shape.iter().product()).map(|_| element(&mut random)).collect()).cast(dtype)
     }
 

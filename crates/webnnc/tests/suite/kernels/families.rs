@@ -82,8 +82,10 @@ fn quantized(d: &Draw) -> Result<Vec<Value>> {
     let (blocks, block) = (d.few(), Dim::int(d.pick(&[6, 8, 16, 32, 32, 64, 128])));
     let grid = d.pick(&[[columns, blocks], [columns, blocks], [columns, Dim::ONE], [Dim::ONE; 2]]);
     let scale = g.constant(d.filled(F32, &grid, |random| [0.125, 0.25, -0.5][random.usize(..3)]))?;
-    let zero_point = if d.flag() { d.weight(dtype, &grid)? } else { g.constant(d.filled(dtype, &grid, |_| 0.0))? };
-    let weight = g.push(DequantizeLinear::new(d.weight(dtype, &[columns, blocks * block])?, scale, zero_point))?;
+    let zero_point =
+        if d.flag() { d.weight(dtype, &grid)? } else { g.constant(d.filled(dtype, &grid, |_| 0.0))? };
+    let weight =
+        g.push(DequantizeLinear::new(d.weight(dtype, &[columns, blocks * block])?, scale, zero_point))?;
     let product = Gemm { b_transpose: true, ..Gemm::new(d.operand(F32, &[rows, blocks * block])?, weight) };
     let mut results = d.epilogue(g.push(product)?)?;
     results.push(g.gather(weight, d.indices(&[d.size()], columns)?, 0)?);
@@ -166,7 +168,8 @@ fn pool(d: &Draw) -> Result<Vec<Value>> {
 
 fn reduce(d: &Draw) -> Result<Vec<Value>> {
     let (g, x) = (&d.g, d.operand(d.pick(&[F32, F32, F32, F64, I32, I64, U8]), &block(d))?);
-    let (axes, axis) = (d.pick(&[&[2][..], &[2], &[1], &[1], &[0, 2], &[1, 2], &[0, 1, 2]]), d.pick(&[0, 1, 2]));
+    let (axes, axis) =
+        (d.pick(&[&[2][..], &[2], &[1], &[1], &[0, 2], &[1, 2], &[0, 1, 2]]), d.pick(&[0, 1, 2]));
     let mean = if g.dtype(x).is_float() { ReduceKind::Mean } else { ReduceKind::Sum };
     Ok(vec![
         g.reduce(d.pick(&[ReduceKind::Sum, ReduceKind::Max, ReduceKind::Min, mean]), x, axes, d.flag())?,
@@ -177,10 +180,17 @@ fn reduce(d: &Draw) -> Result<Vec<Value>> {
 
 fn normalize(d: &Draw) -> Result<Vec<Value>> {
     let (g, shape, axis) = (&d.g, block(d), d.pick(&[2, 2, 1]));
-    let (input, optional) = (d.operand(F32, &shape)?, || d.flag().then(|| d.operand(F32, &[shape[axis]])).transpose());
+    let (input, optional) =
+        (d.operand(F32, &shape)?, || d.flag().then(|| d.operand(F32, &[shape[axis]])).transpose());
     Ok(vec![
         g.softmax(input, axis)?,
-        g.push(LayerNormalization { input, axes: vec![axis], scale: optional()?, bias: optional()?, epsilon: 0.01 })?,
+        g.push(LayerNormalization {
+            input,
+            axes: vec![axis],
+            scale: optional()?,
+            bias: optional()?,
+            epsilon: 0.01,
+        })?,
         g.push(RmsNormalization { input, axes: vec![axis], scale: optional()?, epsilon: 0.01 })?,
     ])
 }
@@ -190,8 +200,10 @@ fn attention(d: &Draw) -> Result<Vec<Value>> {
     let (queries, keys) = (d.maybe_open(d.pick(&[d.size(), d.few()])), d.maybe_open(d.any_size().min(257)));
     let [width, value_width] = [(); 2].map(|()| Dim::int(d.pick(&[4, 6, 8, 12, 16, 20, 32, 64])));
     let query = d.operand(F32, &[batch, key_heads * group, queries, width])?;
-    let (key, value) =
-        (d.operand(F32, &[batch, key_heads, keys, width])?, d.operand(F32, &[batch, key_heads, keys, value_width])?);
+    let (key, value) = (
+        d.operand(F32, &[batch, key_heads, keys, width])?,
+        d.operand(F32, &[batch, key_heads, keys, value_width])?,
+    );
     let shape = dims![d.pick(&[batch, Dim::ONE]), 1, d.pick(&[queries, Dim::ONE]), keys];
     let masked = d.filled(F32, &shape, |random| [0.0, -1.0, f32::NEG_INFINITY][random.usize(..3)]);
     let mask = d.flag().then(|| d.given(masked, &shape)).transpose()?;

@@ -43,7 +43,8 @@ fn side_by_side(cases: &[Case]) -> Graph {
             Op::Leaf(Leaf::Input { name, ty }) => Ok(vec![g.input(&case.own_name(&name), ty)?]),
             op => g.push_all(op),
         });
-        outputs.extend(ports.unwrap().into_iter().map(|port| Port { name: case.own_name(&port.name), ..port }));
+        outputs
+            .extend(ports.unwrap().into_iter().map(|port| Port { name: case.own_name(&port.name), ..port }));
     }
     g.finish(outputs)
 }
@@ -61,7 +62,9 @@ fn check(cases: impl Iterator<Item = Case>) {
     };
     let mut failures = Vec::new();
     for (batch, variants) in batches.iter().zip_eq(run_in_node(&batches.iter().map(job).collect_vec())) {
-        failures.extend(variants.iter().filter_map(|run| Some(format!("{}: {}", names(batch), run.as_ref().err()?))));
+        failures.extend(
+            variants.iter().filter_map(|run| Some(format!("{}: {}", names(batch), run.as_ref().err()?))),
+        );
         for case in *batch {
             let expected = case.with_own_names(&eval::run(&case.graph, &case.inputs).unwrap());
             let problem = variants.iter().flatten().find_map(|outputs| difference(outputs, &expected));
@@ -102,7 +105,8 @@ fn searches_stay_inside_results_whose_sizes_they_define() {
         .node("NonZero", &["positive"], "places")
         .node("Unique", &["positive"], "distinct");
     let folder = model.output("kept").output("places").output("distinct").save();
-    let (model, options) = (Model::open(&folder.path().join("model.onnx")).unwrap(), ImportOptions::default());
+    let (model, options) =
+        (Model::open(&folder.path().join("model.onnx")).unwrap(), ImportOptions::default());
     let jobs = [0, 1, 3, 8, 17, 65].map(|n| Job {
         module: compiled_to_wasm(Source::Onnx(&model, &options)).unwrap(),
         inputs: tensors([("boxes", random(&[1, n, 4], 1)), ("scores", random(&[1, 2, n], 2))]),

@@ -22,7 +22,12 @@ pub struct Job {
 type Encoded = (String, String, Vec<usize>, String);
 
 fn encoded((name, tensor): (&String, &Tensor)) -> Encoded {
-    (name.clone(), tensor.dtype().name().into(), tensor.shape().into(), BASE64_STANDARD.encode(&**tensor.bytes()))
+    (
+        name.clone(),
+        tensor.dtype().name().into(),
+        tensor.shape().into(),
+        BASE64_STANDARD.encode(&**tensor.bytes()),
+    )
 }
 
 fn decoded((name, dtype, shape, bytes): Encoded) -> (String, Tensor) {

@@ -35,7 +35,8 @@ impl Site {
         let head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
         let Some(path) = head.first().and_then(|line| line.split([' ', '?']).nth(1)) else { return Ok(()) };
         let (plan, name) = path[1..].split_once('/').unwrap_or_default();
-        let visit = *self.visits.lock().unwrap().entry(path.into()).and_modify(|count| *count += 1).or_default();
+        let visit =
+            *self.visits.lock().unwrap().entry(path.into()).and_modify(|count| *count += 1).or_default();
         let fault = plan.split([':', ',']).take(visit + 2).last().unwrap_or_default();
 
         let file = std::fs::read(self.folder.join(name));

@@ -117,7 +117,12 @@ fn refusal(error: impl Into<Blockers>) -> Trouble {
     }
 }
 
-fn check_webnn(browser: &mut Browser, model: &Model, data_sets: &[DataSet], target: &Target) -> Result<(), Trouble> {
+fn check_webnn(
+    browser: &mut Browser,
+    model: &Model,
+    data_sets: &[DataSet],
+    target: &Target,
+) -> Result<(), Trouble> {
     let data = &data_sets[0];
     let (inputs, first_sizes) = (&data.inputs, sizes(model, &data.inputs));
     let import = |dims: Bindings| model.import(&ImportOptions { dims, ..ImportOptions::default() });

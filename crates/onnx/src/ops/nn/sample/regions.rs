@@ -121,7 +121,9 @@ pub(super) fn roi_align(g: &Builder, n: &Node) -> Result<Value> {
     let shape = dims![count, pooled[0], down, pooled[1], across, channels];
     if ratio == 0 && volume(&shape).range().0 > MAX_ADAPTIVE_SAMPLES {
         let error = error!("a maximum over adaptive samples is past the limit of {MAX_ADAPTIVE_SAMPLES}");
-        return Err(error.with_help(format!("look for a version of the model with a positive `sampling_ratio`, {OR_CUT}")));
+        return Err(error.with_help(format!(
+            "look for a version of the model with a positive `sampling_ratio`, {OR_CUT}"
+        )));
     }
     let axes = [rows.taps(g, numbers(&rows)?, 1)?, columns.taps(g, numbers(&columns)?, 2)?];
     // ONNX takes the maximum of the weighted neighbours, not of the samples that they add up to.

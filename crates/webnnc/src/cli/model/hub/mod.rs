@@ -105,7 +105,9 @@ impl<'a> Repository<'a> {
         loop {
             match self.list().await {
                 Ok(listing) => return Ok(Ok(listing)),
-                Err(gone @ Failure::Status { status: StatusCode::NOT_FOUND, .. }) => return Err(explain(gone)),
+                Err(gone @ Failure::Status { status: StatusCode::NOT_FOUND, .. }) => {
+                    return Err(explain(gone));
+                }
                 Err(failure) if is_cached => return Ok(Err(explain(failure))),
                 Err(failure) => retries.after(failure).await.map_err(explain)?,
             }
