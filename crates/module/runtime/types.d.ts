@@ -249,3 +249,10 @@ interface GraphDefinition extends Pick<Definition, 'dims' | 'guards'>, Pick<Webn
   inputs(sizes: number[]): GraphInput[];
   outputs: string[];
 }
+
+interface StartRequest {
+  module: WebAssembly.Module;
+  /** A way to each other thread. */
+  helpers: MessagePort[];
+  seed?: number;
+}

@@ -77,9 +77,9 @@ class Remote {
     });
   }
 
-  /** @param {unknown} threadStart makes it a helper, which never answers again */
-  lend(threadStart) {
-    this.#worker.postMessage(['help', threadStart]);
+  /** @param {MessagePort} lead makes it a helper, whose answer nobody waits for */
+  lend(lead) {
+    this.#worker.postMessage(['help', lead], [lead]);
     this.#worker.unref?.();
   }
 
@@ -96,8 +96,6 @@ export class WasmEngine {
   #workers = [];
   /** @type {Call | undefined} */
   #serve;
-  /** @type {Promise<unknown>} */
-  #lastCall = Promise.resolve();
   /** @type {Error | undefined} */
   #failure;
   /** It starts anywhere, so that another model's kept tensor does not pass for one of ours. */
@@ -159,7 +157,7 @@ export class WasmEngine {
 
   async #startMachine() {
     const [files, { seed, signal }] = [/** @type {WasmDefinition} */ (this.#definition.wasm), this.#options];
-    let threads = this.#threadCount();
+    const threads = this.#threadCount();
     let kernels = compileKernels(files, threads > 1, signal);
     kernels.catch(() => {});
     try {
@@ -174,24 +172,25 @@ export class WasmEngine {
       this.#workers.splice(0).forEach((worker) => worker.end(/** @type {Error} */ (error)));
       const script = await files.load().catch((cause) => Promise.reject(cannot(`load ${files.script}`, cause)));
       this.#serve = script.serve();
-      if (threads > 1) [threads, kernels] = [1, compileKernels(files, false, signal)];
+      if (threads > 1) kernels = compileKernels(files, false, signal);
     }
-    const module = await kernels;
-    const memory = await this.#call('start', { module, threads, seed });
-    // Threads claim their work, so a helper that is late, or never starts, is not waited for.
-    this.#workers.slice(1).forEach((helper, index) => helper.call('greet').then(() => {
-      helper.onDeath = this.#end;
-      helper.lend({ module, memory, thread: index + 1 });
-    }, () => {}));
+    const helpers = this.#workers.slice(1).map((helper) => {
+      const { port1, port2 } = new MessageChannel();
+      // Threads claim their work, so a helper that is late, or never starts, is not waited for.
+      helper.call('greet').then(() => {
+        helper.onDeath = this.#end;
+        helper.lend(port1);
+      }, () => {});
+      return port2;
+    });
+    await this.#call('start', { module: await kernels, helpers, seed }, helpers);
   }
 
   /** @type {Call} */
   #call(method, argument, transfer) {
     if (this.#failure) return Promise.reject(this.#failure);
     this.#sendReleases();
-    const answer = /** @type {Call} */ (this.#serve)(method, argument, transfer);
-    this.#lastCall = answer.catch(() => {});
-    return answer;
+    return /** @type {Call} */ (this.#serve)(method, argument, transfer);
   }
 
   #end = (/** @type {Error} */ error) => {
@@ -273,7 +272,8 @@ export class WasmEngine {
   }
 
   async dispose() {
-    await this.#lastCall;
+    // It is answered after the runs that have started.
+    if (this.#serve) await this.#call('stop').catch(() => {});
     this.#end(new Error('The model has been disposed'));
   }
 }

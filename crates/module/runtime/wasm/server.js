@@ -163,12 +163,22 @@ export class Instance {
     }
   }
 
+  stop() {
+    this.#threads.stop();
+  }
+
   /** The time of each call since this was last asked. */
   profile() {
     const laps = this.#machine.clock.laps.splice(0);
     const { calls } = this.#schedule;
     return calls?.map(([node, operator, kernel], call) => ({ node, operator, kernel, ...(laps[call] ?? UNUSED) }));
   }
+}
+
+/** @param {MessagePort} lead sends what a helper needs */
+async function help(lead) {
+  const { data } = await new Promise((resolve) => (lead.onmessage = resolve));
+  (await Threads.start(data.module, data.memory, 0)).help(data.thread);
 }
 
 /**
@@ -183,12 +193,14 @@ export function server(Kind, program) {
     let instance;
     return async (method, argument) => {
       if (method === 'greet') return undefined;
-      if (method === 'help') return (await Threads.start(argument.module, argument.memory, 0)).help(argument.thread);
+      if (method === 'help') return help(argument);
       if (method !== 'start') return instance[method](argument);
-      const { module, threads, seed } = argument;
-      const memory = createMemory(threads > 1);
-      instance = new Kind(program, await Threads.start(module, memory, threads), seed);
-      return threads > 1 ? memory : undefined;
+      // The page never holds the memory, which would outlive the Workers until its next garbage collection.
+      const { module, helpers, seed } = /** @type {StartRequest} */ (argument);
+      const memory = createMemory(helpers.length > 0);
+      helpers.forEach((helper, index) => helper.postMessage({ module, memory, thread: index + 1 }));
+      instance = new Kind(program, await Threads.start(module, memory, helpers.length + 1), seed);
+      return undefined;
     };
   };
   const node = builtIn('worker_threads');

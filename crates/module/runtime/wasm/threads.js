@@ -4,7 +4,7 @@
 const CONTROL = 4096;
 
 /** The words that threads write have a cache line each. Those that describe the call follow. */
-const [UNCLAIMED, UNFINISHED, SLEEPERS, IS_RUNNING, IS_WAITING] = [0, 16, 32, 33, 34];
+const [UNCLAIMED, UNFINISHED, SLEEPERS, IS_RUNNING, IS_WAITING, IS_STOPPED] = [0, 16, 32, 33, 34, 35];
 const [KERNEL, UNITS, CHUNKS, SCRATCH, SCRATCH_STRIDE, ARGUMENTS] = [48, 49, 50, 51, 52, 64];
 
 /** Work of fewer cycles than this is not worth handing over. */
@@ -93,14 +93,23 @@ export class Threads {
     if (this.count > 1) Atomics.store(this.words, IS_RUNNING, Number(isRunning));
   }
 
+  /** A browser gives a Worker that is waiting some seconds before it ends it, and the memory would last as long. */
+  stop() {
+    if (this.count === 1) return;
+    Atomics.store(this.words, IS_STOPPED, 1);
+    Atomics.sub(this.words, UNCLAIMED, 1);
+    Atomics.notify(this.words, UNCLAIMED);
+  }
+
   /**
-   * A helper's life, until its Worker is ended.
+   * A helper's life.
    * @param {number} thread
    */
   help(thread) {
     const { words } = this;
     for (let spins = 0; ; spins++) {
       const left = Atomics.load(words, UNCLAIMED);
+      if (Atomics.load(words, IS_STOPPED)) return;
       if (left > 0) {
         this.#work(thread);
         spins = 0;

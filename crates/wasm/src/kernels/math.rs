@@ -56,8 +56,9 @@ fn reduced_exp(x: Val, terms: i32) -> (Val, Val) {
     let rounded = x.mul_add(LOG2_E, rounder(x));
     let n = rounded - rounder(x);
     let r = n.mul_add(LN_2_HIGH - LN_2, n.mul_add(-LN_2_HIGH, x));
-    let series = polynomial(r, (1..=terms).map(|k| 1.0 / factorial(k)));
-    (rounded.bits() - rounder(x).bits(), r * series)
+    // The first term is added last, so that the others' rounding hardly shows.
+    let later_terms = polynomial(r, (2..=terms).map(|k| 1.0 / factorial(k)));
+    (rounded.bits() - rounder(x).bits(), later_terms.mul_add(r * r, r))
 }
 
 /// Also takes two float64s, for a result that becomes a float32.

@@ -44,10 +44,13 @@ pub(super) fn integer_weight(graph: &Graph, op: &IntegerMatmul) -> Result<Consta
         Constant::deferred(&Transpose::new(placeholder, vec![1, 0]).into(), vec![constant.clone()], ty)
     };
     let (integers, zero_points) = (transposed(op.b)?, transposed(op.b_zero_point)?);
-    let ones = Tensor::new([zero_points.len(), 1], vec![1_f32; zero_points.len()]);
+    // As a recipe it equals its twin from another call, which a large tensor would not.
+    let scales = Type::new(DType::F32, dims![zero_points.len(), 1]);
+    let expand = Expand::new(placeholder, scales.shape.clone());
+    let ones = Constant::deferred(&expand.into(), vec![Tensor::scalar(DType::F32, 1).into()], scales)?;
     let (dequantize, ty) =
         (DequantizeLinear::new(placeholder, placeholder, placeholder), integers.ty().with_dtype(DType::F32));
-    Constant::deferred(&dequantize.into(), vec![integers, ones.into(), zero_points], ty)
+    Constant::deferred(&dequantize.into(), vec![integers, ones, zero_points], ty)
 }
 
 /// The constant that a value is, or is the float32 form of.

@@ -32,7 +32,8 @@ fn replacement(
     exactness: Exactness,
 ) -> Result<Option<Value>> {
     let has = |quirk| target.has(quirk);
-    let must_divide = exactness == Exactness::Exact && has(Quirk::MeanByReciprocal) && ty.dtype.is_float();
+    let is_exact = exactness == Exactness::Exact && ty.dtype.is_float();
+    let must_divide = is_exact && has(Quirk::MeanByReciprocal);
     if has(Quirk::ComputedParameters)
         && let Some(spelled_out) = normalization::without_computed_parameters(g, op)?
     {
@@ -44,6 +45,10 @@ fn replacement(
         }
         Op::Reduce(op) if must_divide && op.kind == ReduceKind::Mean => Some(numerics::exact_mean(g, op)?),
         Op::Binary(op) if must_divide && op.kind == BinaryKind::Div => numerics::apart_from_sum(g, op)?,
+        &Op::Unary(Unary { kind: UnaryKind::Sqrt, input }) if is_exact => {
+            Some(numerics::exact_root(g, input)?)
+        }
+        Op::Reduce(op) if is_exact && op.kind == ReduceKind::L2 => Some(numerics::exact_norm(g, op)?),
         Op::Pool2d(op) => spatial::pool(g, target, op, ty, is_native)?,
         Op::ConvTranspose2d(op) if has(Quirk::ConvTransposeOptions) => spatial::conv_transpose(g, op, ty)?,
         Op::Resample2d(op) => spatial::resample(g, target, op, ty)?,

@@ -98,6 +98,18 @@ pub(super) fn exact_mean(g: &Builder, op: &Reduce) -> Result<Value> {
     g.cast(g.div(sum, count)?, g.dtype(op.input))
 }
 
+/// A root that is whole where it should be. WebNN lets a device's be a little low, and some processors' are.
+pub(super) fn exact_root(g: &Builder, x: Value) -> Result<Value> {
+    let root = g.push_final(Unary::new(UnaryKind::Sqrt, x))?;
+    let whole = g.floor(g.add(root, 0.5)?)?;
+    g.select(g.equal(g.mul(whole, whole)?, x)?, whole, root)
+}
+
+pub(super) fn exact_norm(g: &Builder, op: &Reduce) -> Result<Value> {
+    let squares = g.reduce(ReduceKind::SumSquare, widened(g, op.input)?, &op.axes, op.keep_dimensions)?;
+    g.cast(exact_root(g, squares)?, g.dtype(op.input))
+}
+
 /// A division that follows a sum directly may be fused into a mean. Negating both sides prevents that.
 pub(super) fn apart_from_sum(g: &Builder, division: &Binary) -> Result<Option<Value>> {
     let is_sum = matches!(g.op(division.a), Op::Reduce(Reduce { kind: ReduceKind::Sum, .. }));

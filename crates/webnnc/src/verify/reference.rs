@@ -71,7 +71,7 @@ impl Reference {
             let own = axes.filter_map(|(own, declared)| {
                 Some((own.as_symbol()?.into(), *sizes.get(declared.as_symbol()?)?))
             });
-            seeded::inputs(&graph.bind(&own.collect())?, seed)
+            seeded::inputs(&graph.bind(&sizes.clone().into_iter().chain(own).collect())?, seed)
         })
     }
 

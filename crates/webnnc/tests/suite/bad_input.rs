@@ -117,7 +117,13 @@ fn a_loop_that_makes_a_large_constant_on_every_trip() {
     let model = Onnx::new(17).input("x", "float32[100000]").weight("w", random(&[100_000], 0));
     let model = model.weight("trips", Tensor::new([], vec![8000_i64])).output("y");
     let body = step.output("go").output("next").subgraph("body");
-    assert_bad_model(model.node_with("Loop", &["trips", "", "x"], &["y"], [body]), &["computed elements"]);
+    let folder = model.node_with("Loop", &["trips", "", "x"], &["y"], [body]).save();
+    // WebAssembly keeps it a loop.
+    for (backend, code) in [("webnn", 1), ("both", 0)] {
+        let finished = webnnc_under(LIMITS, folder.path(), &["compile", "model.onnx", "--backend", backend]);
+        assert_eq!(finished.code, Some(code), "{finished:?}");
+        assert_mentions(&finished.stderr, &["computed elements"]);
+    }
 }
 
 #[test]

@@ -12,6 +12,9 @@ const REFUSED: &str = include_str!("refused.txt");
 /// Images are for the page to decode.
 const REFUSED_EVERYWHERE: [&str; 1] = ["image_decoder_"];
 
+/// Their expected values are one generator's random numbers. `random.rs` tests the distributions.
+const DRAWN_BY_NUMPY: [&str; 2] = ["bernoulli", "training_dropout"];
+
 /// Its input is nearer to -1 than a float32 can be. `compile` notes that float64 is computed as float32.
 const NEEDS_FLOAT64: &str = "log1p_near_negative_one_float64";
 
@@ -52,7 +55,9 @@ fn reported_faults() {
 }
 
 #[track_caller]
-fn assert_conforms_on_wasm(tally: Tally) {
+fn assert_conforms_on_wasm(mut tally: Tally) {
+    let is_drawn = |name: &str| DRAWN_BY_NUMPY.iter().any(|prefix| name.starts_with(prefix));
+    tally.failed.retain(|(name, why)| !(is_drawn(name) && why.starts_with("evaluator: y[")));
     tally.assert_none_failed();
     let surprises = tally
         .refused

@@ -38,7 +38,7 @@ fn ports(inputs: &[&str], outputs: &[&str]) -> String {
 #[test]
 fn the_suggested_cut_compiles_and_is_right() {
     let folder = detector().save();
-    let refused = webnnc(folder.path(), &["compile", "model.onnx", "-o", "out"]);
+    let refused = webnnc(folder.path(), &["compile", "model.onnx", "--backend", "webnn"]);
     assert_mentions(
         &refused.stderr,
         &[r#"NonMaxSuppression node "kept""#, r"--outputs 'boxes\, raw,scores,z'"],
@@ -58,6 +58,7 @@ fn a_cut_input_has_the_type_that_lowering_finds_or_else_the_declared_one() {
         ports(&["kept"], &["y"]),
         "kept: int64[count, 3]; image: float32[1, n, 4] -> y: float32[count, 3, n, 4]"
     );
+    assert_mentions(&ports(&["y"], &[]), &["y: float32[y_dim0, 3, n, 4]; image"]);
     assert_eq!(ports(&[], &["best"]), "image: float32[1, n, 4]; gain: float32[1] -> best: float32[1, n, 1]");
 }
 
@@ -75,7 +76,6 @@ fn a_cut_input_may_have_a_computed_size() {
 fn a_wrong_cut_is_explained() {
     assert_mentions(&ports(&[], &["score"]), &[r#"no tensor "score""#, r#"did you mean "scores"?"#]);
     assert_mentions(&ports(&["z"], &["best"]), &[r#"no output depends on the tensor "z""#]);
-    assert_mentions(&ports(&["y"], &[]), &[r#"the input "y""#, "does not declare its type"]);
 }
 
 #[test]

@@ -125,7 +125,7 @@ fn verify_checks_each_back_end_and_profiles_webassembly() {
     let found = report(encoder().save().path(), &verify, 0);
     let [webnn, wasm] = &found["runs"].as_array().unwrap()[..] else { panic!("{found:#}") };
     assert_eq!([&webnn["backend"], &wasm["backend"]], ["webnn", "wasm"]);
-    assert!(wasm["profile"].as_array().unwrap().iter().any(|call| call["node"] == "/layer.3/attention"));
+    assert!(wasm["profile"].as_array().unwrap().iter().any(|call| call["node"] == "/layer.3/mixed"));
 }
 
 /// Rounded weights stand in for a faulty kernel: they make one node, and no other, part from the evaluator.

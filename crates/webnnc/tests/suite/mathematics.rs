@@ -181,3 +181,17 @@ fn einsum_and_det_match_results_worked_by_hand() {
     let matrices = Tensor::new([2, 3, 3], [swaps_twice, singular].concat());
     assert_eq!(*apply(&mut browser, "Det", &[], &[&matrices]).unwrap().elements::<f32>(), [24.0, 0.0]);
 }
+
+#[test]
+fn the_root_of_a_perfect_square_is_whole_where_a_step_reads_it() {
+    let roots: Vec<i32> = (0..4096).collect();
+    let inputs = tensors([("x", Tensor::new([4096, 1], roots.clone()))]);
+    let model = (Onnx::new(17).input("x", "int32[4096, 1]"))
+        .node_with("ReduceL2", &["x"], &["norm"], [ints("axes", &[1])])
+        .node_with("Cast", &["x"], &["float"], [int("to", 1)])
+        .node("Mul", &["float", "float"], "square")
+        .node("Sqrt", &["square"], "root")
+        .node("Floor", &["root"], "floor");
+    let outputs = run(&mut browser(), &model.output("norm").output("floor"), &inputs).unwrap();
+    outputs.values().for_each(|output| assert_eq!(output.elements::<i32>(), roots));
+}

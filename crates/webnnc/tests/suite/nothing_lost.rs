@@ -61,7 +61,7 @@ fn compiling_again_removes_our_stale_shards_and_nothing_else() {
 
 #[test]
 fn a_model_that_is_refused_changes_nothing() {
-    let (folder, before) = recompiling(&model(2).node("NonZero", &["y"], "z").output("z"));
+    let (folder, before) = recompiling(&model(2).node("Frobnicate", &["y"], "z").output("z"));
     assert_eq!(webnnc(folder.path(), &COMPILE).code, Some(1));
     assert!(files(&folder.path().join("out")) == before);
 }

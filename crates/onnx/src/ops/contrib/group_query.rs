@@ -128,6 +128,10 @@ fn capacity(g: &Builder, n: &Node, cached: Dim, count: Dim) -> Result<Dim> {
 /// The first `start` rows of each sequence's past, then the new rows, then zeros.
 fn insert(g: &Builder, past: Value, new: Value, start: Value, capacity: Dim) -> Result<Value> {
     let ([batch, heads, count, width], cached) = (sizes(g, new, "key")?, g.shape(past)[2]);
+    let is_full = g.as_dims(start).is_some_and(|starts| starts.iter().all(|&start| start == cached));
+    if is_full && capacity == cached + count {
+        return g.concat(&[past, new], 2);
+    }
     let zeros = g.full(&Type::new(g.dtype(new), dims![batch, heads, 1, width]), 0)?;
     let rows = g.flatten(g.concat(&[past, new, zeros], 2)?, &[3])?;
 

@@ -246,10 +246,11 @@ fn operators(survey: &Survey, examined: &Examined) -> Vec<Operator> {
         let operator = all.entry(name.clone()).or_insert_with(|| Operator { name, ..Operator::default() });
         // The target may refuse a node that lowers well.
         let is_refused = examined.blockers().iter().any(|error| error.origin() == Some(&node.origin));
+        let places = [&on_webnn, &on_wasm].map(|part| part.contains(&node.origin));
         *match node.fate {
             _ if is_refused => &mut operator.blocked,
-            Fate::Blocked | Fate::Unchecked if on_webnn.contains(&node.origin) => &mut operator.decomposed,
-            _ if on_wasm.contains(&node.origin) && !on_webnn.contains(&node.origin) => &mut operator.wasm,
+            Fate::Blocked | Fate::Unchecked if places == [true, false] => &mut operator.decomposed,
+            _ if places == [false, true] => &mut operator.wasm,
             Fate::Blocked | Fate::Unchecked if examined.module.is_ok() => &mut operator.wasm,
             Fate::Direct => &mut operator.direct,
             Fate::Decomposed => &mut operator.decomposed,

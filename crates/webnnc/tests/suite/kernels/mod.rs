@@ -122,8 +122,8 @@ fn searches_stay_inside_results_whose_sizes_they_define() {
 fn the_guards_notice_one_byte_too_many() {
     let model = Onnx::new(17).input("x", "float32[5]").node("Neg", &["x"], "y").output("y");
     let module = compiled_to_wasm(Source::Graph(&model.import().unwrap())).unwrap();
-    let shortened = "{ const { allocate } = Arena.prototype;
-        Arena.prototype.allocate = function (length) { return allocate.call(this, length - 1); }; }";
+    let shortened = "queueMicrotask(() => { const { allocate } = Arena.prototype;
+        Arena.prototype.allocate = function (length) { return allocate.call(this, length - 1); }; });";
     node::add_to_worker(module.path(), shortened);
     let inputs = tensors([("x", random(&[5], 1))]);
     let error = run_in_node(&[Job { module, inputs }]).remove(0).remove(0).unwrap_err();

@@ -14,7 +14,9 @@ const POLICY = "script-src 'self' 'wasm-unsafe-eval'";
 
 export async function usesOneWorkerWithoutIsolation() {
   const { error, isIsolated, usesWorker, usesHelper } = await inFrame(`${setting.site}:ok/`, POLICY);
-  same([error, isIsolated, usesWorker, usesHelper], [undefined, false, true, false]);
+  // Firefox isolates every frame of an isolated page.
+  const isFirefox = navigator.userAgent.includes('Firefox');
+  same([error, isIsolated, usesWorker, usesHelper], [undefined, isFirefox, true, isFirefox]);
 }
 
 export async function runsInThePageWhereNoWorkerMayStart() {

@@ -24,7 +24,7 @@ export async function fetchesNothingOfWebAssemblys() {
 
 export async function refusesSizesThatOnlyWebAssemblyTakes() {
   const model = await load('pair');
-  await fails(model.run({ a: floats(), b: floats(), c: floats() }), 'RangeError', '"n"', 'from 1');
+  await fails(model.run({ a: floats(), b: floats(), c: floats() }), 'RangeError', '"m"', 'from 1');
   await fails(model.run({ a: floats(1, 2), b: floats(1), c: floats(1, 2) }), 'RangeError', 'm = 1', 'Add');
   await fails(model.run({ a: floats(1), b: floats(1), c: floats(1, 2) }), 'RangeError', 'one name');
   await fails(() => model.dispatch({}, {}), 'needs sizes');
