@@ -119,9 +119,14 @@ impl Graph {
                 return Ok(vec![argument.value]);
             }
             op.dims_mut(&mut |dim| *dim = dim.substitute(binding));
+            // A guard on a loop's own sizes is about their last values, and not those of a trip.
+            let own_sizes = op.defined_sizes().collect();
             for region in op.regions_mut() {
                 *region = region
-                    .substitute_given(g.premises_here(), binding)
+                    .substitute_given(
+                        g.premises_here().map(|facts| facts.without(&own_sizes).into()),
+                        binding,
+                    )
                     .or_else(|cause| region.failing(&cause, binding))?
                     .into();
             }

@@ -1,7 +1,7 @@
 //! What guards imply, and simplifying with that: where `n >= 1` is checked, `x[:, -1:]` has length 1.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
@@ -21,6 +21,17 @@ pub struct Facts {
     aliases: FxHashMap<Dim, Dim>,
     /// Expressions that are not negative.
     gaps: Vec<Dim>,
+}
+
+impl Facts {
+    /// Those that mention none of these symbols.
+    pub fn without(&self, names: &BTreeSet<Symbol>) -> Self {
+        let (mut kept, is_free) = (self.clone(), |size: Dim| symbols([size]).is_disjoint(names));
+        kept.raised.retain(|name, _| !names.contains(name));
+        kept.aliases.retain(|&atom, &mut value| is_free(atom) && is_free(value));
+        kept.gaps.retain(|&gap| is_free(gap));
+        kept
+    }
 }
 
 /// [`Facts`], and what they have made of the sizes seen so far.

@@ -43,7 +43,11 @@ fn random_models_agree_with_onnxruntime() {
             folder.display()
         );
         tally.assert_none_failed();
-        let is_excused = |case: &str| matches!(engine, Engine::Webnn(_)) && case.ends_with("-dynamic");
-        assert!(tally.refused.iter().all(|(case, _)| is_excused(case)), "every generated model is valid");
+        let is_excused = |(case, why): &(String, String)| match engine {
+            Engine::Webnn(_) => case.ends_with("-dynamic"),
+            // That size, where it is open, would decide a rank.
+            Engine::Wasm => why.contains("the last size of the indices"),
+        };
+        assert!(tally.refused.iter().all(is_excused), "every generated model is valid");
     }
 }

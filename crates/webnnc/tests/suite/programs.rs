@@ -229,3 +229,19 @@ fn input_value_fixes_an_input_at_compile_time() {
     assert_mentions(&compile("size=2"), &[r#"no input "size""#, r#""shape""#]);
     assert_mentions(&compile("shape=2,half"), &[r#"the value of "shape""#, "half"]);
 }
+
+#[test]
+fn what_holds_after_a_loop_is_not_assumed_inside_it() {
+    let body = Onnx::new(17).taking(&["old", "row"]).node("Add", &["old", "row"], "new");
+    let body = body.node("Neg", &["new"], "shown").output("new").output("shown").subgraph("body");
+    // Two sizes that the model makes equal get one symbol, for which the body is built again.
+    let model = (Onnx::new(17).input("a", "float32[n]").input("b", "float32[n]"))
+        .weight("zero", Tensor::new([], vec![0_f32]))
+        .node("Add", &["a", "b"], "x")
+        .node_with("Scan", &["zero", "x"], &["last", "y"], [body, int("num_scan_inputs", 1)])
+        .output("y");
+    let inputs = tensors([("a", floats(&[1.0, 2.0, 3.0])), ("b", floats(&[0.0, 0.0, 1.0]))]);
+    for outputs in run(&model, &[&inputs]) {
+        assert_eq!(outputs.unwrap(), [tensors([("y", floats(&[-1.0, -3.0, -7.0]))])]);
+    }
+}

@@ -29,6 +29,8 @@ EXACT = set(
     "Min Neg Pad ReduceMax ReduceMin Relu Reshape Round Sign Slice SpaceToDepth Split Squeeze Tile TopK Transpose "
     "Trilu Unsqueeze Where Compress Unique".split()
 )
+# onnxruntime takes operands for these whose sizes their definitions do not allow.
+LENIENT = {"Einsum", "PRelu", "SkipLayerNormalization", "SkipSimplifiedLayerNormalization"}
 # The formal inputs that decide sizes, and that a model may be given on each run.
 SIZES = {"K", "ends", "pads", "repeats", "scales", "shape", "sizes", "split", "starts", "steps"}
 
@@ -102,6 +104,7 @@ class Net(random.Random):
         self.is_dynamic = False
         # The nodes in the groups that run together, with the names that each group reads and gives.
         self.groups: list[tuple[list[onnx.NodeProto], list[str], list[str]]] = []
+        self.first_shapes: dict[str, list[int]] = {}
         self.inputs: list[Tensor] = []
         self.constants: list[Tensor] = []
         self.outputs: list[Tensor] = []
@@ -229,6 +232,7 @@ class Net(random.Random):
     def _add(self, nodes: list[onnx.NodeProto], operands: Sequence[Tensor | None], names: list[str]) -> list[Tensor]:
         read = {operand.name: operand for operand in operands if operand}
         self.groups.append((nodes, list(read), names))
+        self.first_shapes |= {name: operand.shape for name, operand in read.items()}
         return self._run(nodes, list(read.values()), names)
 
     def rerun(self, sizes: dict[int, int], takes_empty: bool) -> tuple[list[Tensor], list[Tensor]]:
@@ -243,6 +247,9 @@ class Net(random.Random):
         known = {x.name: x for x in self.constants + inputs}
         for nodes, read, names in self.groups:
             require(takes_empty or all(known[name].value.size for name in read if name[0] != "c"), "an operand is empty")
+            if any(node.op_type in LENIENT for node in nodes):
+                changes = {pair for name in read for pair in zip(self.first_shapes[name], known[name].shape, strict=False)}
+                require(len(changes) == len(dict(changes)), "sizes that were equal differ")
             known |= {y.name: y for y in self._run(nodes, [known[name] for name in read], names)}
         outputs = [known[y.name] for y in self.outputs]
         require([y.rank for y in outputs] == [y.rank for y in self.outputs], "the model declares other ranks")

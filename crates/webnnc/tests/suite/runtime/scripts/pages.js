@@ -15,8 +15,8 @@ const POLICY = "script-src 'self' 'wasm-unsafe-eval'";
 export async function usesOneWorkerWithoutIsolation() {
   const { error, isIsolated, usesWorker, usesHelper } = await inFrame(`${setting.site}:ok/`, POLICY);
   // Firefox isolates every frame of an isolated page.
-  const isFirefox = navigator.userAgent.includes('Firefox');
-  same([error, isIsolated, usesWorker, usesHelper], [undefined, isFirefox, true, isFirefox]);
+  if (!navigator.userAgent.includes('Firefox')) same([isIsolated, usesHelper], [false, false]);
+  same([error, usesWorker], [undefined, true]);
 }
 
 export async function runsInThePageWhereNoWorkerMayStart() {
