@@ -54,6 +54,8 @@ export class Model {
   #queue = Promise.resolve();
   #waiting = 0;
   #isDisposed = false;
+  /** Whether WebAssembly takes every run, and WebNN's graph is kept for `dispatch`. */
+  #handsOver = false;
   /** @type {Record<string, number>} */
   #dims = {};
   #definition;
@@ -103,7 +105,8 @@ export class Model {
     const [definition, options] = [this.#definition, this.#options];
     const dims = this.#checkedDims(options.dims ?? {});
     const reason = reasonAgainstWebnn(definition, options, this.#hasAll(dims));
-    this.fallbackReason = reason ?? (await this.#startWebnn(dims));
+    const isFree = options.backend !== 'webnn' && (options.device ?? 'cpu') === 'cpu' && Boolean(globalThis.WebAssembly);
+    this.fallbackReason = reason ?? (await this.#startWebnn(dims, isFree && definition.webnn?.handsOver));
     if (this.fallbackReason) {
       await this.#startWasm().catch(async (error) => {
         if (!error?.isRefusal || options.backend === 'wasm') throw error;
@@ -146,17 +149,20 @@ export class Model {
    * @param {Record<string, number>} dims
    * @returns {Promise<string | undefined>}
    */
-  async #startWebnn(dims) {
+  async #startWebnn(dims, handsOver = false) {
     const [definition, options] = [this.#definition, this.#options];
     const webnn = new (/** @type {WebnnDefinition} */ (definition.webnn).Engine)(definition, options);
     try {
       await webnn.connect();
-      const loaded = definition.beyondWebnn && this.#startWasm((copy) => webnn.start(this.#whole(dims), copy));
-      await (loaded || webnn.start(this.#whole(dims)));
-      [this.#webnn, this.backend] = [webnn, loaded ? 'mixed' : 'webnn'];
+      const isMixed = handsOver || definition.beyondWebnn;
+      const start = (/** @type {WeightSource | undefined} */ copy) => webnn.start(this.#whole(dims), copy);
+      await (isMixed ? this.#startWasm(start) : start(undefined));
+      [this.#webnn, this.#handsOver, this.backend] = [webnn, handsOver, isMixed ? 'mixed' : 'webnn'];
       return undefined;
     } catch (error) {
       webnn.dispose();
+      // It may be WebAssembly that cannot start.
+      if (handsOver && /** @type {any} */ (error)?.isRefusal) return this.#startWebnn(dims);
       if (!this.#mayFallBack(error)) throw error;
       return /** @type {Error} */ (error).message;
     }
@@ -196,7 +202,7 @@ export class Model {
   /** @param {string} member */
   #needWebnn(member) {
     this.#checkAlive();
-    if (this.#webnn && this.backend === 'webnn') return this.#webnn;
+    if (this.#webnn && !this.#definition.beyondWebnn) return this.#webnn;
     const reason = this.fallbackReason ?? this.#definition.beyondWebnn ?? 'WebAssembly was asked for';
     throw new Error(`${member} needs the whole model on WebNN. Use run() instead. ${reason}`);
   }
@@ -212,7 +218,7 @@ export class Model {
   #describe(side) {
     this.#checkAlive();
     const { dims, state } = this.#definition;
-    const built = this.backend === 'webnn' ? this.#webnn?.current?.[side] : undefined;
+    const built = this.#definition.beyondWebnn ? undefined : this.#webnn?.current?.[side];
     const ports = built ?? this.#definition[side](dims.map((name) => this.#dims[name] ?? NaN));
     const own = ports.filter(({ name }) => !state.some((pair) => pair[side === 'inputs' ? 1 : 0] === name));
     return byName(own, ({ dataType, shape, tensor }) => ({
@@ -260,7 +266,8 @@ export class Model {
    */
   async run(inputs = {}, options = {}) {
     this.#checkAlive();
-    const [feeds, webnn] = [checkedFeeds(this.#definition, inputs, this.#dims), this.#webnn];
+    const feeds = checkedFeeds(this.#definition, inputs, this.#dims);
+    const webnn = this.#handsOver ? undefined : this.#webnn;
     if (!this.#waiting && this.#wasm && !webnn) return this.#wasm.run(feeds, options);
     if (!this.#waiting && this.backend === 'webnn' && webnn?.isReady(feeds)) return webnn.run(feeds);
     const kept = snapshot(feeds);

@@ -113,6 +113,8 @@ interface WebnnDefinition extends WebnnGraph {
   /** The first weights of the stream. */
   tensors: [dataType: DataType, shape: number[], decoder?: Decoder][];
   expandsWeights: boolean;
+  /** Whether runs are better left to WebAssembly, though WebNN holds the model. */
+  handsOver: boolean;
   /** Whether JavaScript may have to compute float16s for it. */
   hasFloat16: boolean;
   /** A generator runs it once for each call. Its outputs are inputs of the steps. */
@@ -157,9 +159,11 @@ interface Program {
 
 /** A tensor with a slot stays in the Worker: state under its input's name, and a kept result under a number. */
 interface RunRequest {
-  inputs: (Descriptor & { bytes?: ArrayBuffer; address?: number; slot?: string | number })[];
+  inputs: (Descriptor & { bytes?: Uint8Array; address?: number; slot?: string | number })[];
   outputs: { dataType: DataType; slot?: string | number }[];
   entry: 'cases' | 'rest' | 'prelude';
+  /** Holds the inputs' bytes, and goes back after the results. */
+  parcel?: ArrayBuffer;
 }
 
 /** Without a choice, the answer is the logits. */

@@ -11,6 +11,9 @@ use crate::{Description, Entry, Generator, ModuleOptions, Quantization, WasmStep
 /// Weights that WebNN would hold at this many times their size are better off on WebAssembly.
 const COSTLY_EXPANSION: usize = 2;
 
+/// Both back ends may hold weights of up to this many bytes, where that makes runs faster.
+const CHEAP_COPY: usize = 32 << 20;
+
 pub(crate) struct WasmFiles {
     pub script: String,
     pub plain: String,
@@ -52,7 +55,7 @@ impl Definition<'_> {
     }
 
     pub fn generate(&self) -> String {
-        let Description { declared, guards, unread, beyond_webnn, generator } = self.description;
+        let Description { declared, guards, unread, beyond_webnn, generator, .. } = self.description;
         let sizes = self.description.sizes();
         let pattern = sizes.pattern().unwrap_or_default();
         let mut script =
@@ -133,6 +136,7 @@ impl Definition<'_> {
             ),
             ("tensors", rows(4, self.webnn_entries().iter().map(tensor))),
             ("expandsWeights", (self.webnn_weight_memory() > COSTLY_EXPANSION * stored).to_string()),
+            ("handsOver", (self.description.has_slow_formula && stored <= CHEAP_COPY).to_string()),
             ("hasFloat16", has_float16.to_string()),
         ];
         fields.extend(graph_fields(part, "build", nodes, sizes));

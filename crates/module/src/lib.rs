@@ -83,6 +83,8 @@ pub struct Description {
     pub unread: BTreeSet<String>,
     /// Why WebNN cannot hold the whole model, if it was asked to.
     pub beyond_webnn: Option<String>,
+    /// Whether WebNN holds it, but takes far longer over some operator than WebAssembly's kernel does.
+    pub has_slow_formula: bool,
     pub generator: Option<Generator>,
 }
 

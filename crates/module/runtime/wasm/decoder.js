@@ -25,7 +25,7 @@ export class Decoder extends Instance {
   step({ ids, position, choice }) {
     /** @type {RunRequest['inputs']} */
     const inputs = [
-      { dataType: 'int32', shape: [1, ids.length], bytes: Int32Array.from(ids).buffer },
+      { dataType: 'int32', shape: [1, ids.length], bytes: new Uint8Array(Int32Array.from(ids).buffer) },
       ...(this.#caches ?? []).map((cache) => ({ ...cache, shape: cache.shape.with(-2, position) })),
       ...this.#carried,
     ];

@@ -102,6 +102,8 @@ export class WasmEngine {
   #slots = Math.floor(Math.random() * 2 ** 52);
   /** @type {(string | number)[]} A cache is dozens of tensors, and one message releases them all. */
   #released = [];
+  /** @type {ArrayBuffer | undefined} */
+  #spareParcel;
   #definition;
   #options;
   #inOrder;
@@ -207,18 +209,21 @@ export class WasmEngine {
    */
   async run(feeds, { keep = [] }, computed) {
     const { state } = this.#definition;
-    const inputs = [...feeds.inputs, ...(computed ?? [])].map((/** @type {Partial<Feed>} */ input) => ({
+    /** @type {Partial<Feed>[]} */
+    const given = [...feeds.inputs, ...(computed ?? [])];
+    const [parcel, copies] = this.#parcel(given.map(({ data }) => data));
+    const inputs = given.map((input, index) => ({
       dataType: input.dataType,
       shape: input.shape,
-      bytes: input.data?.slice().buffer,
+      bytes: copies[index],
       slot: input.slot ?? (state.some(([, name]) => name === input.name) ? input.name : undefined),
     }));
     const slotOf = (/** @type {string} */ name) =>
       state.find(([output]) => output === name)?.[1] ?? (keep.includes(name) ? this.#slots++ : undefined);
     const outputs = this.#outputs.map(({ name, dataType }) => ({ dataType, slot: slotOf(name) }));
-    const buffers = inputs.flatMap(({ bytes }) => bytes ?? []);
     /** @type {{ shape: number[], bytes: ArrayBuffer }[]} */
-    const results = await this.#call('run', { entry: computed ? 'rest' : 'cases', inputs, outputs }, buffers);
+    const results = await this.#call('run', { entry: computed ? 'rest' : 'cases', inputs, outputs, parcel }, [parcel]);
+    this.#spareParcel = results[outputs.length].bytes;
     return Object.fromEntries(this.#outputs.flatMap(/** @returns {[string, any][]} */ ({ name, dataType }, index) => {
       const [{ shape, bytes }, { slot }] = [results[index], outputs[index]];
       if (slot === undefined) return [[name, { data: new ARRAYS[dataType](bytes), shape, dataType }]];
@@ -227,13 +232,34 @@ export class WasmEngine {
   }
 
   /**
+   * Copies arrays into one buffer. The Worker gives it back, since touching fresh memory costs more than the copy.
+   * @param {(NumberArray | undefined)[]} arrays
+   * @returns {[ArrayBuffer, (Uint8Array | undefined)[]]}
+   */
+  #parcel(arrays) {
+    const length = arrays.reduce((total, array) => total + (array?.byteLength ?? 0), 0);
+    const isRoomy = this.#spareParcel && this.#spareParcel.byteLength >= length;
+    const parcel = isRoomy ? /** @type {ArrayBuffer} */ (this.#spareParcel) : new ArrayBuffer(length);
+    this.#spareParcel = undefined;
+    let end = 0;
+    return [parcel, arrays.map((array) => {
+      if (!array) return undefined;
+      const copy = new Uint8Array(parcel, end, array.byteLength);
+      copy.set(new Uint8Array(array.buffer, array.byteOffset, array.byteLength));
+      end += copy.length;
+      return copy;
+    })];
+  }
+
+  /**
    * Starts a generator's call.
    * @param {Feeds} feeds
    * @param {WasmSteps | undefined} steps
    */
   begin(feeds, steps) {
-    const inputs = feeds.inputs.map(({ dataType, shape, data }) => ({ dataType, shape, bytes: data?.buffer }));
-    return this.#call('begin', { ...steps, inputs });
+    const [parcel, copies] = this.#parcel(feeds.inputs.map(({ data }) => data));
+    const inputs = feeds.inputs.map(({ dataType, shape }, index) => ({ dataType, shape, bytes: copies[index] }));
+    return this.#call('begin', { ...steps, inputs }, [parcel]);
   }
 
   /** @param {StepRequest} request */

@@ -73,7 +73,7 @@ export class Instance {
     if (typeof slot === 'number') throw new TypeError('A kept tensor has been disposed, or is of another model');
     const length = byteLength({ dataType, shape });
     const address = this.#arena.allocate(length);
-    if (bytes) this.#arena.bytes.set(new Uint8Array(bytes), address);
+    if (bytes) this.#arena.bytes.set(bytes, address);
     else this.#arena.bytes.fill(0, address, address + length);
     return address;
   }
@@ -123,11 +123,12 @@ export class Instance {
    * @param {RunRequest} request
    * @param {(bytes: Uint8Array) => unknown} take gives what leaves the Worker for a result
    */
-  run({ entry, inputs, outputs }, take = (bytes) => bytes.slice().buffer) {
+  run({ entry, inputs, outputs, parcel }, take = (bytes) => bytes.slice().buffer) {
     this.#threads.setRunning(true);
     this.#machine.clock.last = performance.now();
     try {
-      return this.#runCases(this.#schedule[entry], inputs).map(([address, shape], index) => {
+      /** @type {{ shape: number[], bytes?: unknown }[]} */
+      const results = this.#runCases(this.#schedule[entry], inputs).map(([address, shape], index) => {
         const { dataType, slot } = outputs[index];
         const stored = { address, length: byteLength({ dataType, shape }), shape };
         if (slot === undefined) return { shape, bytes: take(this.#bytes(stored)) };
@@ -136,6 +137,7 @@ export class Instance {
         this.#slots.set(slot, stored);
         return { shape };
       });
+      return parcel ? [...results, { shape: [], bytes: parcel }] : results;
     } finally {
       this.#threads.setRunning(false);
       this.#arena.sweep();

@@ -3,6 +3,7 @@
 //! A 32-bit word may hold several of a column's elements, so one kernel packs every encoding, and the words
 //! are expanded only in registers or a panel at a time.
 
+use itertools::Itertools;
 use webnnc_ir::DType;
 
 use super::tile::PANEL_BYTES;
@@ -165,39 +166,57 @@ impl Panel {
         self.subroutine("row of", [row, result], |panel, [row, result]| {
             let totals = match panel.encoding {
                 Encoding::Integer { .. } => panel.integer_sums(row),
-                _ => panel.float_sums(row),
+                Encoding::Quantized { bits, .. } => panel.quantized_sums(bits, row),
+                _ => panel.float16_sums(row),
             };
             store(result, totals[0]);
             store(result.at(16), totals[1]);
         });
     }
 
-    /// A block adds `scale (Σ x q - zero Σ x)`, which leaves one conversion and one product for each weight.
-    fn float_sums(self, row: Val) -> [Val; 2] {
-        let zero = || var(F32x4.of(0));
-        let (totals, per_word) = ([zero(), zero()], self.encoding.per_word());
-        self.for_each_block(|zeros, scales, for_each_word| {
-            // Even and odd places have sums of their own, so that one need not wait for the other.
-            let (sums, row_sum) = ([[zero(), zero()], [zero(), zero()]], zero());
+    fn float16_sums(self, row: Val) -> [Val; 2] {
+        // Each place has sums of its own, so that one need not wait for the other.
+        let sums = [[0; 2]; 2].map(|halves| halves.map(|zero| var(F32x4.of(zero))));
+        self.for_each_block(|_, _, for_each_word| {
             for_each_word(&|words| {
-                for place in 0..per_word {
+                for (place, sums) in (0..).zip(sums) {
                     let x = load_splat(F32x4, row.at(4 * place));
-                    for (sum, words) in sums[place as usize % 2].into_iter().zip(words) {
+                    for (sum, words) in sums.into_iter().zip(words) {
                         sum.set(self.element(words, place).mul_add(x, sum));
                     }
-                    if place % 4 == 3 {
-                        row_sum.advance(load(F32x4, row.at(4 * (place - 3))));
+                }
+                row.advance(8);
+            });
+        });
+        [0, 1].map(|half| sums[0][half] + sums[1][half])
+    }
+
+    /// A block adds `scale (Σ x q - zero Σ x)`. A weight is only masked where it stands in its half of a word,
+    /// and so each place has sums of its own, too large by a power of two.
+    fn quantized_sums(self, bits: i32, row: Val) -> [Val; 2] {
+        let zeros = || [0; 2].map(|zero| var(F32x4.of(zero)));
+        let (totals, per_word, places) = (zeros(), 32 / bits, 16 / bits);
+        self.for_each_block(|zero_points, scales, for_each_word| {
+            let (sums, row_sum) = ((0..places).map(|_| zeros()).collect_vec(), var(F32x4.of(0)));
+            for_each_word(&|words| {
+                for (first, words) in [(0, words), (places, words.map(|words| words.shr_unsigned(16)))] {
+                    for (place, sums) in (0..).zip(&sums) {
+                        let x = load_splat(F32x4, row.at(4 * (first + place)));
+                        for (sum, words) in sums.iter().zip(words) {
+                            let weights = words & (((1 << bits) - 1) << (place * bits));
+                            sum.set(weights.to(F32x4).mul_add(x, *sum));
+                        }
                     }
                 }
+                (0..per_word / 4).for_each(|vector| row_sum.advance(load(F32x4, row.at(16 * vector))));
                 row.advance(4 * per_word);
             });
-            let sums = [0, 1].map(|half| sums[0][half] + sums[1][half]);
-            if self.encoding == Encoding::Float16 {
-                return (0..2).for_each(|half| totals[half].set(sums[half]));
-            }
             let (row_sum, scales) = (row_sum.across_lanes(|a, b| a + b), scales());
             for half in 0..2 {
-                totals[half].set((sums[half] - zeros[half] * row_sum).mul_add(scales[half], totals[half]));
+                let from_the_top = sums.iter().rev().map(|sums| sums[half]);
+                let sum = from_the_top.reduce(|higher, sum| higher.mul_add(2_f64.powi(-bits), sum));
+                let centred = sum.expect("there are places") - zero_points[half] * row_sum;
+                totals[half].set(centred.mul_add(scales[half], totals[half]));
             }
         });
         totals

@@ -59,6 +59,15 @@ impl Reduce {
         if let Reduction::Fold(kind) = self.reduction { kind } else { BinaryKind::Add }
     }
 
+    /// Engines take many instructions for a true maximum. These keep a NaN too, though not the sign of a zero.
+    fn combine_vectors(&self, total: Val, x: Val) -> Val {
+        match self.operator() {
+            BinaryKind::Max => total.at_least(x) | x.is_nan(),
+            BinaryKind::Min => total.at_most(x) | x.is_nan(),
+            operator => binary(operator, total, x),
+        }
+    }
+
     /// What an empty fold gives.
     fn identity(&self, ty: Ty) -> Val {
         match (self.operator(), self.dtype.integer_range()) {
@@ -86,7 +95,7 @@ impl Reduce {
     }
 
     fn row(&self, ReduceArguments { input, output, length, .. }: ReduceArguments<Val>, unit: Val) {
-        let (total, combine) = (var(self.identity(F32x4)), |a, b| binary(self.operator(), a, b));
+        let (total, combine) = (var(self.identity(F32x4)), |a, b| self.combine_vectors(a, b));
         range_by(0, length, PIECE, |first| {
             let piece =
                 Row { start: input + (unit * length + first) * 4, length: (length - first).min(PIECE) };
@@ -100,7 +109,7 @@ impl Reduce {
         let column = group * COLUMNS;
         let start = input + (outer * length * inner + column) * 4;
         let identities = || [(); COLUMNS as usize / 4].map(|()| var(self.identity(F32x4)));
-        let (totals, include) = (identities(), |total: Val, x| total.set(binary(self.operator(), total, x)));
+        let (totals, include) = (identities(), |total: Val, x| total.set(self.combine_vectors(total, x)));
         range_by(0, length, PIECE, |first| {
             let partial = identities();
             range(first, (first + PIECE).min(length), |step| {

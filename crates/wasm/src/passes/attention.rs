@@ -79,7 +79,8 @@ fn fused(g: &Builder, mix: &Matmul, ty: &Type) -> Result<Option<Value>> {
     };
     let ((matrices, [rows, width]), (_, [_, length]), (_, [_, value_width])) =
         (split(query), split(keys), split(mix.b));
-    let is_paired = [keys, mix.a, mix.b].iter().all(|&operand| split(operand).0 == matrices)
+    let has_all = |&operand: &Value| g.truth(split(operand).0.equals(matrices)) == Some(true);
+    let is_paired = [keys, mix.a, mix.b].iter().all(has_all)
         && volume(&shape) == matrices * rows * shape[shape.len() - 1]
         && ty.volume() == matrices * rows * value_width;
     if ty.dtype != DType::F32

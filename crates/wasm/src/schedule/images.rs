@@ -21,7 +21,11 @@ impl Frame<'_, '_> {
         let [outputs, height, width, inputs] = permuted(self.graph.shape(op.filter), &to_ohwi)[..] else {
             return Err(internal!("a filter's rank is not 4"));
         };
-        let mut image = self.view(op.input)?;
+        let integers = self.integer_operands(&self.graph.node(id).op);
+        let mut image = match integers {
+            Some(operands) => self.centred_input(operands)?,
+            None => self.view(op.input)?,
+        };
         let mut geometry =
             geometry(&image.shape, shape, [height, width], op.padding, op.strides, op.dilations);
         if inputs == 1 && outputs == op.groups as i64 && op.groups > 1 {
@@ -30,7 +34,7 @@ impl Frame<'_, '_> {
             return Ok(());
         }
 
-        if self.suits_winograd(op, id, [outputs, height, width, inputs]) {
+        if integers.is_none() && self.suits_winograd(op, id, [outputs, height, width, inputs]) {
             let filter = self.view(op.filter)?.permuted(&to_ohwi);
             let filter = self.s.in_setup(|s| s.transform_filter(&filter));
             self.s.winograd(&image, &filter, geometry, epilogue);
@@ -38,8 +42,10 @@ impl Frame<'_, '_> {
         }
 
         let per_group = dims![op.groups, outputs.div_floor(op.groups), height * width * inputs];
-        let right = match (op.groups == 1 && to_ohwi.is_sorted()).then(|| self.stored(op.filter)).flatten() {
-            Some(packed) => packed,
+        let is_stored_in_rows = op.groups == 1 && to_ohwi.is_sorted();
+        let right = match integers {
+            Some(operands) => self.packed_integers(operands)?,
+            None if is_stored_in_rows && let Some(packed) = self.stored(op.filter) => packed,
             None => self.packed(op.filter, |s, filter| s.reshape(&filter.permuted(&to_ohwi), &per_group))?,
         };
         let sides = [op.padding[2], op.padding[3]];

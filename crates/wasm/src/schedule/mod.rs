@@ -7,6 +7,7 @@ mod control;
 mod elementwise;
 mod fusion;
 mod images;
+mod integers;
 mod lower;
 mod memory;
 mod print;

@@ -39,7 +39,10 @@ impl Left {
 impl Frame<'_, '_> {
     /// Starts a producer's epilogue with its sums and its bias.
     pub(super) fn sums(&mut self, op: &Op, shape: &[Dim], dtype: DType, fused: &mut Fused) -> Result<Value> {
-        let sums = fused.accumulator(dtype);
+        let sums = match self.integer_operands(op) {
+            Some(operands) => self.rescaled_sums(operands, shape, fused)?,
+            None => fused.accumulator(dtype),
+        };
         match *op {
             Op::Gemm(Gemm { c: Some(bias), .. })
             | Op::Conv2d(Conv2d { bias: Some(bias), .. })
@@ -56,6 +59,11 @@ impl Frame<'_, '_> {
     pub(super) fn produce(&mut self, id: NodeId, epilogue: Epilogue) -> Result<()> {
         let (op, shape) = (&self.graph.node(id).op, self.graph.shape(id.into()));
         match op {
+            Op::Gemm(_) if let Some(operands) = self.integer_operands(op) => {
+                let (left, right) = (self.centred_input(operands)?, self.packed_integers(operands)?);
+                let left = self.s.as_rows(&left);
+                self.s.multiply(Left::of(left), &right, false, epilogue);
+            }
             Op::Gemm(op) => {
                 let oriented =
                     |view: View, is_transposed| if is_transposed { view.transposed() } else { view };
@@ -198,8 +206,9 @@ impl Scheduler<'_> {
 
 /// The rows in a unit: whole tiles, in blocks of about one size. Panels that must be expanded want more rows.
 fn block_rows(rows: Dim, depth: Dim, is_expanded: bool) -> Dim {
-    let (fewest, most) = if is_expanded { (14, 28) } else { (4, 14) };
-    let fitting = depth.as_int().map_or(8, |depth| BLOCK_ELEMENTS / i64::from(TILE_ROWS) / depth.max(1));
+    let e = |name: &str, default: i64| std::env::var(name).map_or(default, |text| text.parse().unwrap());
+    let (fewest, most) = if is_expanded { (e("XF", 14), e("XM", 28)) } else { (e("BF", 4), e("BM", 14)) };
+    let fitting = depth.as_int().map_or(8, |depth| e("BE", 48) * 1024 / i64::from(TILE_ROWS) / depth.max(1));
     let (limit, tiles) = (fitting.clamp(fewest, most), rows.div_ceil(TILE_ROWS).max(1));
     match tiles.as_int() {
         Some(_) => tiles.div_ceil(tiles.div_ceil(limit)) * TILE_ROWS,

@@ -94,10 +94,14 @@ impl Pipeline {
             },
         )?;
         let (program, optimised) = wasm.unzip();
+        let has_slow_formula = refusal.is_none()
+            && self.state.is_empty()
+            && optimised.iter().flatten().any(webnnc_opt::partition::has_slow_formula);
         let mixed = program.as_ref().zip(optimised).filter(|_| refusal.is_some());
         let (first, wasm_rest) =
             mixed.and_then(|(program, cases)| self.partition(program, &cases[0])).unzip();
-        let description = describe::model(webnn.as_ref(), program.as_ref(), refusal)?;
+        let description =
+            Description { has_slow_formula, ..describe::model(webnn.as_ref(), program.as_ref(), refusal)? };
         check_interface(&description.declared)?;
         let wasm = program.map_or(Vec::new(), |program| program.cases);
         Ok(Compiled { webnn: webnn.or(first), wasm, wasm_rest, ..Compiled::new(self, description) })
