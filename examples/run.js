@@ -5,14 +5,16 @@ import { basename, dirname, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build, createServer } from 'vite';
 
+import { exportLlama } from './chat/export.js';
+
 /** The model that each page imports. For Transformers.js, the plugin fetches it. */
 const MODELS = {
   'semantic-search': 'hf:Xenova/all-MiniLM-L6-v2/onnx/model_quantized.onnx',
-  chat: 'hf:HuggingFaceTB/SmolLM2-135M-Instruct/onnx/model_q4.onnx',
+  chat: 'hf:HuggingFaceTB/SmolLM2-135M-Instruct/model.safetensors',
   'speech-to-text': undefined,
 };
 
-const COMPANIONS = ['tokenizer.json', 'tokenizer_config.json', 'chat_template.jinja'];
+const COMPANIONS = ['config.json', 'tokenizer.json', 'tokenizer_config.json', 'chat_template.jinja'];
 
 /**
  * Runs a package's command, which reports its own errors.
@@ -34,7 +36,7 @@ const locate = (/** @type {string[]} */ ...words) =>
   JSON.parse(run('webnnc', 'bin/webnnc.js', ['locate', ...words], 'pipe'));
 
 /**
- * The tokenizer's files: from the top of the model's repository, or from beside or above a local model.
+ * The configuration and the tokenizer: from the top of the model's repository, or from beside or above a local model.
  * @param {string} model
  * @returns {string[]}
  */
@@ -52,13 +54,15 @@ function companionsOf(model) {
  * @param {string} folder
  */
 function copyModel(model, folder) {
-  const [{ path, dataFiles }, companions] = [locate(model), companionsOf(model)];
+  const [{ path, dataFiles = [] }, companions] = [locate(model), companionsOf(model)];
   const copy = (/** @type {string} */ file, name = basename(file)) =>
     cpSync(file, join(folder, name), { dereference: true });
   rmSync(folder, { recursive: true, force: true });
-  copy(path, 'model.onnx');
+  const isCheckpoint = model.includes('.safetensors');
+  copy(path, isCheckpoint ? 'model.safetensors' : 'model.onnx');
   for (const name of dataFiles) copy(join(dirname(path), name), name);
   for (const file of companions) copy(file);
+  if (isCheckpoint) exportLlama(folder);
 }
 
 const [action, name, chosen] = process.argv.slice(2);

@@ -1,3 +1,3 @@
 import webnnc from 'webnnc/vite';
 
-export default { plugins: [webnnc({ compile: { kvCache: 2048 }, crossOriginIsolated: true })] };
+export default { plugins: [webnnc({ compile: { kvCache: 2048, compress: 'int8' }, crossOriginIsolated: true })] };

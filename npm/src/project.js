@@ -148,7 +148,8 @@ export class Project {
       const { stderr } = await webnnc(['compile', path, '--output', out, ...flags]);
       for (const note of stderr.match(/^note: .*/gm) ?? []) console.info(`  ${note}`);
     });
-    return { folder, digest: digests[0], ports: { inputs, outputs } };
+    // Models whose weights are in other files can have the same bytes.
+    return { folder, digest: dataFiles.length ? null : digests[0], ports: { inputs, outputs } };
   }
 
   /**

@@ -195,7 +195,8 @@ fn wasm_object(WasmFiles { script, plain, relaxed, sharing_flag }: &WasmFiles) -
     object([
         ("Engine", "WasmEngine".into()),
         ("script", url(script)),
-        ("spawn", format!("() => new Worker({}, {{ type: 'module', name: 'webnnc' }})", url(script))),
+        // webpack would name the Worker's chunk after a literal, and two models' chunks would clash.
+        ("spawn", format!("() => new Worker({}, {{ type: 'module', name: String('webnnc') }})", url(script))),
         ("load", format!("() => import('./{script}')")),
         ("plain", url(plain)),
         ("relaxed", url(relaxed.as_ref().unwrap_or(plain))),

@@ -3,6 +3,9 @@ import { createVitePlugin } from 'unplugin';
 import { ISOLATION, LOADED, Project } from '../project.js';
 import { commonHooks } from './common.js';
 
+/** For a `require` in a dependency, Vite needs each entry point by its whole name. */
+const RUNTIME = ['', '/wasm', '/webgpu', '/webgl', '/jspi', '/all'].map((entry) => `onnxruntime-web${entry}`);
+
 /** @param {import('../../types/options.js').Options} [options] */
 function webnnc(options) {
   const project = new Project(options);
@@ -24,7 +27,7 @@ function webnnc(options) {
       const { crossOriginIsolated, models, transformers } = project.options;
       const headers = crossOriginIsolated ? ISOLATION : {};
       // What is bundled ahead for the development server passes no plugin.
-      const exclude = ['webnnc', models && 'onnxruntime-web', (models || transformers) && '@huggingface/transformers'];
+      const exclude = ['webnnc', models && RUNTIME, (models || transformers) && '@huggingface/transformers'];
       return {
         optimizeDeps: { exclude: exclude.flatMap((name) => name || []) },
         worker: { plugins: () => [plugin({})] },

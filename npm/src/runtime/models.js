@@ -1,4 +1,4 @@
 // The plugin replaces this with the models of its option `models`.
 
-/** @type {(import('./session.js').Graph & { url: string, digest: string })[]} */
+/** @type {(import('./session.js').Graph & { url: string, digest: string | null })[]} */
 export default [];

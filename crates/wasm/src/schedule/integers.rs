@@ -40,7 +40,9 @@ impl Frame<'_, '_> {
             Op::Binary(Binary { kind: BinaryKind::Sub, a, b }) => (a, Some(b)),
             _ => (steps, None),
         };
-        let &Op::Cast(Cast { input: integers, data_type: DType::F32 }) = graph.op(floats) else { return None };
+        let &Op::Cast(Cast { input: integers, data_type: DType::F32 }) = graph.op(floats) else {
+            return None;
+        };
         let (low, high) = graph.dtype(integers).integer_range().filter(|(low, high)| high - low == 255)?;
         let all_are = |value, holds: &dyn Fn(f64) -> bool| {
             let tensor = graph.as_constant(value).and_then(|constant| constant.tensor().ok());
@@ -56,7 +58,9 @@ impl Frame<'_, '_> {
     /// The operands as integers, if the operator's are dequantized and each pixel or row fills whole words.
     pub(super) fn integer_operands(&self, op: &Op) -> Option<IntegerOperands> {
         let (input, weight) = match *op {
-            Op::Conv2d(Conv2d { input, filter, groups: 1, filter_layout: FilterLayout::Ohwi, .. }) => (input, filter),
+            Op::Conv2d(Conv2d { input, filter, groups: 1, filter_layout: FilterLayout::Ohwi, .. }) => {
+                (input, filter)
+            }
             Op::Gemm(Gemm { a, b, a_transpose: false, b_transpose: true, .. }) => (a, b),
             _ => return None,
         };
@@ -65,7 +69,8 @@ impl Frame<'_, '_> {
         let all_parameters = |operand: Dequantized, fit: &dyn Fn(&[Dim]) -> bool| {
             operand.zero_point.iter().chain([&operand.scale]).all(|&value| fit(self.graph.shape(value)))
         };
-        let is_per_output = |own: &[Dim]| volume(own) == 1 || (own.len() == shape.len() && volume(&own[1..]) == 1);
+        let is_per_output =
+            |own: &[Dim]| volume(own) == 1 || (own.len() == shape.len() && volume(&own[1..]) == 1);
         let suits = self.graph.stage(weight.integers) == Stage::Compile
             && shape[shape.len() - 1].modulo(4) == 0
             && volume(&shape[1..]).as_usize().is_some_and(|depth| depth <= MAX_DEPTH)
@@ -75,7 +80,12 @@ impl Frame<'_, '_> {
     }
 
     /// Starts an epilogue with the real sums.
-    pub(super) fn rescaled_sums(&mut self, operands: IntegerOperands, shape: &[Dim], fused: &mut Fused) -> Result<Value> {
+    pub(super) fn rescaled_sums(
+        &mut self,
+        operands: IntegerOperands,
+        shape: &[Dim],
+        fused: &mut Fused,
+    ) -> Result<Value> {
         fused.accumulator(DType::I32);
         fused.cast(DType::F32);
         for scale in [operands.input.scale, operands.weight.scale] {
@@ -95,7 +105,10 @@ impl Frame<'_, '_> {
         Ok(self.s.map(steps, &real.shape))
     }
 
-    pub(super) fn packed_integers(&mut self, IntegerOperands { weight, .. }: IntegerOperands) -> Result<Packed> {
+    pub(super) fn packed_integers(
+        &mut self,
+        IntegerOperands { weight, .. }: IntegerOperands,
+    ) -> Result<Packed> {
         let integers = self.view(weight.integers)?;
         let zero_point = weight.zero_point.map(|value| self.view(value)).transpose()?;
         let zero_point = zero_point.map_or_else(|| self.s.scalar(DType::F32, 0), Ok)?;

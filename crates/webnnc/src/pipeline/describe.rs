@@ -55,7 +55,14 @@ pub(super) fn generator(
     let only_given = || Interface { inputs: given.clone(), outputs: IndexMap::new() };
     let declared = webnn.map_or_else(only_given, |step| step.declared().clone());
     let unread = declared.inputs.keys().filter(|name| name.starts_with(CARRIED)).cloned().collect();
-    Description { declared, guards: Vec::new(), unread, beyond_webnn, has_slow_formula: false, generator: None }
+    Description {
+        declared,
+        guards: Vec::new(),
+        unread,
+        beyond_webnn,
+        has_slow_formula: false,
+        generator: None,
+    }
 }
 
 fn read_inputs(graph: &Graph) -> Vec<String> {

@@ -15,6 +15,7 @@ pub const ALL: &[(&str, Family)] = &[
     ("quantized", quantized),
     ("integer", integer_product),
     ("convolution", convolution),
+    ("dequantized", dequantized_layer),
     ("transposed", transposed_convolution),
     ("pool", pool),
     ("reduce", reduce),
@@ -145,6 +146,40 @@ fn convolution(d: &Draw) -> Result<Vec<Value>> {
         bias: d.flag().then(|| d.weight(F32, &[groups * outputs])).transpose()?,
         ..Conv2d::new(image, filter)
     })?)
+}
+
+/// A convolution or a product between quantized tensors.
+fn dequantized_layer(d: &Draw) -> Result<Vec<Value>> {
+    let (g, outputs, inputs) = (&d.g, d.size(), d.size().div_ceil(4) * 4);
+    let Window { image, size: [rows, columns], padding, strides, dilations } = window(d, inputs)?;
+    let is_image = d.flag();
+    let (x, shape) = match is_image {
+        true => (image, vec![outputs, rows, columns, inputs]),
+        false => (d.operand(F32, &[d.size(), inputs])?, vec![outputs, inputs]),
+    };
+    let scales = |grid: &[Dim]| g.constant(d.filled(F32, grid, |random| [0.125, 0.25][random.usize(..2)]));
+    let mut grid = vec![Dim::ONE; shape.len()];
+    let (scale, zero_point) = (scales(&grid)?, d.weight(d.pick(&[I8, U8]), &grid)?);
+    let round_trip = |x, scale, zero_point| {
+        g.push(DequantizeLinear::new(g.push(QuantizeLinear::new(x, scale, zero_point))?, scale, zero_point))
+    };
+    let x = round_trip(x, scale, zero_point)?;
+    grid[0] = d.pick(&[outputs, Dim::ONE]);
+    let zeros = g.constant(d.filled(I8, &grid, |_| 0.0))?;
+    let weight = g.push(DequantizeLinear::new(d.weight(I8, &shape)?, scales(&grid)?, zeros))?;
+    let (input_layout, filter_layout) = (Layout::Nhwc, FilterLayout::Ohwi);
+    let sums = match is_image {
+        true => g.push(Conv2d {
+            padding,
+            strides,
+            dilations,
+            input_layout,
+            filter_layout,
+            ..Conv2d::new(x, weight)
+        })?,
+        false => g.push(Gemm { b_transpose: true, ..Gemm::new(x, weight) })?,
+    };
+    Ok(vec![round_trip(sums, g.mul(scale, 64)?, zero_point)?])
 }
 
 fn transposed_convolution(d: &Draw) -> Result<Vec<Value>> {

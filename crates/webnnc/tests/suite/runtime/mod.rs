@@ -58,6 +58,12 @@ fn search() -> Onnx {
     model.node("NonZero", &["positive"], "places").output("places").output("product")
 }
 
+/// The two greatest of 10,000 numbers, which WebNN finds only slowly.
+fn ranking() -> Onnx {
+    let model = Onnx::new(21).input("x", "float32[10000]").weight("k", Tensor::vector(vec![2_i64]));
+    model.node_with("TopK", &["x", "k"], &["values", "places"], []).output("values").output("places")
+}
+
 fn binary(operator: &str, ty: &str, constant: Tensor) -> Onnx {
     Onnx::new(21).input("x", ty).weight("k", constant).node(operator, &["x", "k"], "y").output("y")
 }
@@ -75,6 +81,7 @@ fn models() -> Vec<(&'static str, Onnx, Backend)> {
         ("pair", pair(), Backend::Both),
         ("counter", counter(), Backend::Both),
         ("search", search(), Backend::Both),
+        ("ranking", ranking(), Backend::Both),
         ("four-bit", four_bit(), Backend::Both),
         ("product", square.node("MatMul", &["a", "b"], "y").output("y"), Backend::Both),
         ("bytes", bytes.node("Not", &["flags"], "not").output("y").output("not"), Backend::Both),

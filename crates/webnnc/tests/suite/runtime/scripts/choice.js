@@ -1,6 +1,6 @@
 // Which back end `load` takes.
-/* global ML */
-import { fails, load, looksUp, mentions, replace, requests, same } from './check.js';
+/* global ML, MLContext */
+import { fails, load, looksUp, mentions, replace, requests, same, spy } from './check.js';
 
 const SIZED = { dims: { n: 100 } };
 
@@ -50,6 +50,25 @@ export async function sharesAModelThatWebnnCannotHoldWhole() {
     same([one.product.data, one.places.data], [[2, -2, 0, 6], [0n, 0n, 0n, 3n]]);
     same([two.places.data, none.places.shape], [[1n, 1n], [2, 0]]);
   }
+}
+
+export async function handsSlowOperatorsOver() {
+  const x = Object.assign(new Float32Array(10000), { 7: 1, 9000: 2 });
+  const dispatches = spy(MLContext.prototype, 'dispatch');
+  const mixed = await takes('mixed', 'ranking');
+  same([(await mixed.run({ x })).places.data, dispatches.length], [[9000n, 7n], 0]);
+
+  const tensors = async (ports, usage) => Object.fromEntries(await Promise.all(Object.entries(ports).map(
+    async ([name, { tensor }]) => [name, await mixed.context.createTensor({ ...tensor, [usage]: true })],
+  )));
+  const [inputs, outputs] = [await tensors(mixed.inputs, 'writable'), await tensors(mixed.outputs, 'readable')];
+  mixed.context.writeTensor(inputs.x, x);
+  mixed.dispatch(inputs, outputs);
+  same(new Float32Array(await mixed.context.readTensor(outputs.values)), [2, 1]);
+
+  await takes('webnn', 'ranking', { backend: 'webnn' });
+  replace(globalThis, 'WebAssembly', () => undefined);
+  same((await (await takes('webnn', 'ranking')).run({ x })).places.data, [9000n, 7n]);
 }
 
 export async function followsWhatIsAskedFor() {
