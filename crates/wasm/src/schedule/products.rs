@@ -206,9 +206,8 @@ impl Scheduler<'_> {
 
 /// The rows in a unit: whole tiles, in blocks of about one size. Panels that must be expanded want more rows.
 fn block_rows(rows: Dim, depth: Dim, is_expanded: bool) -> Dim {
-    let e = |name: &str, default: i64| std::env::var(name).map_or(default, |text| text.parse().unwrap());
-    let (fewest, most) = if is_expanded { (e("XF", 14), e("XM", 28)) } else { (e("BF", 4), e("BM", 14)) };
-    let fitting = depth.as_int().map_or(8, |depth| e("BE", 48) * 1024 / i64::from(TILE_ROWS) / depth.max(1));
+    let (fewest, most) = if is_expanded { (14, 28) } else { (4, 14) };
+    let fitting = depth.as_int().map_or(8, |depth| BLOCK_ELEMENTS / i64::from(TILE_ROWS) / depth.max(1));
     let (limit, tiles) = (fitting.clamp(fewest, most), rows.div_ceil(TILE_ROWS).max(1));
     match tiles.as_int() {
         Some(_) => tiles.div_ceil(tiles.div_ceil(limit)) * TILE_ROWS,
