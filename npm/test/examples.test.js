@@ -61,11 +61,13 @@ example('semantic-search', async ({ texts, fill, submit }) => {
 });
 
 example('chat', async ({ texts, submit }) => {
-  await submit('My name is Ada. What is the capital of France? Answer in one sentence.');
-  assert.match(await submit('What is my name?'), /^First token after [\d.]+ m?s, then \d+ more at [\d.]+ a second$/);
+  // PyTorch's answers name the same city and river.
+  await submit('What is the capital of France? Answer in one sentence.');
+  const status = await submit('Which river runs through that city? Answer in one sentence.');
+  assert.match(status, /^First token after [\d.]+ m?s, then \d+ more at [\d.]+ a second$/);
   const [first, second] = await texts('article.assistant');
   assert.match(first, /Paris/);
-  assert.match(second, /Ada/);
+  assert.match(second, /Seine/);
 });
 
 /** A WAV file in which Piper, on ONNX Runtime, says these phonemes. */
@@ -84,9 +86,9 @@ async function speak(phonemes) {
 
 let speech;
 example('speech-to-text', async ({ page, texts, settled }) => {
-  speech ??= await speak('ðə lˈaɪthaʊs kˈiːpɚ klˈaɪmd ðə stˈɛɹz ˈɛvɹi ˈiːvnɪŋ.');
+  speech ??= await speak('wiː wˈɔːk tə ðə ɹˈɪvɚɹ ˈɛvɹi mˈɔːɹnɪŋ.');
   await (await page.$('input')).uploadFile(speech);
   await page.waitForSelector('article:not(:empty), [data-state=failed]', { timeout: 0 });
   assert.match(await settled(), /^Transcribed [\d.]+ s of sound in \d/);
-  assert.match((await texts('article'))[0], /^The lighthouse keeper climbed the stairs every evening\.?$/i);
+  assert.match((await texts('article'))[0], /^We walk to the river every morning\.?$/i);
 });

@@ -22,7 +22,8 @@ async function onnxRuntimeLoop(model, inputs) {
     wrap({ dataType: 'int64', data: BigInt64Array.from(values, BigInt), shape });
   const pasts = inputs.filter(({ name }) => name.startsWith('past_key_values'));
   return async function* (prompt, maxTokens) {
-    const empty = (/** @type {Tensor} */ past) => wrap({ ...past, data: new Float32Array(), shape: past.shape.with(-2, 0) });
+    const empty = (/** @type {Tensor} */ past) =>
+      wrap({ ...past, data: new Float32Array(), shape: past.shape.with(-2, 0) });
     /** @type {Record<string, unknown>} */
     const feeds = { ...byName(inputs.filter(isFromEncoder), wrap), ...byName(pasts, empty) };
     for (let [count, ids, seen] = [0, prompt, 0]; count < maxTokens; count++) {
@@ -72,12 +73,16 @@ async function chat(generate, keepsCache) {
   return { longPrompt, nextTurn, freshTurn: await timeToFirstToken(generate, text(3000, TURN + REPLY)) };
 }
 
-/** @param {{ backend: 'wasm' | 'webnn' | null, model: Case, prompt: number[], maxTokens: number, chats: boolean }} job */
+/**
+ * @param {{ backend: 'wasm' | 'webnn' | null, model: Case, prompt: number[], maxTokens: number, chats: boolean }} job
+ */
 export default async function generation({ backend, model, prompt, maxTokens, chats }) {
   const given = await readInputs(model);
   const [loaded, inputs] = [backend && (await loadModule(backend)), byName(given.filter(isFromEncoder))];
   /** @type {Generate} */
-  const generate = loaded ? (ids, count) => loaded.generate(ids, { inputs, maxTokens: count }) : await onnxRuntimeLoop(model, given);
+  const generate = loaded
+    ? (ids, count) => loaded.generate(ids, { inputs, maxTokens: count })
+    : await onnxRuntimeLoop(model, given);
   const ownIds = given.some(isFromEncoder) ? given.find(({ name }) => name === 'input_ids')?.data : undefined;
 
   const [tokens, times] = [/** @type {number[]} */ ([]), /** @type {number[]} */ ([])];

@@ -19,7 +19,8 @@ if (!globalThis.document) {
 
 /** @param {{ end: number, operations: number, bytes: number }} job what one call of each probe does */
 export default async function limits(job) {
-  const workers = Array.from({ length: navigator.hardwareConcurrency }, () => new Worker(import.meta.url, { type: 'module' }));
+  const spawn = () => new Worker(import.meta.url, { type: 'module' });
+  const workers = Array.from({ length: navigator.hardwareConcurrency }, spawn);
   const best = { operations: 0, bytes: 0 };
   for (const probe of Array(ROUNDS).fill(PROBES).flat()) {
     const name = /** @type {typeof PROBES[number]} */ (probe);

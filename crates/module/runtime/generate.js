@@ -25,7 +25,8 @@ function chooser({ topK = 0, topP, minP = 0, repetitionPenalty = 1, suppressToke
     if (!holds) throw new RangeError(`${name} must be ${rule}, not ${value}`);
   }
   const random = seed === undefined ? Math.random : seededRandom(seed);
-  const fixed = { temperature, topK, topP, minP, repetitionPenalty, suppressTokens: Array.from(suppressTokens, Number) };
+  const suppressed = Array.from(suppressTokens, Number);
+  const fixed = { temperature, topK, topP, minP, repetitionPenalty, suppressTokens: suppressed };
   return (text) => ({ ...fixed, seen: repetitionPenalty === 1 ? [] : text, draw: random() });
 }
 

@@ -105,8 +105,9 @@ export class Model {
     const [definition, options] = [this.#definition, this.#options];
     const dims = this.#checkedDims(options.dims ?? {});
     const reason = reasonAgainstWebnn(definition, options, this.#hasAll(dims));
-    const isFree = options.backend !== 'webnn' && (options.device ?? 'cpu') === 'cpu' && Boolean(globalThis.WebAssembly);
-    this.fallbackReason = reason ?? (await this.#startWebnn(dims, isFree && definition.webnn?.handsOver));
+    const mayTakeWasm = options.backend !== 'webnn' && (options.device ?? 'cpu') === 'cpu';
+    const handsOver = mayTakeWasm && Boolean(globalThis.WebAssembly) && definition.webnn?.handsOver;
+    this.fallbackReason = reason ?? (await this.#startWebnn(dims, handsOver));
     if (this.fallbackReason) {
       await this.#startWasm().catch(async (error) => {
         if (!error?.isRefusal || options.backend === 'wasm') throw error;

@@ -69,9 +69,8 @@ impl BenchGenerate {
                 (beside(|run| Some(run.rate)), beside(|run| run.long_prompt));
             let bound = limits::measure(sh, &site)?.bytes / site.weight_bytes(sh)? as f64;
             let same = ours[0].tokens.iter().zip(&theirs[0].tokens).take_while(|(a, b)| a == b).count();
-            let cells = [figure(rate), figure(peer_rate), ratio(rate / peer_rate), figure(bound)];
-            rates +=
-                &row(&[&[case.name.clone()], &cells[..], &[format!("{same} of {}", self.tokens)]].concat());
+            let (gain, same) = (ratio(rate / peer_rate), format!("{same} of {}", self.tokens));
+            rates += &row(&[case.name.clone(), figure(rate), figure(peer_rate), gain, figure(bound), same]);
             if prompt.is_nan() {
                 continue;
             }

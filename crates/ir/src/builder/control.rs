@@ -9,6 +9,9 @@ use super::Builder;
 use crate::op::{Fail, If, Loop};
 use crate::{DType, Dim, Error, Graph, Port, Region, Result, Stage, Type, Value, ensure, symbols};
 
+/// Builds a loop's body from the number of the trip and the carried values.
+type LoopBody<'f, T> = dyn Fn(&Nested, Dim, &[Value]) -> Result<T> + 'f;
+
 /// Builds a region. Values from around it become its inputs, after any that it declares itself.
 pub struct Nested<'a> {
     outer: &'a Builder<'a>,
@@ -132,14 +135,14 @@ impl<'a> Builder<'a> {
         self.push_all(Fail::new(cause.message().into(), types))
     }
 
-    /// A loop of at most `limit` trips, for as long as the condition holds. `body` is given the number of the
-    /// trip and the carried values. The results are the last of those, and then the stacked ones.
+    /// A loop of at most `limit` trips, for as long as the condition holds. The results are the last
+    /// carried values, and then the stacked ones.
     pub fn repeat(
         &'a self,
         limit: Dim,
         condition: Value,
         initial: &[Value],
-        body: &dyn Fn(&Nested, Dim, &[Value]) -> Result<Trip>,
+        body: &LoopBody<Trip>,
     ) -> Result<Vec<Value>> {
         let trips = self.fresh_count("trips");
         let (mut sizes, mut types) =
@@ -190,7 +193,7 @@ impl<'a> Builder<'a> {
         &'a self,
         count: Dim,
         initial: &[Value],
-        body: &dyn Fn(&Nested, Dim, &[Value]) -> Result<Vec<Value>>,
+        body: &LoopBody<Vec<Value>>,
     ) -> Result<Vec<Value>> {
         let results =
             self.repeat(count, self.scalar(DType::Bool, 1)?, initial, &|nested, trip, carried| {

@@ -68,6 +68,7 @@ def main(folder: Path) -> None:
         "transformers.js_config": {"use_external_data_format": True},
     }
     (folder / "decoder/config.json").write_text(json.dumps(config))
+    (folder / "decoder/generation_config.json").write_text("{}")
 
 
 if __name__ == "__main__":

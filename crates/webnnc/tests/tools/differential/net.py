@@ -246,9 +246,13 @@ class Net(random.Random):
             inputs.append(Tensor(x.name, value, [value, value]))
         known = {x.name: x for x in self.constants + inputs}
         for nodes, read, names in self.groups:
-            require(takes_empty or all(known[name].value.size for name in read if name[0] != "c"), "an operand is empty")
+            require(
+                takes_empty or all(known[name].value.size for name in read if name[0] != "c"), "an operand is empty"
+            )
             if any(node.op_type in LENIENT for node in nodes):
-                changes = {pair for name in read for pair in zip(self.first_shapes[name], known[name].shape, strict=False)}
+                changes = {
+                    pair for name in read for pair in zip(self.first_shapes[name], known[name].shape, strict=False)
+                }
                 require(len(changes) == len(dict(changes)), "sizes that were equal differ")
             known |= {y.name: y for y in self._run(nodes, [known[name] for name in read], names)}
         outputs = [known[y.name] for y in self.outputs]
