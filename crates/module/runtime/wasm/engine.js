@@ -77,9 +77,9 @@ class Remote {
     });
   }
 
-  /** @param {MessagePort} lead makes it a helper, whose answer nobody waits for */
-  lend(lead) {
-    this.#worker.postMessage(['help', lead], [lead]);
+  /** @param {HelpRequest} request makes it a helper, whose answer nobody waits for */
+  lend(request) {
+    this.#worker.postMessage(['help', request], [request.lead]);
     this.#worker.unref?.();
   }
 
@@ -176,16 +176,15 @@ export class WasmEngine {
       this.#serve = script.serve();
       if (threads > 1) kernels = compileKernels(files, false, signal);
     }
-    const helpers = this.#workers.slice(1).map((helper) => {
-      const { port1, port2 } = new MessageChannel();
-      // Threads claim their work, so a helper that is late, or never starts, is not waited for.
-      helper.call('greet').then(() => {
-        helper.onDeath = this.#end;
-        helper.lend(port1);
-      }, () => {});
-      return port2;
-    });
-    await this.#call('start', { module: await kernels, helpers, seed }, helpers);
+    const helpers = this.#workers.slice(1).map((worker) => ({ worker, channel: new MessageChannel() }));
+    const ports = helpers.map(({ channel }) => channel.port2);
+    /** @type {Shared | undefined} */
+    const shared = await this.#call('start', { module: await kernels, helpers: ports, seed }, ports);
+    // Threads claim their work, so a helper that is late, or never starts, is not waited for.
+    helpers.forEach(({ worker, channel }, index) => worker.call('greet').then(() => {
+      worker.onDeath = this.#end;
+      worker.lend({ lead: channel.port1, thread: index + 1, shared });
+    }, () => {}));
   }
 
   /** @type {Call} */
