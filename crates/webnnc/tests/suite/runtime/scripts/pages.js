@@ -66,3 +66,17 @@ export async function doesWithoutAHelperThatCannotStart() {
   });
   await multiplies(await load('product', { threads: 2 }));
 }
+
+/** As in WebKit, the lead cannot send the memory through its ports. */
+export async function passesTheMemoryOnForPortsThatCannot() {
+  const messages = spy(Worker.prototype, 'postMessage');
+  replace(Worker.prototype, 'postMessage', (post) => function ([method, request], transfer) {
+    if (method === 'start') post.call(this, [method, { ...request, helpers: [{}] }]);
+    else post.call(this, [method, request], transfer);
+  });
+  const model = await load('product', { threads: 2 });
+  const request = () => messages.find(({ given }) => given[0][0] === 'help')?.given[0][1];
+  await until(request);
+  same(request().shared.memory instanceof WebAssembly.Memory, true);
+  await multiplies(model);
+}
