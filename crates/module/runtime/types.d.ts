@@ -254,18 +254,6 @@ interface GraphDefinition extends Pick<Definition, 'dims' | 'guards'>, Pick<Webn
   outputs: string[];
 }
 
-interface Shared {
-  module: WebAssembly.Module;
-  memory: WebAssembly.Memory;
-}
-
-/** Without `shared`, it comes from the lead. */
-interface HelpRequest {
-  lead: MessagePort;
-  thread: number;
-  shared?: Shared;
-}
-
 interface StartRequest {
   module: WebAssembly.Module;
   /** A way to each other thread. */

@@ -77,9 +77,9 @@ class Remote {
     });
   }
 
-  /** @param {HelpRequest} request makes it a helper, whose answer nobody waits for */
-  lend(request) {
-    this.#worker.postMessage(['help', request], [request.lead]);
+  /** @param {MessagePort} lead makes it a helper, whose answer nobody waits for */
+  lend(lead) {
+    this.#worker.postMessage(['help', lead], [lead]);
     this.#worker.unref?.();
   }
 
@@ -154,7 +154,9 @@ export class WasmEngine {
     const cores = globalThis.navigator?.hardwareConcurrency ?? builtIn('os')?.availableParallelism() ?? 1;
     const { threads = Math.min(cores, MAX_THREADS) } = this.#options;
     if (!Number.isInteger(threads) || threads < 1) throw new RangeError(`threads must be at least 1, not ${threads}`);
-    return globalThis.crossOriginIsolated || builtIn('os') ? threads : 1;
+    // WebKitGTK isolates a page and still shares no memory.
+    const canShare = globalThis.SharedArrayBuffer && (globalThis.crossOriginIsolated || builtIn('os'));
+    return canShare ? threads : 1;
   }
 
   async #startMachine() {
@@ -176,15 +178,16 @@ export class WasmEngine {
       this.#serve = script.serve();
       if (threads > 1) kernels = compileKernels(files, false, signal);
     }
-    const helpers = this.#workers.slice(1).map((worker) => ({ worker, channel: new MessageChannel() }));
-    const ports = helpers.map(({ channel }) => channel.port2);
-    /** @type {Shared | undefined} */
-    const shared = await this.#call('start', { module: await kernels, helpers: ports, seed }, ports);
-    // Threads claim their work, so a helper that is late, or never starts, is not waited for.
-    helpers.forEach(({ worker, channel }, index) => worker.call('greet').then(() => {
-      worker.onDeath = this.#end;
-      worker.lend({ lead: channel.port1, thread: index + 1, shared });
-    }, () => {}));
+    const helpers = this.#workers.slice(1).map((helper) => {
+      const { port1, port2 } = new MessageChannel();
+      // Threads claim their work, so a helper that is late, or never starts, is not waited for.
+      helper.call('greet').then(() => {
+        helper.onDeath = this.#end;
+        helper.lend(port1);
+      }, () => {});
+      return port2;
+    });
+    await this.#call('start', { module: await kernels, helpers, seed }, helpers);
   }
 
   /** @type {Call} */

@@ -177,25 +177,10 @@ export class Instance {
   }
 }
 
-/**
- * Sends the memory straight to the helpers. If the page held it, it would outlive the Workers until the page's next
- * garbage collection. WebKit's ports cannot carry it, and there it is returned for the page to pass on.
- * @param {Shared} shared
- * @param {MessagePort[]} helpers
- */
-function share(shared, helpers) {
-  try {
-    helpers.forEach((helper) => helper.postMessage(shared));
-    return undefined;
-  } catch {
-    return shared;
-  }
-}
-
-/** @param {HelpRequest} request */
-async function help({ lead, thread, shared }) {
-  const { module, memory } = shared ?? (await new Promise((resolve) => (lead.onmessage = resolve))).data;
-  (await Threads.start(module, memory, 0)).help(thread);
+/** @param {MessagePort} lead sends what a helper needs */
+async function help(lead) {
+  const { data } = await new Promise((resolve) => (lead.onmessage = resolve));
+  (await Threads.start(data.module, data.memory, 0)).help(data.thread);
 }
 
 /**
@@ -212,10 +197,12 @@ export function server(Kind, program) {
       if (method === 'greet') return undefined;
       if (method === 'help') return help(argument);
       if (method !== 'start') return instance[method](argument);
+      // The page never holds the memory, which would outlive the Workers until its next garbage collection.
       const { module, helpers, seed } = /** @type {StartRequest} */ (argument);
       const memory = createMemory(helpers.length > 0);
+      helpers.forEach((helper, index) => helper.postMessage({ module, memory, thread: index + 1 }));
       instance = new Kind(program, await Threads.start(module, memory, helpers.length + 1), seed);
-      return share({ module, memory }, helpers);
+      return undefined;
     };
   };
   const node = builtIn('worker_threads');

@@ -67,16 +67,9 @@ export async function doesWithoutAHelperThatCannotStart() {
   await multiplies(await load('product', { threads: 2 }));
 }
 
-/** As in WebKit, the lead cannot send the memory through its ports. */
-export async function passesTheMemoryOnForPortsThatCannot() {
+export async function usesOneWorkerWhereAnIsolatedPageCannotShareMemory() {
+  replace(globalThis, 'SharedArrayBuffer', () => undefined);
   const messages = spy(Worker.prototype, 'postMessage');
-  replace(Worker.prototype, 'postMessage', (post) => function ([method, request], transfer) {
-    if (method === 'start') post.call(this, [method, { ...request, helpers: [{}] }]);
-    else post.call(this, [method, request], transfer);
-  });
-  const model = await load('product', { threads: 2 });
-  const request = () => messages.find(({ given }) => given[0][0] === 'help')?.given[0][1];
-  await until(request);
-  same(request().shared.memory instanceof WebAssembly.Memory, true);
-  await multiplies(model);
+  await multiplies(await load('product', { threads: 2 }));
+  same([crossOriginIsolated, new Set(messages.map(({ receiver }) => receiver)).size], [true, 1]);
 }
