@@ -39,7 +39,8 @@ impl Served {
     /// Opens the page, and gives the command's next verdicts.
     fn verdicts(&self, mut browser: Browser, count: usize) -> Vec<String> {
         let script = "setTimeout(() => location.assign(argument), 100);";
-        browser.script(Path::new(""), script, Json::from(&*self.url)).unwrap();
+        // A page that leaves before its answer is through looks like a crash. The verdicts show that it arrived.
+        let _ = browser.script(Path::new(""), script, Json::from(&*self.url));
         let verdict = |line: String| line.split(':').next().unwrap().to_owned();
         (0..count).map(|_| self.lines.recv_timeout(HUNG).unwrap()).map(verdict).collect()
     }
