@@ -63,8 +63,16 @@ class Remote {
     };
     const die = (/** @type {any} */ cause) =>
       this.onDeath(new Error(`A Worker of the model died (${cause?.message}): load the model again`));
-    if (node) worker.on('message', answer).on('error', die).on('exit', () => die({ message: 'it was ended' }));
-    else Object.assign(worker, { onmessage: (/** @type {any} */ event) => answer(event.data), onerror: die });
+    if (node) {
+      worker.on('message', answer).on('error', die).on('exit', () => die({ message: 'it was ended' }));
+      return;
+    }
+    worker.onmessage = (/** @type {MessageEvent} */ event) => answer(event.data);
+    worker.onerror = (/** @type {ErrorEvent} */ event) => {
+      // The runs report it. A Worker that is ended while it loads fails too, which is no error of the page's.
+      event.preventDefault();
+      die(event);
+    };
   }
 
   /** @type {Call} */

@@ -54,7 +54,9 @@ export async function aWorkersDeathRejectsTheRuns() {
   for (const victim of [0, 1]) {
     const [model, workers] = await withWorkers(2);
     const runs = [multiplies(model), multiplies(model)];
-    workers[victim].dispatchEvent(new ErrorEvent('error', { message: 'its cause' }));
+    const death = new ErrorEvent('error', { message: 'its cause', cancelable: true });
+    const reachesThePage = workers[victim].dispatchEvent(death);
+    same(reachesThePage, false);
     await Promise.all([...runs, multiplies(model)].map((run) => fails(run, 'Worker', 'died', 'its cause')));
   }
 }
