@@ -60,7 +60,8 @@ fn as_float16(g: &Builder, weight: Value, constant: &Constant) -> Result<Option<
 /// Symmetric, in blocks along the last axis, or with a scale for each output where that axis is short.
 fn as_int8(g: &Builder, weight: Value, constant: &Constant) -> Result<Option<Value>> {
     let Some(shape) = constant.ty().sizes().filter(|shape| shape.len() >= 2) else { return Ok(None) };
-    if !is_within(constant, FLOAT16_MAX)? {
+    // In bfloat16, a scale and its products are coarser than the steps.
+    if constant.ty().dtype == DType::BF16 || !is_within(constant, FLOAT16_MAX)? {
         return Ok(None);
     }
     let mut per_block = shape.clone();

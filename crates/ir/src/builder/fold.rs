@@ -2,7 +2,9 @@
 
 use super::Builder;
 use crate::op::{Gemm, IntegerMatmul, Leaf, Matmul, Op};
-use crate::{Constant, Dim, Error, NamedTensors, Result, Stage, Tensor, Type, Value, ensure, eval, volume};
+use crate::{
+    Constant, DType, Dim, Error, NamedTensors, Result, Stage, Tensor, Type, Value, ensure, eval, volume,
+};
 
 /// Tensors of up to this many elements cost nothing to compute or to download.
 pub const SMALL: usize = 1024;
@@ -54,7 +56,12 @@ impl Builder<'_> {
         if !self.makes_recipes {
             return Ok(None);
         }
-        let growth = if matches!(op, Op::Gather(_) | Op::GatherND(_)) { LOOKUP_GROWTH_BYTES } else { 0 };
+        let growth = match op {
+            Op::Gather(_) | Op::GatherND(_) => LOOKUP_GROWTH_BYTES,
+            // WebNN has no bfloat16, so such a weight is stored at twice its size in any case.
+            Op::Cast(cast) if self.dtype(cast.input) == DType::BF16 => constants[0].byte_len(),
+            _ => 0,
+        };
         let lengths = || constants.iter().map(Constant::byte_len);
         let budget = growth + lengths().sum::<usize>().min(lengths().max().unwrap_or(0) + JOIN_GROWTH_BYTES);
         match types {

@@ -40,13 +40,12 @@ fn onnx_operator_tests_at_older_opsets() {
 }
 
 #[test]
-fn onnx_operator_tests_for_the_browsers_own_limits() {
+fn some_operator_tests_for_the_browsers_own_limits() {
     let script = "return JSON.stringify((await navigator.ml.createContext()).opSupportLimits());";
-    let limits = browser().script(workspace(), script, ().into()).unwrap();
-    assert_conforms(check_folder(
-        &tool("onnx-cases/current"),
-        &Target::from_json(limits.as_str().unwrap()).unwrap(),
-    ));
+    let mut browser = browser();
+    let limits = browser.script(workspace(), script, ().into()).unwrap();
+    let target = Target::from_json(limits.as_str().unwrap()).unwrap();
+    assert_conforms(check_sample(&mut browser, &tool("onnx-cases/current"), Engine::Webnn(&target), 3));
 }
 
 #[test]
@@ -76,12 +75,12 @@ fn onnx_operator_tests_on_wasm() {
 /// The front end is all that differs at older opsets, and WebNN's test has every case.
 #[test]
 fn some_older_opsets_on_wasm() {
-    assert_conforms_on_wasm(check_sample(&mut browser(), &tool("onnx-cases/older"), Engine::Wasm, 5));
+    assert_conforms_on_wasm(check_sample(&mut browser(), &tool("onnx-cases/older"), Engine::Wasm, 11));
 }
 
 #[test]
 fn some_operator_tests_in_firefox() {
-    assert_conforms_on_wasm(check_sample(&mut firefox(), &tool("onnx-cases/current"), Engine::Wasm, 13));
+    assert_conforms_on_wasm(check_sample(&mut firefox(), &tool("onnx-cases/current"), Engine::Wasm, 17));
 }
 
 #[test]

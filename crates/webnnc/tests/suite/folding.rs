@@ -1,6 +1,10 @@
 //! What disappears at compile time, and what must not.
 
-use webnnc_ir::{Tensor, eval};
+use webnnc::Backend;
+use webnnc::internal::{Pipeline, Source};
+use webnnc_ir::{DType, Tensor, eval};
+use webnnc_module::ModuleOptions;
+use webnnc_opt::{Compression, Tuning};
 use webnnc_webnn::Target;
 
 use crate::support::*;
@@ -10,7 +14,12 @@ fn emitted(model: &Onnx) -> Vec<&'static str> {
 }
 
 fn weight_bytes(model: &Onnx) -> usize {
-    let module = compiled(&model.import().unwrap(), &Target::portable()).unwrap();
+    weight_bytes_from(&Pipeline::new(Target::portable(), Backend::Webnn), model)
+}
+
+fn weight_bytes_from(pipeline: &Pipeline, model: &Onnx) -> usize {
+    let graph = model.import().unwrap();
+    let (module, _) = written(pipeline, Source::Graph(&graph), &ModuleOptions::default()).unwrap();
     files(module.path()).iter().filter(|(name, _)| name.ends_with(".bin")).map(|(_, bytes)| bytes.len()).sum()
 }
 
@@ -87,4 +96,34 @@ fn equal_weights_are_stored_once() {
         .node("Sub", &["b", "raised"], "y")
         .output("y");
     assert_eq!(weight_bytes(&model), 4096 * 4);
+}
+
+#[test]
+fn both_back_ends_share_a_weight_of_any_type() {
+    use DType::*;
+    let numbers = Tensor::new([64, 64], (0..4096).map(|index| index % 101).collect::<Vec<i32>>());
+    // Each with its number in onnx.proto. WebNN has too few bits for float64.
+    let types = [(F32, 1), (U8, 2), (I8, 3), (U16, 4), (I16, 5), (I32, 6), (I64, 7), (F16, 10)];
+    for (dtype, number) in types.into_iter().chain([(U32, 12), (U64, 13), (BF16, 16)]) {
+        let model = Onnx::new(21).input("x", "float32[64, 64]").weight("w", numbers.cast(dtype));
+        let model = model
+            .node_with("Cast", &["x"], &["typed"], [int("to", number)])
+            .node("Max", &["typed", "w"], "greater")
+            .node_with("Cast", &["greater"], &["y"], [int("to", 1)])
+            .output("y");
+        let both = weight_bytes_from(&Pipeline::new(Target::portable(), Backend::Both), &model);
+        assert_eq!(both, weight_bytes(&model), "{dtype}");
+    }
+}
+
+#[test]
+fn a_bfloat16_weight_that_the_model_widens_is_compressed() {
+    let model =
+        Onnx::new(21).input("x", "float32[1, 64]").weight("w", random(&[64, 128], 1).cast(DType::BF16));
+    let model =
+        model.node_with("Cast", &["w"], &["wide"], [int("to", 1)]).node("MatMul", &["x", "wide"], "y");
+    let tuning = Tuning { compression: Some(Compression::Int8), ..Tuning::default() };
+    let pipeline = Pipeline { tuning, ..Pipeline::new(Target::portable(), Backend::Both) };
+    // A byte for each weight, and a float32 scale for each block of 64.
+    assert_eq!(weight_bytes_from(&pipeline, &model.output("y")), 64 * 128 + 4 * 128);
 }
