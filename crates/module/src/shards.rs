@@ -14,8 +14,8 @@ use crate::ModuleOptions;
 use crate::storage::{Quantization, Storage, Stored};
 use webnnc_format::staging::Staging;
 
-/// How many computed tensors may wait for the disk. Peak memory grows with it.
-const QUEUE: usize = 4;
+/// About how much may wait for the disk, so that computing goes on while a large tensor is written.
+const QUEUE_BYTES: usize = 48 << 20;
 
 /// Smaller tensors are gathered into one write.
 const BUFFER: usize = 1 << 16;
@@ -71,7 +71,9 @@ pub(crate) fn write(
         .unique_by(|&(constant, _)| constant)
         .collect_vec();
     progress.inspect(|progress| progress.set_total(constants.len()));
-    let (sender, receiver) = mpsc::sync_channel::<(Buffer, u128)>(QUEUE);
+    let total_bytes: usize = constants.iter().map(|(constant, _)| constant.byte_len()).sum();
+    let mean_bytes = total_bytes.div_ceil(constants.len().max(1)).max(BUFFER);
+    let (sender, receiver) = mpsc::sync_channel::<(Buffer, u128)>(QUEUE_BYTES.div_ceil(mean_bytes));
     thread::scope(|scope| {
         let writer = scope.spawn(move || {
             let mut stream = Stream { staging, shard_bytes, shards: Vec::new(), open: None };

@@ -100,7 +100,7 @@ fn as_nibbles(g: &Builder, x: Value, dtype: DType, saturates: bool) -> Result<Va
 fn stored(g: &Builder, constant: Constant) -> Result<Value> {
     let dtype = constant.ty().dtype;
     let as_type = |narrow| g.constant(constant.tensor()?.cast(narrow));
-    let is_carried_in_int32 = matches!(dtype, DType::I64 | DType::U64 | DType::U32 | DType::I16 | DType::U16);
+    let is_carried_in_int32 = matches!(dtype, DType::I64 | DType::U64 | DType::I16 | DType::U16);
     let range = if dtype == DType::U64 { 0 } else { i32::MIN.into() }..=i64::from(i32::MAX);
     let fits_int32 =
         || constant.tensor().map(|tensor| tensor.elements::<i64>().iter().all(|value| range.contains(value)));

@@ -102,15 +102,11 @@ fn equal_weights_are_stored_once() {
 fn both_back_ends_share_a_weight_of_any_type() {
     use DType::*;
     let numbers = Tensor::new([64, 64], (0..4096).map(|index| index % 101).collect::<Vec<i32>>());
-    // Each with its number in onnx.proto. WebNN has too few bits for float64.
-    let types = [(F32, 1), (U8, 2), (I8, 3), (U16, 4), (I16, 5), (I32, 6), (I64, 7), (F16, 10)];
-    for (dtype, number) in types.into_iter().chain([(U32, 12), (U64, 13), (BF16, 16)]) {
-        let model = Onnx::new(21).input("x", "float32[64, 64]").weight("w", numbers.cast(dtype));
-        let model = model
-            .node_with("Cast", &["x"], &["typed"], [int("to", number)])
-            .node("Max", &["typed", "w"], "greater")
-            .node_with("Cast", &["greater"], &["y"], [int("to", 1)])
-            .output("y");
+    // Not float64, for which WebNN has too few bits.
+    for dtype in [F32, F16, BF16, I8, U8, I16, U16, I32, U32, I64, U64] {
+        let model = Onnx::new(21).input("ids", "int32[2]").weight("table", numbers.cast(dtype));
+        let model = model.node("Gather", &["table", "ids"], "rows");
+        let model = model.node_with("Cast", &["rows"], &["y"], [int("to", 1)]).output("y");
         let both = weight_bytes_from(&Pipeline::new(Target::portable(), Backend::Both), &model);
         assert_eq!(both, weight_bytes(&model), "{dtype}");
     }
