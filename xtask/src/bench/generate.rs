@@ -8,8 +8,8 @@ use xshell::Shell;
 use super::site::Site;
 use super::{Backend, Cases, figure, header, in_turns, limits, median, ratio, release_build, row};
 
-/// Room for the long prompt, and for a turn of a chat and the start of the next.
-const CACHE: usize = 512;
+/// Room for the long prompt, and for a turn of a chat and the start of the next. Whisper has no more positions.
+const CACHE: usize = 448;
 
 /// The smallest and the largest cache whose speeds are compared.
 const OTHER_CACHES: [usize; 2] = [256, 2048];
