@@ -1,4 +1,5 @@
 // What `load()` returns. It chooses a back end, and hands each run to it.
+import { refusal } from './files.js';
 import { byName, checkedFeeds, snapshot } from './ports.js';
 import { checkedSizes } from './sizes.js';
 import { Download } from './weights.js';
@@ -183,13 +184,19 @@ export class Model {
   async #startWasm(readFirst) {
     if (this.#wasm) return;
     const [definition, options] = [this.#definition, this.#options];
-    const wasm = new (/** @type {WasmDefinition} */ (definition.wasm).Engine)(definition, options, this.#inOrder);
+    const { load, script } = /** @type {WasmDefinition} */ (definition.wasm);
     const download = new Download(definition, options);
+    let wasm;
     try {
+      // The engine comes with the schedule, so that a visitor on WebNN fetches neither.
+      const { Engine } = await load().catch((cause) => {
+        throw refusal(new Error(`Cannot load ${script}: ${cause.message}`, { cause }));
+      });
+      wasm = new Engine(definition, options, this.#inOrder);
       await wasm.start(download, readFirst);
       this.#wasm = wasm;
     } catch (error) {
-      wasm.dispose();
+      wasm?.dispose();
       throw error;
     } finally {
       download.stop();

@@ -122,10 +122,9 @@ interface WebnnDefinition extends WebnnGraph {
 }
 
 interface WasmDefinition {
-  Engine: typeof import('./wasm/engine.js').WasmEngine;
   script: URL;
   spawn(): any;
-  load(): Promise<{ serve(): Call }>;
+  load(): Promise<{ Engine: typeof import('./wasm/engine.js').WasmEngine; serve(): Call }>;
   plain: URL;
   relaxed: URL;
   /** The byte of a binary that says whether its memory is shared. */

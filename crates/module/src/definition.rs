@@ -42,7 +42,6 @@ impl Definition<'_> {
         parts.extend(
             self.webnn.iter().flat_map(|(part, _)| part.runtime.iter().copied().chain([Part::Webnn])),
         );
-        parts.extend(self.wasm.as_ref().map(|_| Part::Wasm));
         parts
     }
 
@@ -193,7 +192,6 @@ fn generator_object(generator: &Generator, sizes: &Sizes) -> String {
 
 fn wasm_object(WasmFiles { script, plain, relaxed, sharing_flag }: &WasmFiles) -> String {
     object([
-        ("Engine", "WasmEngine".into()),
         ("script", url(script)),
         // webpack would name the Worker's chunk after a literal, and two models' chunks would clash.
         ("spawn", format!("() => new Worker({}, {{ type: 'module', name: String('webnnc') }})", url(script))),

@@ -44,7 +44,7 @@ parts! {
     Session = "webnn/session.js": Ports;
     Webnn = "webnn/engine.js": Session, Sizes, Weights;
     WeightsFile = "webnn/weights-file.js": Arrays, Sizes;
-    Wasm = "wasm/engine.js": Host, Weights;
+    Wasm = "wasm/engine.js": Arrays, Files;
     Arena = "wasm/arena.js": ;
     Threads = "wasm/threads.js": ;
     Machine = "wasm/machine.js": Arena, Arrays, Random, Threads;

@@ -64,9 +64,9 @@ impl<'a> ModuleWriter<'a> {
             None => (Part::Server, "Instance"),
         };
         let script = format!(
-            "{BANNER}\n{}\n{}\nexport const serve = server({class}, {{\n  schedule,\n  inputs: {names},\n  \
-             lengths: [{lengths}],\n}});\n",
-            runtime::code([runtime]),
+            "{BANNER}\n{}\n{}\nexport const Engine = WasmEngine;\n\
+             export const serve = server({class}, {{\n  schedule,\n  inputs: {names},\n  lengths: [{lengths}],\n}});\n",
+            runtime::code([Part::Wasm, runtime]),
             part.script,
         );
         let files = WasmFiles {

@@ -182,8 +182,7 @@ export class WasmEngine {
       if (this.#failure) throw error;
       // No Worker may start here, as under some policies, or from another origin.
       this.#workers.splice(0).forEach((worker) => worker.end(/** @type {Error} */ (error)));
-      const script = await files.load().catch((cause) => Promise.reject(cannot(`load ${files.script}`, cause)));
-      this.#serve = script.serve();
+      this.#serve = (await files.load()).serve();
       if (threads > 1) kernels = compileKernels(files, false, signal);
     }
     const helpers = this.#workers.slice(1).map((helper) => {

@@ -1,5 +1,6 @@
 //! The function that builds the graph: a statement for each node, and a function for each repeated layer.
 
+use std::mem::{replace, take};
 use std::ops::Range;
 
 use indexmap::IndexSet;
@@ -12,6 +13,10 @@ use webnnc_module::{Storage, Weights};
 
 use super::call::call;
 use super::repeats::{self, Repeat, Statement};
+use super::variables::Variables;
+
+/// The last reader of a function's results.
+const RETURN: usize = usize::MAX;
 
 /// `build(b, inputs, w, sizes)`, which returns the outputs.
 pub(super) fn build_function(graph: &Graph, weights: &Weights, sizes: &Sizes) -> Result<String> {
@@ -23,28 +28,30 @@ pub(super) fn build_function(graph: &Graph, weights: &Weights, sizes: &Sizes) ->
         nodes,
         names: FxHashMap::default(),
         counts: FxHashMap::default(),
+        last_reader: FxHashMap::default(),
+        variables: Variables::new('v'),
         code: String::new(),
     };
     body.leaves()?;
 
     let statements = body.statements();
-    let mut last_reader = FxHashMap::default();
     for (index, statement) in statements.iter().enumerate() {
-        last_reader.extend(statement.operands.iter().map(|&(value, _)| (value, index)));
+        body.last_reader.extend(statement.operands.iter().map(|&(value, _)| (value, index)));
     }
-    last_reader.extend(graph.outputs().iter().map(|output| (output.value, usize::MAX)));
+    body.last_reader.extend(graph.outputs().iter().map(|output| (output.value, RETURN)));
 
     let mut written = 0;
     for repeat in repeats::find(&statements) {
         body.straight(written..repeat.start);
-        body.layer(&repeat, &statements, &last_reader);
+        body.layer(&repeat, &statements);
         written = repeat.start + repeat.period * repeat.count;
     }
     body.straight(written..statements.len());
 
     let pattern = sizes.pattern().map_or(String::new(), |pattern| format!(", {pattern}"));
     let outputs = list(graph.outputs().iter().map(|output| body.names[&output.value].clone()));
-    Ok(format!("function build(b, inputs, w{pattern}) {{\n{}  return {outputs};\n}}\n", body.code))
+    let code = body.variables.declaration("  ") + &body.code;
+    Ok(format!("function build(b, inputs, w{pattern}) {{\n{code}  return {outputs};\n}}\n"))
 }
 
 struct Body<'a> {
@@ -55,19 +62,28 @@ struct Body<'a> {
     nodes: Vec<NodeId>,
     names: FxHashMap<Value, String>,
     counts: FxHashMap<&'static str, usize>,
+    last_reader: FxHashMap<Value, usize>,
+    /// Those of the function that is being written.
+    variables: Variables,
     code: String,
 }
 
 impl Body<'_> {
-    fn variable(&mut self, stem: &'static str) -> String {
+    fn unique_name(&mut self, stem: &'static str) -> String {
         let count = self.counts.entry(stem).or_default();
-        format!("{stem}_{}", std::mem::replace(count, *count + 1))
+        format!("{stem}_{}", replace(count, *count + 1))
     }
 
-    fn name(&mut self, value: Value) -> String {
-        let variable = self.variable(self.graph.op(value).name());
-        self.names.insert(value, variable.clone());
-        variable
+    /// Gives a variable to each of the values that a statement assigns.
+    fn assign(&mut self, statement: usize, values: impl IntoIterator<Item = Value>) -> Vec<String> {
+        self.variables.advance_past(statement);
+        let name = |value| {
+            let variable =
+                self.variables.allocate(self.last_reader.get(&value).copied().unwrap_or(statement));
+            self.names.insert(value, variable.clone());
+            variable
+        };
+        values.into_iter().map(name).collect()
     }
 
     fn results(&self, statement: usize) -> Vec<Value> {
@@ -101,8 +117,9 @@ impl Body<'_> {
             if self.place(value).is_some() {
                 self.names.insert(value, expression);
             } else {
-                let variable = self.name(value);
-                self.code += &format!("  const {variable} = {expression};\n");
+                let name = self.unique_name(node.op.name());
+                self.code += &format!("  const {name} = {expression};\n");
+                self.names.insert(value, name);
             }
         }
         Ok(())
@@ -144,9 +161,9 @@ impl Body<'_> {
         let call = call(op, self.sizes, &mut |value| {
             positions.next().and_then(operand).unwrap_or_else(|| self.names[&value].clone())
         });
-        let mut variables = self.results(index).into_iter().map(|value| self.name(value)).collect_vec();
+        let mut variables = self.assign(index, self.results(index));
         let pattern = if op.returns_list() { list(variables) } else { variables.swap_remove(0) };
-        self.code += &format!("{indent}const {pattern} = b.{call};\n");
+        self.code += &format!("{indent}{pattern} = b.{call};\n");
     }
 
     fn straight(&mut self, statements: Range<usize>) {
@@ -155,7 +172,7 @@ impl Body<'_> {
 
     /// Writes the first instance as a function, and calls it for each. What differs between instances
     /// is a parameter, except for weights that keep their distance from the instance's first one.
-    fn layer(&mut self, repeat: &Repeat, statements: &[Statement], last_reader: &FxHashMap<Value, usize>) {
+    fn layer(&mut self, repeat: &Repeat, statements: &[Statement]) {
         let first = repeat.start..repeat.start + repeat.period;
         let (mut parameters, mut spelled) = (IndexSet::<Vec<Value>>::new(), FxHashMap::default());
         let mut bases: Option<Vec<usize>> = None;
@@ -196,29 +213,45 @@ impl Body<'_> {
             repeat
                 .instances()
                 .zip(&results)
-                .any(|(instance, own)| last_reader.get(&own[*at]) >= Some(&instance.end))
+                .any(|(instance, own)| self.last_reader.get(&own[*at]) >= Some(&instance.end))
         };
         let returned = (0..results[0].len()).filter(escapes).collect_vec();
 
-        let function = self.variable("layer");
+        let function = self.unique_name("layer");
         let signature = bases
             .iter()
             .map(|_| "k".into())
             .chain((0..parameters.len()).map(|index| format!("x{index}")))
             .join(", ");
-        self.code += &format!("  const {function} = ({signature}) => {{\n");
-        first.for_each(|index| {
-            self.statement(index, "    ", &|position| spelled.get(&(index, position)).cloned())
-        });
-        self.code += &format!(
-            "    return {};\n  }};\n",
-            list(returned.iter().map(|&at| self.names[&results[0][at]].clone()))
-        );
-        for (instance, own) in results.iter().enumerate() {
+        let code = self.layer_code(first, &returned.iter().map(|&at| results[0][at]).collect_vec(), &spelled);
+        self.code += &format!("  const {function} = ({signature}) => {{\n{code}  }};\n");
+        for (instance, (own, range)) in results.iter().zip(repeat.instances()).enumerate() {
             let given = parameters.iter().map(|column| self.names[&column[instance]].clone());
             let arguments = bases.iter().map(|bases| bases[instance].to_string()).chain(given).join(", ");
-            let variables = list(returned.iter().map(|&at| self.name(own[at])).collect_vec());
-            self.code += &format!("  const {variables} = {function}({arguments});\n");
+            let variables = list(self.assign(range.end - 1, returned.iter().map(|&at| own[at])));
+            self.code += &format!("  {variables} = {function}({arguments});\n");
         }
+    }
+
+    /// The inside of a layer's function. `spelled` has its parameters, by statement and position.
+    fn layer_code(
+        &mut self,
+        statements: Range<usize>,
+        returned: &[Value],
+        spelled: &FxHashMap<(usize, usize), String>,
+    ) -> String {
+        let outer = (take(&mut self.code), replace(&mut self.variables, Variables::new('t')));
+        let outer_readers = returned
+            .iter()
+            .map(|&value| (value, self.last_reader.insert(value, RETURN).unwrap_or(0)))
+            .collect_vec();
+        for index in statements {
+            self.statement(index, "    ", &|position| spelled.get(&(index, position)).cloned());
+        }
+        let results = list(returned.iter().map(|value| self.names[value].clone()));
+        let code = format!("{}{}    return {results};\n", self.variables.declaration("    "), self.code);
+        (self.code, self.variables) = outer;
+        self.last_reader.extend(outer_readers);
+        code
     }
 }

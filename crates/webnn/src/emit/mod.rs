@@ -4,6 +4,7 @@ mod body;
 mod build_graph;
 mod call;
 mod repeats;
+mod variables;
 
 pub use build_graph::build_graph_module;
 use indexmap::IndexSet;
