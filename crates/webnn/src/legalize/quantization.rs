@@ -104,8 +104,11 @@ fn is_misread(
         return Ok(false);
     };
     let axes = g.shape(source.scale).iter().positions(|&size| size != 1).collect_vec();
-    let is_per_axis =
-        matches!(axes[..], [axis] if g.shape(source.scale)[axis] == g.shape(source.input)[axis]);
+    let may_span = |axis: usize| {
+        let size = g.shape(source.input)[axis];
+        size == g.shape(source.scale)[axis] || size.as_int().is_none()
+    };
+    let is_per_axis = matches!(axes[..], [axis] if may_span(axis));
     let unmoved_axis = match (reader, name) {
         (Op::Conv2d(conv), "filter") => filter_axis(g, conv),
         (Op::Gemm(gemm), "b") => gemm.b_transpose.then_some(0),

@@ -33,7 +33,9 @@ fn random_models_agree_with_onnxruntime() {
         Target::from_json(&std::fs::read_to_string(file).unwrap()).unwrap()
     });
     let folder = generate();
-    for (name, engine) in [("WebNN", Engine::Webnn(&target)), ("WebAssembly", Engine::Wasm)] {
+    // Both run before either is judged, so that a long run shows every failure.
+    let engines = [("WebNN", Engine::Webnn(&target)), ("WebAssembly", Engine::Wasm)];
+    let tallies = engines.map(|(name, engine)| {
         let tally = check_sample(&mut browser(), &folder, engine, 1);
         let refusals =
             tally.refused.iter().map(|(name, why)| format!("{name}: {}", why.replace('\n', " "))).join("\n");
@@ -42,6 +44,10 @@ fn random_models_agree_with_onnxruntime() {
             "{name}: {passed} of the cases in {} pass; {refused} are refused\n{refusals}",
             folder.display()
         );
+        tally.failed.iter().for_each(|(case, why)| println!("{case} fails: {why}"));
+        (engine, tally)
+    });
+    for (engine, tally) in tallies {
         tally.assert_none_failed();
         let is_excused = |(case, why): &(String, String)| match engine {
             Engine::Webnn(_) => case.ends_with("-dynamic"),

@@ -245,3 +245,17 @@ fn what_holds_after_a_loop_is_not_assumed_inside_it() {
         assert_eq!(outputs.unwrap(), [tensors([("y", floats(&[-1.0, -3.0, -7.0]))])]);
     }
 }
+
+#[test]
+fn constant_indices_into_an_open_size_may_repeat() {
+    let run = |x: &[f32], y: &[f32]| (tensors([("x", floats(x))]), tensors([("y", floats(y))]));
+    // At the second size, -1 is 2.
+    let runs = [run(&[0.0; 4], &[6.0, 0.0, 7.0, 8.0]), run(&[0.0; 3], &[6.0, 0.0, 8.0])];
+    for (operator, shape) in [("ScatterElements", &[4][..]), ("ScatterND", &[4, 1])] {
+        let model = (Onnx::new(17).input("x", "float32[n]"))
+            .weight("places", Tensor::new(shape, vec![0_i64, 0, 2, -1]))
+            .weight("updates", floats(&[5.0, 6.0, 7.0, 8.0]))
+            .node(operator, &["x", "places", "updates"], "y");
+        crate::control_flow::assert_computes(model, &runs);
+    }
+}

@@ -153,3 +153,15 @@ fn a_plain_lstm_takes_any_length_and_an_unrolled_one_has_a_limit() {
     assert_mentions(&refusal("steps"), &["--override-dim steps=N"]);
     assert_mentions(&refusal("5000"), &["2048 steps", "shorter pieces"]);
 }
+
+#[test]
+fn scales_may_lie_along_an_open_axis() {
+    let model = (Onnx::new(21).input("x", "float32[2, 1, 2, n]"))
+        .weight("scales", Tensor::vector(vec![0.5_f32, 0.25]))
+        .node_with("QuantizeLinear", &["x", "scales"], &["steps"], [int("axis", 3)])
+        .node_with("DequantizeLinear", &["steps", "scales"], &["real"], [int("axis", 3)])
+        .node_with("Transpose", &["real"], &["y"], [ints("perm", &[0, 1, 3, 2])]);
+    let x = Tensor::new([2, 1, 2, 2], vec![0.3_f32, 0.3, 1.1, 1.2, 2.0, 2.0, 0.0, 0.7]);
+    let y = Tensor::new([2, 1, 2, 2], vec![0.5_f32, 1.0, 0.25, 1.25, 2.0, 0.0, 2.0, 0.75]);
+    check(&mut browser(), model, &tensors([("x", x)]), y);
+}

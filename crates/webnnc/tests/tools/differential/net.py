@@ -255,6 +255,8 @@ class Net(random.Random):
                 }
                 require(len(changes) == len(dict(changes)), "sizes that were equal differ")
             known |= {y.name: y for y in self._run(nodes, [known[name] for name in read], names)}
+            if nodes[-1].op_type in ("Resize", "Upsample"):
+                require(known[names[0]].shape != known[nodes[-1].input[0]].shape, "onnxruntime only copies")
         outputs = [known[y.name] for y in self.outputs]
         require([y.rank for y in outputs] == [y.rank for y in self.outputs], "the model declares other ranks")
         return inputs, outputs

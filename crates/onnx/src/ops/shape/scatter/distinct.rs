@@ -10,27 +10,27 @@ const MAX_SEARCHED: usize = 1 << 20;
 /// How many operators back a proof looks.
 const MAX_STEPS: usize = 16;
 
-/// Whether a plain `scatterElements` along `axis` is exact with these indices.
-pub(super) fn along_axis(g: &Builder, indices: Value, axis: usize) -> bool {
-    is_settled(g, indices)
+/// Whether a plain `scatterElements` along `axis` is exact with these indices into `shape`.
+pub(super) fn along_axis(g: &Builder, indices: Value, shape: &[Dim], axis: usize) -> bool {
+    is_settled(g, indices, shape)
         || matches!(g.op(indices), Op::TopK(top_k) if top_k.axis == axis && indices.index() == 1)
         || told_apart(g, indices, MAX_STEPS)[axis]
 }
 
-/// Whether a plain `scatterND` is exact with these indices, whose tuples lie along the last axis.
-pub(super) fn tuples(g: &Builder, indices: Value) -> bool {
+/// Whether a plain `scatterND` is exact with these indices into `shape`, whose tuples lie along the last axis.
+pub(super) fn tuples(g: &Builder, indices: Value, shape: &[Dim]) -> bool {
     let last = g.rank(indices) - 1;
     let parts = match g.op(indices) {
         Op::Concat(concat) if concat.axis == last => concat.inputs.clone(),
         _ => vec![indices],
     };
     let proofs = parts.into_iter().map(|part| told_apart(g, part, MAX_STEPS)).collect_vec();
-    is_settled(g, indices) || (0..last).all(|axis| proofs.iter().any(|proof| proof[axis]))
+    is_settled(g, indices, shape) || (0..last).all(|axis| proofs.iter().any(|proof| proof[axis]))
 }
 
-/// A back end sees the repeats among constant indices for itself.
-fn is_settled(g: &Builder, indices: Value) -> bool {
-    g.stage(indices) == Stage::Compile
+/// A back end sees the repeats among constant indices for itself, if it can work out their places.
+fn is_settled(g: &Builder, indices: Value, shape: &[Dim]) -> bool {
+    g.stage(indices) == Stage::Compile && shape.iter().all(|size| size.as_int().is_some())
 }
 
 /// For each axis, whether elements at different coordinates on it are sure to name different positions.

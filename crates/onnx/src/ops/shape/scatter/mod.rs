@@ -123,7 +123,7 @@ fn scatter_nd(g: &Builder, n: &Node) -> Result<Value> {
     if depth == 0 {
         return scatter_rows(g, data, 0, g.full(&Type::new(DType::I32, outer), 0)?, updates, mode);
     }
-    if mode == Mode::LAST && distinct::tuples(g, indices) {
+    if mode == Mode::LAST && distinct::tuples(g, indices, &shape[..depth]) {
         return g.push(ScatterND::new(data, indices, updates));
     }
     let rows = g.push(GatherND::new(places(g, &shape[..depth])?, indices))?;
@@ -148,7 +148,7 @@ fn scatter_elements(g: &Builder, n: &Node) -> Result<Value> {
     let indices = check_indices(g, indices, &[shape[axis]])?;
     let others = || (0..shape.len()).filter(|&other| other != axis);
     let covers_others = others().all(|other| reached[other] == shape[other]);
-    if mode == Mode::LAST && covers_others && distinct::along_axis(g, indices, axis) {
+    if mode == Mode::LAST && covers_others && distinct::along_axis(g, indices, shape, axis) {
         return g.push(ScatterElements { input: data, indices, updates, axis });
     }
     others().try_for_each(|other| g.require(shape[other].at_least(reached[other]), misfit))?;

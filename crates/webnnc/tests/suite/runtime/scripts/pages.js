@@ -75,3 +75,10 @@ export async function usesOneWorkerWhereAnIsolatedPageCannotShareMemory() {
   await multiplies(await load('product', { threads: 2 }));
   same([crossOriginIsolated, new Set(messages.map(({ receiver }) => receiver)).size], [true, 1]);
 }
+
+export async function runsInTheCallersWorker() {
+  const worker = new Worker(new URL('own-worker.js', HOME), { type: 'module' });
+  const { data } = await new Promise((resolve) => (worker.onmessage = resolve));
+  worker.terminate();
+  same(data, { usesWorker: true });
+}
