@@ -1,10 +1,11 @@
 //! Listening on loopback, and the responses that both servers give.
 
 use std::io::Cursor;
-use std::net::TcpStream;
+use std::net::{TcpListener, TcpStream};
 use std::thread;
 use std::time::Duration;
 
+use socket2::SockRef;
 use tiny_http::{Header, Request, Response, ResponseBox};
 use webnnc_ir::{Buffer, Context, Result};
 
@@ -17,7 +18,11 @@ pub(crate) struct Listener {
 impl Listener {
     pub fn start(port: Option<u16>) -> Result<Self> {
         let address = format!("127.0.0.1:{}", port.unwrap_or(0));
-        let http = tiny_http::Server::http(&address).context(|| format!("cannot listen on {address}"))?;
+        let subject = || format!("cannot listen on {address}");
+        let socket = TcpListener::bind(&address).context(subject)?;
+        // Connections inherit this. Without it, a small body waits 40 ms for its header to be acknowledged.
+        SockRef::from(&socket).set_tcp_nodelay(true).context(subject)?;
+        let http = tiny_http::Server::from_listener(socket, None).context(subject)?;
         Ok(Self { http, root: format!("/{:032x}/", fastrand::u128(..)) })
     }
 
