@@ -2,7 +2,7 @@
 import { once } from 'node:events';
 import { existsSync, statSync, createReadStream } from 'node:fs';
 import { createServer } from 'node:http';
-import { delimiter, extname, join } from 'node:path';
+import { extname, join } from 'node:path';
 import puppeteer from 'puppeteer-core';
 
 const TYPES = { '.html': 'text/html', '.js': 'text/javascript', '.css': 'text/css', '.wasm': 'application/wasm' };
@@ -35,10 +35,7 @@ export async function serve(test, folder, headers = ISOLATION) {
 export function launch(name = 'chromium') {
   const protocolTimeout = 600_000;
   if (name === 'firefox') {
-    const paths = process.env.PATH.split(delimiter).flatMap((at) => [join(at, 'firefox'), join(at, 'firefox-esr')]);
-    const executablePath = paths.find(existsSync);
-    if (!executablePath) throw new Error('the tests need Firefox on the PATH');
-    return puppeteer.launch({ browser: 'firefox', executablePath, protocolTimeout });
+    return puppeteer.launch({ browser: 'firefox', executablePath: process.env.WEBNNC_FIREFOX, protocolTimeout });
   }
   const args = ['--enable-features=WebMachineLearningNeuralNetwork', '--enable-unsafe-swiftshader', '--disable-quic'];
   if (process.getuid?.() === 0) args.push('--no-sandbox');

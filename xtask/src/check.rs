@@ -8,7 +8,9 @@ use crate::setup;
 
 pub fn test(sh: &Shell, arguments: &[String]) -> Result<()> {
     setup::all(sh)?;
-    cmd!(sh, "cargo test --locked --workspace {arguments...}").run()?;
+    cmd!(sh, "cargo test --locked --workspace {arguments...}")
+        .env("WEBNNC_FIREFOX", setup::firefox(sh)?)
+        .run()?;
     if arguments.is_empty() { TestNpm::default().run(sh) } else { Ok(()) }
 }
 

@@ -14,7 +14,7 @@ use xshell::Shell;
 
 #[derive(Parser)]
 enum Task {
-    /// Install a browser with WebNN, ONNX's test data, and the linters
+    /// Install a browser with WebNN, Firefox, ONNX's test data, and the linters
     Setup,
     /// Set up, and run every test
     Test {

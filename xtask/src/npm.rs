@@ -44,7 +44,10 @@ impl TestNpm {
         cmd!(sh, "cargo test --locked --workspace --no-run").run()?;
         let (binary, python, files) = (built(sh, "debug")?, setup::python(sh)?, self.files);
         let tests = cmd!(sh, "node npm/test/run.js {binary} {python} {files...}");
-        Ok(tests.env("WEBNNC_BROWSER", setup::browser(sh)?).run()?)
+        Ok(tests
+            .env("WEBNNC_BROWSER", setup::browser(sh)?)
+            .env("WEBNNC_FIREFOX", setup::firefox(sh)?)
+            .run()?)
     }
 }
 

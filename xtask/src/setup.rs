@@ -10,6 +10,8 @@ use crate::tools;
 /// A headless Linux Chromium that has WebNN's CPU back end, which distributions' builds leave out.
 const BROWSER_PACKAGE: &str = "@sparticuz/chromium@158.0.1";
 
+const FIREFOXES: &[&str] = &["firefox", "firefox-esr", "/Applications/Firefox.app/Contents/MacOS/firefox"];
+
 const PYTHON_TOOLS: &str = "crates/webnnc/tests/tools";
 
 /// The package brings its own NSS libraries, for systems without them.
@@ -21,6 +23,7 @@ LD_LIBRARY_PATH="$here/lib" exec "$here/chromium" "$@"
 pub fn all(sh: &Shell) -> Result<()> {
     node_modules(sh)?;
     browser(sh)?;
+    firefox(sh)?;
     onnx_cases(sh)
 }
 
@@ -80,6 +83,22 @@ pub fn browser(sh: &Shell) -> Result<PathBuf> {
         Ok(cmd!(sh, "chmod +x chromium launch").run()?)
     })?;
     Ok(folder.join("launch"))
+}
+
+/// The Firefox in `WEBNNC_FIREFOX`, or the system's. A system with `apt-get` that has none gets one.
+pub fn firefox(sh: &Shell) -> Result<PathBuf> {
+    let installed = || FIREFOXES.iter().find_map(|name| which::which(name).ok());
+    if let Some(found) = sh.var_os("WEBNNC_FIREFOX").map(PathBuf::from).or_else(installed) {
+        return Ok(found);
+    }
+    let advice = "the tests need Firefox: install it, or set WEBNNC_FIREFOX to its path";
+    which::which("apt-get").context(advice)?;
+    let is_root = cmd!(sh, "id -u").read()? == "0";
+    let as_root = if is_root { "env" } else { "sudo" };
+    cmd!(sh, "{as_root} apt-get update -qq").run().context(advice)?;
+    let install = cmd!(sh, "{as_root} apt-get install -y -qq --no-install-recommends firefox-esr");
+    install.ignore_stdout().run().context(advice)?;
+    installed().context(advice)
 }
 
 /// A Python with ONNX, onnxruntime and the linters.
