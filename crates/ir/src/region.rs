@@ -115,6 +115,19 @@ impl Graph {
         self.nodes().any(|(_, node)| node.op.is_dynamic())
     }
 
+    /// Checks that no node, here or in a region, uses a size before the node that defines it.
+    pub fn check_order_of_sizes(&self) -> Result<()> {
+        for graph in self.with_nested().into_iter().filter(|graph| graph.is_dynamic()) {
+            let mut used = BTreeSet::new();
+            for (_, node) in graph.nodes() {
+                let early = node.op.defined_sizes().filter(|name| used.contains(name)).collect::<Vec<_>>();
+                crate::invariant!(early.is_empty(), "the sizes {early:?} are used before they are known");
+                node.collect_symbols(&mut used);
+            }
+        }
+        Ok(())
+    }
+
     /// This graph, and every graph inside it.
     pub fn with_nested(&self) -> Vec<&Self> {
         let regions = self.nodes().flat_map(|(_, node)| node.op.regions());

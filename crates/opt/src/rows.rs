@@ -1,11 +1,12 @@
 //! Computing only the rows that a slice keeps. A classifier reads one token of its last layer, and a
 //! text generator the last token of its logits.
 
-use itertools::Itertools;
-use webnnc_ir::op::*;
-use webnnc_ir::{Builder, Dim, Graph, NodeId, Result, Stage, Value};
+use std::collections::BTreeSet;
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
+use webnnc_ir::op::*;
+use webnnc_ir::{Builder, Dim, Graph, NodeId, Result, Stage, Value, symbols};
 
 /// A range of one axis of a value.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -56,12 +57,16 @@ fn needed_parts(graph: &Graph) -> FxHashMap<NodeId, Part> {
     let mut demands: FxHashMap<NodeId, Option<Part>> =
         graph.outputs().iter().map(|output| (output.value.node(), None)).collect();
     let mut parts = FxHashMap::default();
+    // A part cannot be cut before its bounds have been read from values.
+    let mut defined_later = BTreeSet::new();
     for (id, node) in graph.nodes().rev() {
+        defined_later.extend(node.op.defined_sizes());
         let part = demands
             .get(&id)
             .copied()
             .flatten()
-            .filter(|_| node.stage == Stage::Run && !node.op.returns_list());
+            .filter(|_| node.stage == Stage::Run && !node.op.returns_list())
+            .filter(|part| symbols([part.start, part.count]).is_disjoint(&defined_later));
         let narrowed = part.and_then(|part| operand_parts(graph, &node.op, &node.types[0].shape, part));
         parts.extend(part.filter(|_| narrowed.is_some()).map(|part| (id, part)));
         let wanted = narrowed.unwrap_or_else(|| vec![sliced_part(graph, &node.op)]);

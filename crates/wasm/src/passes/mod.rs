@@ -24,7 +24,8 @@ pub const PASSES: &[Pass<Tuning>] = &[
 
 /// Runs [`PASSES`].
 pub fn prepare(graph: &Graph, tuning: Tuning, observe: &mut Observer) -> Result<Graph> {
-    run_passes(PASSES, &*types::in_extended_dialect(graph)?, &tuning, observe)
+    let prepared = run_passes(PASSES, &*types::in_extended_dialect(graph)?, &tuning, observe)?;
+    prepared.check_order_of_sizes().map(|()| prepared)
 }
 
 fn store_quantized(graph: &Graph, tuning: &Tuning) -> Result<Option<Graph>> {
