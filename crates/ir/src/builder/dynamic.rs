@@ -9,7 +9,7 @@ use itertools::{Itertools, iproduct, izip};
 
 use super::Builder;
 use crate::op::*;
-use crate::{Condition, DType, Dim, Error, Relation, Result, Stage, Symbol, Value, ensure};
+use crate::{Condition, DType, Dim, Error, Relation, Result, Stage, Symbol, Type, Value, ensure};
 
 /// The most elements of a tensor that are read as sizes.
 const MAX_READ: usize = 1 << 12;
@@ -147,6 +147,9 @@ impl Builder<'_> {
 
     /// The positions of the true elements of a vector, as int64s.
     pub fn true_positions(&self, mask: Value) -> Result<Value> {
+        if self.ty(mask).is_empty() {
+            return self.full(&Type::new(DType::I64, [Dim::ZERO]), 0);
+        }
         let count = self.reduce(ReduceKind::Sum, self.cast(mask, DType::I32)?, &[0], false)?;
         if !self.may_be_dynamic() {
             self.force(count, "the number of elements")?;
@@ -164,6 +167,28 @@ impl Builder<'_> {
         if goal.len() != own.len() || goal == own { Ok(x) } else { self.push(Stretch::new(x, goal)) }
     }
 
+    /// `x`, as an operand that must broadcast to `shape` and not enlarge it.
+    pub fn fitted_to(&self, x: Value, shape: &[Dim]) -> Result<Value> {
+        let stretched = self.stretch(x, shape)?;
+        self.require_broadcast_to(self.shape(stretched), shape).map(|()| stretched)
+    }
+
+    /// Like [`Builder::expand`], where a 1 among the `sizes` keeps the size that `x` has.
+    pub fn expand_mutually(&self, x: Value, sizes: &[Dim]) -> Result<Value> {
+        let mut shape = self.broadcast(self.shape(x), sizes)?;
+        let open_pairs = izip!(shape.iter_mut().rev(), sizes.iter().rev()).filter(|_| self.may_be_dynamic());
+        for (result, &size) in open_pairs {
+            // Nothing is known of a size that was read from a value, so it may be the larger one too.
+            if size.as_symbol().is_some_and(crate::is_made_up) && self.stretched_pair(*result, size).is_some()
+            {
+                *result = result.broadcast(size);
+            }
+            let fits = ((size - 1) * (size - *result)).equals(0);
+            self.require(fits, || format!("{} does not broadcast with {sizes:?}", self.ty(x)))?;
+        }
+        self.expand(x, &shape)
+    }
+
     /// What two sizes broadcast to, if one that is open may be 1 and stretch. Otherwise they must be equal.
     pub(super) fn stretched_pair(&self, a: Dim, b: Dim) -> Option<Dim> {
         let (a, b) = (self.simplified(a), self.simplified(b));
@@ -175,11 +200,16 @@ impl Builder<'_> {
         {
             return None;
         }
+        if !self.may_be_one(a) && !self.may_be_one(b) {
+            return None;
+        }
         let prefer = |first: bool, second: bool| (first != second).then_some(if first { b } else { a });
+        let joined = a.broadcast(b);
         prefer(self.may_be_one(a), self.may_be_one(b))
             .or_else(|| prefer(a.range().1 == 1, b.range().1 == 1))
+            .or_else(|| [a, b].contains(&joined).then_some(joined))
             .or_else(|| prefer(is_given(a), is_given(b)))
-            .or_else(|| (is_given(a) && is_given(b)).then(|| a.broadcast(b)))
+            .or_else(|| (is_given(a) && is_given(b)).then_some(joined))
     }
 
     fn may_be_one(&self, size: Dim) -> bool {
@@ -217,6 +247,10 @@ impl Builder<'_> {
                     expand.new_shape.clone(),
                 )
                 .into());
+            }
+            Op::Gemm(gemm @ Gemm { c: Some(c), .. }) => {
+                let shape = self.infer(&Gemm { c: None, ..gemm.clone() }.into())?.remove(0).shape;
+                return Ok(Gemm { c: Some(self.stretch(*c, &shape)?), ..gemm.clone() }.into());
             }
             Op::Matmul(_) => 2,
             _ if op.is_elementwise() => 0,

@@ -122,7 +122,7 @@ impl Builder<'_> {
     }
 
     /// Demands that `from` broadcasts to exactly `to`.
-    pub fn require_broadcast_to(&self, from: &[Dim], to: &[Dim]) -> Result<()> {
+    pub(crate) fn require_broadcast_to(&self, from: &[Dim], to: &[Dim]) -> Result<()> {
         let failure = || format!("shape {from:?} does not broadcast to {to:?}");
         ensure!(from.len() <= to.len(), "{}", failure());
         let stretched = from.iter().rev().zip(to.iter().rev()).filter(|(from, _)| **from != 1);

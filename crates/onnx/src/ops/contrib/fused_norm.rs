@@ -26,7 +26,7 @@ const EPSILON: f64 = 1e-12;
 fn residual(g: &Builder, n: &Node, bias: Option<Value>) -> Result<(Value, usize)> {
     let [x, skip] = n.inputs()?;
     ensure!(g.rank(x) >= 2, "the input is {}, but must have at least rank 2", g.ty(x));
-    g.require_broadcast_to(g.shape(skip), g.shape(x))?;
+    let skip = g.fitted_to(skip, g.shape(x))?;
     // The bias goes first, where it can join the matrix product that made the input.
     Ok((g.add(g.affine(x, None, bias)?, skip)?, g.rank(x) - 1))
 }

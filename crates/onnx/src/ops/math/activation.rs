@@ -123,8 +123,7 @@ fn prelu(g: &Builder, n: &Node) -> Result<Value> {
     if n.opset < 7 && g.rank(slope) == 1 && g.shape(x).get(1) == g.shape(slope).first() {
         slope = g.along_axis(slope, 1, g.rank(x))?;
     }
-    g.require_broadcast_to(g.shape(slope), g.shape(x))?;
-    g.push(Prelu::new(x, slope))
+    g.push(Prelu::new(x, g.fitted_to(slope, g.shape(x))?))
 }
 
 /// Applies a member of the softmax family. Before opset 13 they worked on all axes from `axis` on.

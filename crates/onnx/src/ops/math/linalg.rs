@@ -58,6 +58,5 @@ pub(crate) fn gemm(g: &Builder, n: &Node, a: Value, b: Value, c: Option<Value>) 
     let scaled = |x, factor: f64| if factor == 1.0 { Ok(x) } else { g.mul(x, factor) };
     let product = scaled(matmul(g, oriented(a, a_transpose)?, oriented(b, b_transpose)?)?, alpha)?;
     let Some(c) = c else { return Ok(product) };
-    g.require_broadcast_to(g.shape(c), g.shape(product))?;
-    g.add(product, scaled(c, beta)?)
+    g.add(product, scaled(g.fitted_to(c, g.shape(product))?, beta)?)
 }

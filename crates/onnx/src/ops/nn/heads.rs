@@ -140,15 +140,13 @@ impl Attention {
             cap if cap > 0.0 => g.mul(g.tanh(g.div(scores, cap)?)?, cap)?,
             _ => scores,
         };
-        if let Some(bias) = self.bias {
-            let fits = g.require_broadcast_to(g.shape(bias), g.shape(scores));
-            fits.map_err(|error| error.about("the mask"))?;
-        }
-        let biased = g.affine(capped, None, self.bias)?;
+        let bias = self.bias.map(|bias| g.fitted_to(bias, g.shape(scores))).transpose();
+        let bias = bias.map_err(|error| error.about("the mask"))?;
+        let biased = g.affine(capped, None, bias)?;
         let weights = g.cast(self.softmax(g, biased)?, g.dtype(query))?;
         let value = g.cast(value, g.dtype(query))?;
         let output = if self.is_plain(g.dtype(query)) {
-            let mask = self.bias.map(|bias| g.with_rank(bias, 4)).transpose()?;
+            let mask = bias.map(|bias| g.with_rank(bias, 4)).transpose()?;
             g.push(op::Attention { mask, ..op::Attention::new(scaled, key, value) })?
         } else {
             g.grouped_matmul(weights, value)?

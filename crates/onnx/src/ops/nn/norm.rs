@@ -90,9 +90,9 @@ pub(crate) fn layer_norm(
     epsilon: f64,
 ) -> Result<Value> {
     let plain = LayerNormalization { epsilon, ..LayerNormalization::new(x, (axis..g.rank(x)).collect()) };
-    let parameters = || scale.into_iter().chain(bias);
-    parameters().try_for_each(|parameter| g.require_broadcast_to(g.shape(parameter), g.shape(x)))?;
-    if parameters().all(|parameter| g.shape(parameter) == &g.shape(x)[axis..]) {
+    let fitted = |parameter: Option<Value>| parameter.map(|each| g.fitted_to(each, g.shape(x))).transpose();
+    let (scale, bias) = (fitted(scale)?, fitted(bias)?);
+    if scale.into_iter().chain(bias).all(|parameter| g.shape(parameter) == &g.shape(x)[axis..]) {
         g.push(LayerNormalization { scale, bias, ..plain })
     } else {
         g.affine(g.push(plain)?, scale, bias)

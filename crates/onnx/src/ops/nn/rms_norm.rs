@@ -27,7 +27,7 @@ fn normalize(g: &Builder, n: &Node) -> Result<Vec<Value>> {
 
 /// Normalizes over the axes from `axis` on. The result has the type of `scale`.
 pub(crate) fn rms_norm(g: &Builder, x: Value, axis: usize, scale: Value, epsilon: f64) -> Result<Value> {
-    g.require_broadcast_to(g.shape(scale), g.shape(x))?;
+    let scale = g.fitted_to(scale, g.shape(x))?;
     let plain = RmsNormalization { epsilon, ..RmsNormalization::new(x, (axis..g.rank(x)).collect()) };
     if g.dtype(scale) == g.dtype(x) && g.shape(scale) == &g.shape(x)[axis..] {
         return g.push(RmsNormalization { scale: Some(scale), ..plain });

@@ -45,9 +45,9 @@ impl Rotation {
             true => (g.stride(x, 3, 0, pairs, 2)?, g.stride(x, 3, 1, pairs, 2)?),
             false => (g.narrow(x, 3, 0, pairs)?, g.narrow(x, 3, pairs, pairs)?),
         };
-        let for_all_heads = |table| g.unsqueeze(g.cast(table, g.dtype(x))?, &[head_axis]);
+        let for_all_heads =
+            |table| g.fitted_to(g.unsqueeze(g.cast(table, g.dtype(x))?, &[head_axis])?, g.shape(a));
         let (cos, sin) = (for_all_heads(self.cos)?, for_all_heads(self.sin)?);
-        g.require_broadcast_to(g.shape(cos), g.shape(a))?;
         let mut parts = vec![g.sub(g.mul(a, cos)?, g.mul(b, sin)?)?, g.add(g.mul(a, sin)?, g.mul(b, cos)?)?];
         if self.is_interleaved {
             parts = vec![g.flatten(g.stack(&parts, 4)?, &[1, 2, 3])?];

@@ -43,7 +43,7 @@ impl Grid {
         if g.rank(self.scale) < 2 && self.zero_point.is_none_or(|points| g.rank(points) < 2) {
             return self.along(g, x, axis);
         }
-        self.map(|parameter| g.require_broadcast_to(g.shape(parameter), g.shape(x)).map(|()| parameter))
+        self.map(|parameter| g.fitted_to(parameter, g.shape(x)))
     }
 
     /// Quantizes to the zero point's type, or to `dtype` if there is none.

@@ -38,7 +38,7 @@ fn pad(g: &Builder, n: &Node) -> Result<Value> {
     // What is cropped is not there to be repeated.
     let cuts = each(&margins, |margin| margin.min(0));
     let mut x = crop(g, x, &cuts[0], &grown(g.shape(x), &cuts))?;
-    let [mut before, mut after] = additions(g, &margins)?;
+    let [mut before, mut after] = additions(g, x, &margins)?;
     for (axis, before, after) in izip!(0.., &mut before, &mut after) {
         let overreaches = before.max(*after).at_least(g.shape(x)[axis]).is_proven();
         if *before + *after != 0 && (mode.is_none() || mode == Some(PadMode::Reflection) && overreaches) {
@@ -56,12 +56,17 @@ fn each(margins: &Margins, f: impl Fn(Dim) -> Dim) -> Margins {
     margins.each_ref().map(|side| side.iter().copied().map(&f).collect())
 }
 
-/// The margins, without those that crop.
-fn additions(g: &Builder, [before, after]: &Margins) -> Result<Margins> {
-    let side = |side: &[Dim]| -> Result<Vec<Dim>> {
-        side.iter().map(|margin| g.abbreviate(margin.max(0), "a pad")).collect()
+/// The margins of `x`, without those that crop. Where they come from values, each padded size gets a name,
+/// since a product of sums would have too many terms.
+fn additions(g: &Builder, x: Value, margins: &Margins) -> Result<Margins> {
+    let [before, after] = each(margins, |margin| margin.max(0));
+    let axis = |(&size, before, after): (&Dim, Dim, Dim)| {
+        let padded = g.abbreviate(before + size + after, "a size")?;
+        let before = g.abbreviate(before, "a pad")?;
+        Ok((before, if after == 0 { after } else { padded - size - before }))
     };
-    Ok([side(before)?, side(after)?])
+    let pairs: Result<(Vec<_>, Vec<_>)> = izip!(g.shape(x), before, after).map(axis).collect();
+    Ok(pairs?.into())
 }
 
 fn grown(shape: &[Dim], [before, after]: &Margins) -> Vec<Dim> {
@@ -86,7 +91,7 @@ fn pad_with(g: &Builder, x: Value, margins: &Margins, value: Option<Value>) -> R
         g.dtype(value),
         g.dtype(x)
     );
-    let [before, after] = additions(g, margins)?;
+    let [before, after] = additions(g, x, margins)?;
     let padded = match g.as_scalar(value) {
         Some(number) => g.pad(x, &before, &after, number)?,
         None => (0..g.rank(x)).try_fold(x, |x, axis| {
@@ -118,11 +123,11 @@ fn center_crop_pad(g: &Builder, n: &Node) -> Result<Value> {
     let (x, sizes) = (n.input(0)?, n.sizes(1, "shape")?);
     let axes = node::axes(&n.attr_or("axes", (0..g.rank(x) as i64).collect_vec())?, g.rank(x))?;
     ensure!(sizes.len() == axes.len(), "`shape` must have {} items, not {}", axes.len(), sizes.len());
-    let mut margins = [vec![Dim::ZERO; g.rank(x)], vec![Dim::ZERO; g.rank(x)]];
-    for (axis, size) in izip!(axes, sizes) {
-        let growth = size - g.shape(x)[axis];
-        margins[0][axis] = growth.max(0).div_floor(2) - (-growth).max(0).div_floor(2);
-        margins[1][axis] = growth - margins[0][axis];
-    }
-    pad_with(g, x, &margins, None)
+    izip!(axes, sizes).try_fold(x, |x, (axis, size)| {
+        let own = g.shape(x)[axis];
+        let kept = own.min(size);
+        let before = (size - kept).div_floor(2);
+        let cropped = g.narrow(x, axis, (own - kept).div_floor(2), kept)?;
+        g.pad_axis(cropped, axis, [before, size - kept - before], 0)
+    })
 }

@@ -25,8 +25,7 @@ fn shape(g: &Builder, n: &Node) -> Result<Value> {
 }
 
 fn expand(g: &Builder, n: &Node) -> Result<Value> {
-    let x = n.input(0)?;
-    g.expand(x, &g.broadcast(g.shape(x), &n.sizes(1, "shape")?)?)
+    g.expand_mutually(n.input(0)?, &n.sizes(1, "shape")?)
 }
 
 fn flatten(g: &Builder, n: &Node) -> Result<Value> {

@@ -24,11 +24,10 @@ impl Complex {
     pub fn unpack(g: &Builder, x: Value) -> Result<Self> {
         let Some(&parts) = g.shape(x).last() else { bail!("a signal cannot be a scalar") };
         let part = |index| g.pick(x, g.rank(x) - 1, index);
-        match g.known(parts, "the size of the last axis")? {
-            1 => Ok(Self { real: part(0)?, imaginary: None }),
-            2 => Ok(Self { real: part(0)?, imaginary: Some(part(1)?) }),
-            _ => bail!("the last axis of {} must have size 1, for real numbers, or 2", g.ty(x)),
-        }
+        let is_real = g.decide(parts.equals(1), "the size of the last axis")?;
+        let failure = || format!("the last axis of {} must have size 1, for real numbers, or 2", g.ty(x));
+        g.require(parts.equals(if is_real { 1 } else { 2 }), failure)?;
+        Ok(Self { real: part(0)?, imaginary: (!is_real).then(|| part(1)).transpose()? })
     }
 
     pub fn pack(self, g: &Builder) -> Result<Value> {
