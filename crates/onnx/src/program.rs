@@ -1,6 +1,6 @@
 //! Importing a model as it is published: with any sizes, sizes from values, branches and loops.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
 use indexmap::IndexMap;
@@ -126,29 +126,29 @@ impl Model {
         Ok(Program { inputs, cases: cases? })
     }
 
-    /// Searches the answers to the questions that lowering asks about sizes, with "no" before "yes".
+    /// Searches the answers to the questions that lowering asks about sizes. Those with the fewest "yes" come
+    /// first, and among them an early "yes", since the size that is most often 1 is a batch.
     fn import_cases(
         &self,
         options: &ImportOptions,
         cut: &Cut,
         axes: &OpenAxes,
     ) -> Result<Vec<Graph>, Blockers> {
-        let (mut cases, mut first_failure, mut answers) = (Vec::new(), None, Vec::new());
+        let (mut cases, mut first_failure) = (Vec::new(), None);
+        let mut pending = VecDeque::from([Vec::new()]);
         for _ in 0..MAX_ATTEMPTS {
+            let whole_cases = cases.iter().filter(|(failing, _)| *failing == 0).count();
+            let Some(mut answers) = pending.pop_front().filter(|_| whole_cases < MAX_CASES) else { break };
             let dynamic =
                 Rc::new(Dynamic { hints: axes.hints(), answers: answers.clone(), ..Dynamic::default() });
             match self.import_with(options, cut, Some((axes, dynamic.clone()))) {
                 Ok(graph) => cases.push((failing_branches(&graph), graph)),
                 Err(blockers) => _ = first_failure.get_or_insert(blockers),
             }
-            answers.resize(dynamic.questions.borrow().len(), false);
-            let whole_cases = cases.iter().filter(|(failing, _)| *failing == 0).count();
-            let Some(last_no) =
-                answers.iter().rposition(|answer| !answer).filter(|_| whole_cases < MAX_CASES)
-            else {
-                break;
-            };
-            answers.splice(last_no.., [true]);
+            while answers.len() < dynamic.questions.borrow().len() {
+                pending.push_back([&answers[..], &[true]].concat());
+                answers.push(false);
+            }
         }
         // Where an answer makes a branch fail that another answer does not, it is not a valid case.
         let fewest = cases.iter().map(|&(failing, _)| failing).min();

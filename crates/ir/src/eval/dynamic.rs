@@ -10,8 +10,8 @@ use super::movement::{concat, expand};
 use super::{apply, int, sizes};
 use crate::op::*;
 use crate::{
-    Dim, ErrorKind, Graph, Guard, MAX_SIZE, Node, Result, Symbol, Tensor, Type, Value, bail, ensure, error,
-    symbols,
+    Bindings, Dim, ErrorKind, Graph, Guard, MAX_SIZE, Node, Result, Symbol, Tensor, Type, Value, bail,
+    ensure, error, symbols,
 };
 
 /// The sizes that have values so far.
@@ -19,6 +19,11 @@ use crate::{
 pub(super) struct Sizes(pub FxHashMap<Symbol, i64>);
 
 impl Sizes {
+    /// Those of a graph's inputs.
+    pub fn given(graph: &Graph, sizes: &Bindings) -> Self {
+        Self(graph.symbols().into_iter().filter_map(|name| Some((name, *sizes.get(name)? as i64))).collect())
+    }
+
     fn value(&self, dim: Dim) -> Dim {
         dim.substitute(&|name| self.0.get(name).copied().map(Dim::int))
     }

@@ -23,8 +23,8 @@ pub(crate) use cast::convert;
 use self::dynamic::Sizes;
 use crate::op::*;
 use crate::{
-    Builder, DType, Dialect, Dim, ErrorKind, Graph, NamedTensors, Result, Stage, Symbol, Tensor, Type, Value,
-    bail, ensure, error, recurrent,
+    Builder, DType, Dialect, Dim, ErrorKind, Graph, NamedTensors, Result, Stage, Tensor, Type, Value, bail,
+    ensure, error, recurrent,
 };
 
 /// Runs a graph. Open dimensions take their sizes from the inputs.
@@ -32,8 +32,7 @@ pub fn run(graph: &Graph, inputs: &NamedTensors) -> Result<NamedTensors> {
     let sizes = graph.sizes_of(inputs)?;
     let bound = if sizes.is_empty() || graph.is_dynamic() { None } else { Some(graph.bind(&sizes)?) };
     let graph = bound.as_ref().unwrap_or(graph);
-    let given = |name: Symbol| (name, sizes[name] as i64);
-    let sizes = graph.is_dynamic().then(|| Sizes(graph.symbols().into_iter().map(given).collect()));
+    let sizes = graph.is_dynamic().then(|| Sizes::given(graph, &sizes));
     let wanted: Vec<Value> = graph.outputs().iter().map(|output| output.value).collect();
     let results = values_at(graph, &wanted, inputs, sizes)?;
     Ok(graph.outputs().iter().map(|output| output.name.clone()).zip(results).collect())
@@ -41,7 +40,14 @@ pub fn run(graph: &Graph, inputs: &NamedTensors) -> Result<NamedTensors> {
 
 /// Runs the first of a model's graphs whose assumptions hold.
 pub fn run_cases(cases: &[Graph], inputs: &NamedTensors) -> Result<NamedTensors> {
-    let mut outcomes = cases.iter().map(|graph| run(graph, inputs));
+    let attempt = |graph: &Graph| {
+        // As in a module, sizes that do not suit one case leave it to the next.
+        let sizes = graph.sizes_of(inputs).map_err(|error| error.of_kind(ErrorKind::OpenDimension))?;
+        let assumptions = graph.guards().iter().filter(|guard| guard.is_assumption);
+        Sizes::given(graph, &sizes).check(assumptions.collect())?;
+        run(graph, inputs)
+    };
+    let mut outcomes = cases.iter().map(attempt);
     let first = outcomes.next().unwrap_or_else(|| Err(crate::internal!("a model has no graph")));
     let is_misfit =
         |outcome: &Result<_>| outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::OpenDimension);
