@@ -75,7 +75,7 @@ pub fn emit(plan: Plan, weights: &Weights) -> Result<WasmPart> {
     let runs = || groups.iter().flat_map(|(_, entries)| entries).map(|entry| &entry.body);
     let setup = memory::order_setup(std::mem::take(&mut scheduler.setup), &scheduler.buffers);
     let kept = memory::kept_buffers(runs(), &scheduler.buffers);
-    let script = print::Script::new(&scheduler, &kept, plan.profiles).write(&setup, &groups);
+    let script = print::Script::new(&scheduler, &kept, plan.profiles).write(&setup, &groups)?;
     let [plain, relaxed] = [Simd::Plain, Simd::Relaxed].map(|simd| kernels::binary(simd, &scheduler.kernels));
     Ok(WasmPart {
         script,

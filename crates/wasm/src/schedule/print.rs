@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
-use webnnc_ir::{Condition, Dim, Relation, Symbol};
+use webnnc_ir::{Condition, Dim, Origin, Relation, Result, Symbol, unsupported};
 use webnnc_module::syntax::{list, rows, string};
 
 use super::memory::{Lifetimes, belongs_to, lifetimes};
@@ -21,6 +21,10 @@ pub(super) struct Script<'a> {
     used: BTreeSet<&'static str>,
     prepared: IndexSet<Buffer>,
     function: Function,
+    /// The node of the kernel call that is being written.
+    origin: Origin,
+    /// The first node for which a size has no expression.
+    overflow: Option<Origin>,
 }
 
 /// The function being written.
@@ -40,11 +44,20 @@ struct Function {
 impl<'a> Script<'a> {
     pub fn new(scheduler: &'a Scheduler, kept: &'a FxHashSet<Buffer>, profiles: bool) -> Self {
         let (profile, function) = (profiles.then(Vec::new), Function::default());
-        Self { scheduler, kept, profile, used: BTreeSet::new(), prepared: IndexSet::new(), function }
+        Self {
+            scheduler,
+            kept,
+            profile,
+            used: BTreeSet::new(),
+            prepared: IndexSet::new(),
+            function,
+            origin: Origin::default(),
+            overflow: None,
+        }
     }
 
     /// `schedule(machine)`, which gives the set-up and the entries. `w` has the weights as they arrive.
-    pub fn write(mut self, setup: &[Statement], groups: &[(&str, Vec<Entry>)]) -> String {
+    pub fn write(mut self, setup: &[Statement], groups: &[(&str, Vec<Entry>)]) -> Result<String> {
         let (homes, kept, profile) = (&self.scheduler.buffers, self.kept, self.profile.take());
         self.function.depth = 2;
         let is_own = |buffer: Buffer| matches!(homes[buffer.0], Home::Arrival { .. } | Home::Setup { .. });
@@ -64,12 +77,16 @@ impl<'a> Script<'a> {
             (groups.iter().map(group).join("\n  "), groups.iter().map(|(name, _)| name).join(", "));
         let arrivals = self.scheduler.arrivals.keys().sorted().map(usize::to_string);
         let profile = self.profile.map_or(String::new(), |calls| format!(", calls: {}", rows(4, calls)));
-        format!(
+        if let Some(origin) = self.overflow {
+            let error = unsupported!("the size of a buffer overflows, or has too many terms");
+            return Err(error.at(&origin).with_help("pin some of its dimensions with --override-dim"));
+        }
+        Ok(format!(
             "function schedule({{ {} }}, w) {{\n  const {{ floor, min, max }} = Math;\n  const c = [];\n  {setup}\n  \
              {entries}\n  return {{ setUp, {names}, places: {}{profile} }};\n}}\n",
             self.used.iter().join(", "),
             list(arrivals),
-        )
+        ))
     }
 
     fn entry(&mut self, Entry { graph, body }: &Entry) -> String {
@@ -123,6 +140,9 @@ impl<'a> Script<'a> {
 
     fn statements(&mut self, statements: &[Statement], plan: Vec<Lifetimes>) {
         for (statement, Lifetimes { born, dead }) in statements.iter().zip(plan) {
+            if let Statement::Call { origin, .. } = statement {
+                self.origin = origin.clone();
+            }
             born.into_iter().for_each(|buffer| self.allocate(buffer));
             self.statement(statement);
             let freed = dead
@@ -256,6 +276,9 @@ impl<'a> Script<'a> {
         }
         if let Some(number) = size.as_int() {
             return number.to_string();
+        }
+        if !size.is_defined() {
+            self.overflow.get_or_insert_with(|| self.origin.clone());
         }
         if !self.function.sizes.contains_key(&size) {
             self.function.symbols.extend(webnnc_ir::symbols([size]));

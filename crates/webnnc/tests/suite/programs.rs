@@ -37,6 +37,38 @@ fn reported_programs_run_on_wasm() {
     assert_eq!(tally.refused, []);
 }
 
+#[test]
+fn awkward_open_sizes_agree_with_onnxruntime() {
+    let folder = tempfile::tempdir().unwrap();
+    python("open_size_cases.py", [folder.path()]);
+    let tally = check_sample(&mut browser(), folder.path(), Engine::Wasm, 1);
+    tally.assert_none_failed();
+    assert_eq!(tally.refused, []);
+}
+
+#[test]
+fn a_shape_that_does_not_suit_an_expand_is_an_error() {
+    let model = Onnx::new(17).input("x", "float32[n]").input("like", "float32[m]");
+    let model = model.node("Shape", &["like"], "shape").node("Expand", &["x", "shape"], "y").output("y");
+    for (size, other) in [(2, 3), (3, 2)] {
+        let inputs = tensors([("x", random(&[size], 0)), ("like", random(&[other], 0))]);
+        for outputs in run(&model, &[&inputs]) {
+            assert_mentions(&outputs.unwrap_err().to_string(), &[r#"Expand node "y""#]);
+        }
+    }
+}
+
+#[test]
+fn a_size_with_too_many_terms_is_refused() {
+    let model = Onnx::new(17).input("x", "float32[a, b, c, d, e, f, g]");
+    let mut model = model.input("z", "float32[h, i, j, k, l, m, n]");
+    model = model.node("Shape", &["x"], "first").node("Shape", &["z"], "second");
+    model = model.weight("one", whole(1)).node("Sum", &["first", "second", "one"], "shape");
+    let folder = model.node("ConstantOfShape", &["shape"], "y").output("y").save();
+    let refused = webnnc(folder.path(), &["compile", "model.onnx", "--backend", "wasm"]);
+    assert_mentions(&refused.stderr, &["too many terms", "--override-dim", r#"node "y""#]);
+}
+
 /// Appends `x[: trip + 1]` to a sequence on each of `count` trips.
 fn prefixes() -> Onnx {
     let body = (Onnx::new(17).taking(&["trip", "went", "old"]))
