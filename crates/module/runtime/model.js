@@ -1,5 +1,5 @@
 // What `load()` returns. It chooses a back end, and hands each run to it.
-import { refusal } from './files.js';
+import { cannot } from './files.js';
 import { byName, checkedFeeds, snapshot } from './ports.js';
 import { checkedSizes } from './sizes.js';
 import { Download } from './weights.js';
@@ -189,9 +189,7 @@ export class Model {
     let wasm;
     try {
       // The engine comes with the schedule, so that a visitor on WebNN fetches neither.
-      const { Engine } = await load().catch((cause) => {
-        throw refusal(new Error(`Cannot load ${script}: ${cause.message}`, { cause }));
-      });
+      const { Engine } = await load().catch((cause) => Promise.reject(cannot(`load ${script}`, cause)));
       wasm = new Engine(definition, options, this.#inOrder);
       await wasm.start(download, readFirst);
       this.#wasm = wasm;

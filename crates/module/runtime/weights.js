@@ -1,5 +1,6 @@
 // Streaming the weights, so that each reaches its back end while later ones are still arriving.
-import { Permanent, crc32, fetchFile, reader, retrying } from './files.js';
+import { crc32, reader } from './bytes.js';
+import { Permanent, fetchFile, retrying } from './files.js';
 
 /** A file is asked for once it starts within this many bytes. Browsers buffer what is not read yet. */
 const LOOK_AHEAD = 8e6;

@@ -35,7 +35,8 @@ parts! {
     Random = "random.js": ;
     Ports = "ports.js": Arrays;
     Files = "files.js": Host;
-    Weights = "weights.js": Files;
+    Bytes = "bytes.js": ;
+    Weights = "weights.js": Bytes, Files;
     Model = "model.js": Ports, Sizes, Weights;
     Sampling = "sampling.js": ;
     Generator = "generate.js": Model, Random, Sampling;

@@ -1,6 +1,6 @@
 // A model on WebAssembly, as the page sees it: Workers to start, weights to pass on, and runs to ask for.
 import { ARRAYS } from '../arrays.js';
-import { fetchFile, refusal, retrying } from '../files.js';
+import { cannot, fetchFile, refusal, retrying } from '../files.js';
 import { builtIn } from '../host.js';
 
 /** Weights go to the Worker in pieces of this size, and this many may be on their way. */
@@ -13,12 +13,6 @@ const MAX_THREADS = 8;
 const RELAXED_PROBE = [
   0, 97, 115, 109, 1, 0, 0, 0, 1, 4, 1, 96, 0, 0, 3, 2, 1, 0, 10, 9, 1, 7, 0, 0, 253, 133, 2, 26, 11,
 ];
-
-/**
- * @param {string} what cannot be done
- * @param {Error} cause
- */
-const cannot = (what, cause, why = cause.message) => refusal(new Error(`Cannot ${what}: ${why}`, { cause }));
 
 /**
  * @param {WasmDefinition} files
@@ -188,10 +182,11 @@ export class WasmEngine {
     const helpers = this.#workers.slice(1).map((helper) => {
       const { port1, port2 } = new MessageChannel();
       // Threads claim their work, so a helper that is late, or never starts, is not waited for.
+      // Its port must then be closed, since the message that waits there holds the memory.
       helper.call('greet').then(() => {
         helper.onDeath = this.#end;
         helper.lend(port1);
-      }, () => {});
+      }, () => port1.close());
       return port2;
     });
     await this.#call('start', { module: await kernels, helpers, seed }, helpers);

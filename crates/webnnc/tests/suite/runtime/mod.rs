@@ -146,6 +146,11 @@ fn auto_chooses_a_back_end_and_suits_the_page() {
 }
 
 #[test]
+fn a_disposed_model_gives_its_memory_back() {
+    check(browser(), &[("leaks", "wasm")]);
+}
+
+#[test]
 fn loading_survives_a_bad_network() {
     check(browser(), &[("network", "webnn"), ("network", "wasm"), ("cache", "webnn"), ("cache", "wasm")]);
 }
