@@ -1,11 +1,11 @@
 //! The function that builds the graph: a statement for each node, and a function for each repeated layer.
 
-use std::mem::{replace, take};
+use std::mem::replace;
 use std::ops::Range;
 
 use indexmap::IndexSet;
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use webnnc_ir::op::Leaf;
 use webnnc_ir::{Constant, Graph, NodeId, Op, Result, Value};
 use webnnc_module::syntax::{Sizes, elements, list};
@@ -29,8 +29,7 @@ pub(super) fn build_function(graph: &Graph, weights: &Weights, sizes: &Sizes) ->
         names: FxHashMap::default(),
         counts: FxHashMap::default(),
         last_reader: FxHashMap::default(),
-        variables: Variables::new('v'),
-        code: String::new(),
+        function: Function::new('v', graph.outputs().iter().map(|output| output.value)),
     };
     body.leaves()?;
 
@@ -38,7 +37,6 @@ pub(super) fn build_function(graph: &Graph, weights: &Weights, sizes: &Sizes) ->
     for (index, statement) in statements.iter().enumerate() {
         body.last_reader.extend(statement.operands.iter().map(|&(value, _)| (value, index)));
     }
-    body.last_reader.extend(graph.outputs().iter().map(|output| (output.value, RETURN)));
 
     let mut written = 0;
     for repeat in repeats::find(&statements) {
@@ -50,8 +48,28 @@ pub(super) fn build_function(graph: &Graph, weights: &Weights, sizes: &Sizes) ->
 
     let pattern = sizes.pattern().map_or(String::new(), |pattern| format!(", {pattern}"));
     let outputs = list(graph.outputs().iter().map(|output| body.names[&output.value].clone()));
-    let code = body.variables.declaration("  ") + &body.code;
-    Ok(format!("function build(b, inputs, w{pattern}) {{\n{code}  return {outputs};\n}}\n"))
+    Ok(format!("function build(b, inputs, w{pattern}) {{\n{}}}\n", body.function.finish("  ", &outputs)))
+}
+
+/// The inside of `build`, or of a layer.
+struct Function {
+    variables: Variables,
+    returned: FxHashSet<Value>,
+    code: String,
+}
+
+impl Function {
+    fn new(prefix: char, returned: impl IntoIterator<Item = Value>) -> Self {
+        Self {
+            variables: Variables::new(prefix),
+            returned: returned.into_iter().collect(),
+            code: String::new(),
+        }
+    }
+
+    fn finish(self, indent: &str, results: &str) -> String {
+        format!("{}{}{indent}return {results};\n", self.variables.declaration(indent), self.code)
+    }
 }
 
 struct Body<'a> {
@@ -63,9 +81,8 @@ struct Body<'a> {
     names: FxHashMap<Value, String>,
     counts: FxHashMap<&'static str, usize>,
     last_reader: FxHashMap<Value, usize>,
-    /// Those of the function that is being written.
-    variables: Variables,
-    code: String,
+    /// The one that is being written.
+    function: Function,
 }
 
 impl Body<'_> {
@@ -74,12 +91,21 @@ impl Body<'_> {
         format!("{stem}_{}", replace(count, *count + 1))
     }
 
+    /// The last statement that needs a value, if any does.
+    fn last_use(&self, value: Value) -> Option<usize> {
+        self.function
+            .returned
+            .contains(&value)
+            .then_some(RETURN)
+            .or_else(|| self.last_reader.get(&value).copied())
+    }
+
     /// Gives a variable to each of the values that a statement assigns.
     fn assign(&mut self, statement: usize, values: impl IntoIterator<Item = Value>) -> Vec<String> {
-        self.variables.advance_past(statement);
+        self.function.variables.advance_past(statement);
         let name = |value| {
-            let variable =
-                self.variables.allocate(self.last_reader.get(&value).copied().unwrap_or(statement));
+            let last_use = self.last_use(value).unwrap_or(statement);
+            let variable = self.function.variables.allocate(last_use);
             self.names.insert(value, variable.clone());
             variable
         };
@@ -118,7 +144,7 @@ impl Body<'_> {
                 self.names.insert(value, expression);
             } else {
                 let name = self.unique_name(node.op.name());
-                self.code += &format!("  const {name} = {expression};\n");
+                self.function.code += &format!("  const {name} = {expression};\n");
                 self.names.insert(value, name);
             }
         }
@@ -163,7 +189,7 @@ impl Body<'_> {
         });
         let mut variables = self.assign(index, self.results(index));
         let pattern = if op.returns_list() { list(variables) } else { variables.swap_remove(0) };
-        self.code += &format!("{indent}{pattern} = b.{call};\n");
+        self.function.code += &format!("{indent}{pattern} = b.{call};\n");
     }
 
     fn straight(&mut self, statements: Range<usize>) {
@@ -213,7 +239,7 @@ impl Body<'_> {
             repeat
                 .instances()
                 .zip(&results)
-                .any(|(instance, own)| self.last_reader.get(&own[*at]) >= Some(&instance.end))
+                .any(|(instance, own)| self.last_use(own[*at]) >= Some(instance.end))
         };
         let returned = (0..results[0].len()).filter(escapes).collect_vec();
 
@@ -224,12 +250,12 @@ impl Body<'_> {
             .chain((0..parameters.len()).map(|index| format!("x{index}")))
             .join(", ");
         let code = self.layer_code(first, &returned.iter().map(|&at| results[0][at]).collect_vec(), &spelled);
-        self.code += &format!("  const {function} = ({signature}) => {{\n{code}  }};\n");
+        self.function.code += &format!("  const {function} = ({signature}) => {{\n{code}  }};\n");
         for (instance, (own, range)) in results.iter().zip(repeat.instances()).enumerate() {
             let given = parameters.iter().map(|column| self.names[&column[instance]].clone());
             let arguments = bases.iter().map(|bases| bases[instance].to_string()).chain(given).join(", ");
             let variables = list(self.assign(range.end - 1, returned.iter().map(|&at| own[at])));
-            self.code += &format!("  {variables} = {function}({arguments});\n");
+            self.function.code += &format!("  {variables} = {function}({arguments});\n");
         }
     }
 
@@ -240,18 +266,11 @@ impl Body<'_> {
         returned: &[Value],
         spelled: &FxHashMap<(usize, usize), String>,
     ) -> String {
-        let outer = (take(&mut self.code), replace(&mut self.variables, Variables::new('t')));
-        let outer_readers = returned
-            .iter()
-            .map(|&value| (value, self.last_reader.insert(value, RETURN).unwrap_or(0)))
-            .collect_vec();
+        let outer = replace(&mut self.function, Function::new('t', returned.iter().copied()));
         for index in statements {
             self.statement(index, "    ", &|position| spelled.get(&(index, position)).cloned());
         }
         let results = list(returned.iter().map(|value| self.names[value].clone()));
-        let code = format!("{}{}    return {results};\n", self.variables.declaration("    "), self.code);
-        (self.code, self.variables) = outer;
-        self.last_reader.extend(outer_readers);
-        code
+        replace(&mut self.function, outer).finish("    ", &results)
     }
 }
