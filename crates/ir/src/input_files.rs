@@ -57,9 +57,11 @@ pub(crate) fn record(path: &Path, mapped: Option<&[u8]>) {
     files.push(InputFile { real_path, mapping });
 }
 
+/// A UTF-8 file, without the byte order mark that some editors add.
 pub fn read_text(path: &Path) -> Result<String> {
     record(path, None);
-    fs::read_to_string(path).context(|| format!("cannot read {}", path.display()))
+    let text = fs::read_to_string(path).context(|| format!("cannot read {}", path.display()))?;
+    Ok(text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text))
 }
 
 /// Checks that these outputs replace no input, and were made from inputs that held still.

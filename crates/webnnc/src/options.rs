@@ -1,7 +1,8 @@
 //! What the user can choose about a compilation.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
+use webnnc_ir::input_files::read_text;
 use webnnc_ir::{Bindings, Graph};
 use webnnc_module::ModuleOptions;
 use webnnc_opt::{Compression, Tuning};
@@ -133,9 +134,4 @@ impl Options {
         let Some(file) = &self.limits else { return Ok(Target::portable()) };
         Target::from_json(&read_text(file)?).in_file(file)
     }
-}
-
-/// A UTF-8 file, without the byte order mark that some editors add.
-pub(crate) fn read_text(file: &Path) -> Result<String> {
-    Ok(webnnc_ir::input_files::read_text(file)?.trim_start_matches('\u{feff}').into())
 }

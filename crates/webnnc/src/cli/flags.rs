@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use itertools::Itertools;
+use webnnc_ir::input_files::read_text;
 use webnnc_ir::{Bindings, Context, MAX_SIZE, error};
 use webnnc_opt::{Compression, Tuning};
 
 use crate::error::{InFile, Result};
-use crate::options::read_text;
 use crate::{Backend, Options};
 
 #[derive(Args)]

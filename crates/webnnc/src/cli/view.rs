@@ -88,8 +88,8 @@ impl<'a> Profile<'a> {
             profile: Option<Vec<Measurement>>,
         }
 
-        let bytes = webnnc_ir::input_files::read_text(path)?.into_bytes();
-        let report = serde_json::from_slice(&bytes).context(|| "this is not a report of `verify`");
+        let text = webnnc_ir::input_files::read_text(path)?;
+        let report = serde_json::from_str(&text).context(|| "this is not a report of `verify`");
         let report: Report = report.map_err(|error| error.with_help(Self::HELP)).in_file(path)?;
         let runs = report.runs.into_iter().filter_map(|run| run.profile).filter(|times| !times.is_empty());
         let runs: Vec<_> = runs.collect();

@@ -449,7 +449,8 @@ fn report(runs: &[&[(&str, f64)]]) -> String {
 fn a_profile_shades_by_mean_times() {
     let folder = chain(3).save();
     let runs = report(&[&[("t1", 1.0), ("t3", 3.0), ("gone", 1.0)], &[("t1", 1.0), ("t3", 5.0)]]);
-    fs::write(folder.path().join("times.json"), runs).unwrap();
+    // PowerShell saves a command's output with a byte order mark.
+    fs::write(folder.path().join("times.json"), format!("\u{feff}{runs}\r\n")).unwrap();
     let seen = in_viewer_with(
         folder.path(),
         &["--profile", "times.json"],
