@@ -16,11 +16,12 @@ fn setting(name: &str) -> Option<String> {
 
 /// The cases stay after the run, so that `webnnc verify` can repeat one.
 fn generate() -> PathBuf {
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("differential");
+    let seed = setting("SEED").unwrap_or("0".into());
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("differential").join(&seed);
     if folder.exists() {
         std::fs::remove_dir_all(&folder).unwrap();
     }
-    let flags = [("CASES", "300"), ("SEED", "0"), ("ONLY", "")].map(|(name, default)| {
+    let flags = [("CASES", "300"), ("SEED", &seed), ("ONLY", "")].map(|(name, default)| {
         format!("--{}={}", name.to_lowercase(), setting(name).as_deref().unwrap_or(default))
     });
     python("-mdifferential", flags.iter().map(OsStr::new).chain([folder.as_os_str()]));

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .net import ANY, FLOAT, INDICES, Net, Tensor, at_least, recipe, require
+from .net import ANY, FLOAT, INDICES, Net, Tensor, at_least, recipe, require, require_certain_zeros
 
 SUMMED = [*FLOAT, *FLOAT, *INDICES]
 
@@ -17,6 +17,7 @@ def is_positive(n: Net, x: Tensor) -> Tensor:
 
 @recipe([*SUMMED, "bool", "uint8"], at_least(1), empty=True, dynamic=True)
 def non_zero(n: Net, x: Tensor) -> Tensor:
+    require_certain_zeros(x)
     places = n.op("NonZero", x)
     return n.op("GatherND", x, n.op("Transpose", places)) if n.chance() else places
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .net import ANY, FLOATS, INTEGERS, NUMBERS, Net, Tensor, element_type, recipe, require
+from .net import ANY, FLOATS, INTEGERS, NUMBERS, Net, Tensor, element_type, recipe, require_in_range
 
 
 def partner(n: Net, x: Tensor, low: float = -4, high: float = 4) -> Tensor:
@@ -116,9 +116,7 @@ def bitwise(n: Net, x: Tensor) -> Tensor:
 @recipe(ANY, empty=True)
 def cast(n: Net, x: Tensor) -> Tensor:
     dtype = n.choice(ANY)
-    if x.dtype in FLOATS and dtype in INTEGERS:
-        limits = np.iinfo(dtype)
-        require(np.all((x.value >= limits.min) & (x.value <= limits.max)), "a cast out of range is undefined")
+    require_in_range(x, dtype)
     if n.chance(0.2):
         return n.op("CastLike", x, n.either(n.data([1], dtype)))
     return n.op("Cast", x, to=element_type(dtype))

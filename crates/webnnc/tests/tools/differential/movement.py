@@ -34,7 +34,10 @@ def flatten(n: Net, x: Tensor) -> Tensor:
 @recipe(ANY, at_least(1), empty=True)
 def squeeze(n: Net, x: Tensor) -> Tensor:
     ones = n.some(axis for axis, size in enumerate(x.shape) if size == 1)
-    return n.op("Squeeze", x, axes=n.maybe([n.spelled(axis, x.rank) for axis in ones]))
+    # Without axes, each open size doubles the cases, and a module has at most four.
+    has_cases = not (n.open_sizes or n.is_dynamic) or (x.rank <= 2 and not n.groups)
+    axes = [n.spelled(axis, x.rank) for axis in ones]
+    return n.op("Squeeze", x, axes=n.maybe(axes) if has_cases else axes)
 
 
 @recipe(ANY, empty=True)

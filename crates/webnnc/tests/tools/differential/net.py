@@ -30,7 +30,10 @@ EXACT = set(
     "Trilu Unsqueeze Where Compress Unique".split()
 )
 # onnxruntime takes operands for these whose sizes their definitions do not allow.
-LENIENT = {"Einsum", "PRelu", "SkipLayerNormalization", "SkipSimplifiedLayerNormalization"}
+LENIENT = set(
+    "Attention Einsum GatherND GroupNormalization NegativeLogLikelihoodLoss PRelu SkipLayerNormalization "
+    "SkipSimplifiedLayerNormalization SoftmaxCrossEntropyLoss".split()
+)
 # The formal inputs that decide sizes, and that a model may be given on each run.
 SIZES = {"K", "ends", "pads", "repeats", "scales", "shape", "sizes", "split", "starts", "steps"}
 
@@ -86,6 +89,37 @@ def rename(nodes: Iterable[onnx.NodeProto], prefix: str, kept: set[str]) -> None
             for port in [*graph.input, *graph.output]:
                 port.name = prefix + port.name
             rename(graph.node, prefix, kept)
+
+
+def require_defined(node: onnx.NodeProto, known: dict[str, Tensor]) -> None:
+    """Rules out the sizes at which onnxruntime answers, but ONNX defines no result or another."""
+    attributes = {each.name: helper.get_attribute_value(each) for each in node.attribute}
+    if node.op_type in ("Resize", "Upsample"):
+        require(known[node.output[0]].shape != known[node.input[0]].shape, "onnxruntime only copies")
+    elif node.op_type == "Compress":
+        x, condition = (known[name].value for name in node.input)
+        length = x.shape[attributes["axis"]] if "axis" in attributes else x.size
+        require(condition.size <= length, "the condition is too long")
+    elif node.op_type in ("AveragePool", "LpPool", "MaxPool") and b"SAME" not in attributes.get("auto_pad", b""):
+        kernel = np.array(attributes["kernel_shape"])
+        padding = np.reshape(attributes.get("pads", [0, 0]), (2, -1)).sum(axis=0)
+        reach = (kernel - 1) * attributes.get("dilations", 1) + 1
+        require(np.all(reach <= known[node.input[0]].shape[2:] + padding), "the window is larger than the image")
+    elif node.op_type == "NonZero" and node.input[0] in known:
+        require_certain_zeros(known[node.input[0]])
+    elif node.op_type in ("Cast", "CastLike") and node.input[0] in known:
+        require_in_range(known[node.input[0]], known[node.output[0]].dtype)
+
+
+def require_in_range(x: Tensor, dtype: str) -> None:
+    if x.dtype in FLOATS and dtype in INTEGERS:
+        limits = np.iinfo(dtype)
+        require(np.all((x.value >= limits.min) & (x.value <= limits.max)), "a cast out of range is undefined")
+
+
+def require_certain_zeros(x: Tensor) -> None:
+    sign = np.sign(x.value.astype("float64"))
+    require(all(np.array_equal(np.sign(each.astype("float64")), sign) for each in x.shadows), "rounding decides a 0")
 
 
 class Net(random.Random):
@@ -255,8 +289,7 @@ class Net(random.Random):
                 }
                 require(len(changes) == len(dict(changes)), "sizes that were equal differ")
             known |= {y.name: y for y in self._run(nodes, [known[name] for name in read], names)}
-            if nodes[-1].op_type in ("Resize", "Upsample"):
-                require(known[names[0]].shape != known[nodes[-1].input[0]].shape, "onnxruntime only copies")
+            require_defined(nodes[-1], known)
         outputs = [known[y.name] for y in self.outputs]
         require([y.rank for y in outputs] == [y.rank for y in self.outputs], "the model declares other ranks")
         return inputs, outputs
