@@ -1,12 +1,15 @@
 //! The manual's chart of speed-ups.
 
+use super::figure;
+
 const COLOURS: [&str; 2] = ["#2a6fdb", "#e08a1e"];
 const LABELS: f64 = 170.0;
 const PLOT: f64 = 480.0;
 const ROW: f64 = 30.0;
 const TOP: f64 = 40.0;
 
-/// Two horizontal bars for each name, and a line where the peer is level.
+/// Two horizontal bars for each name, and a line where the peer is level. A ratio is NaN where the
+/// peer failed, and shows a dash, as in the table.
 pub fn bars(series: [&str; 2], rows: &[(String, [f64; 2])]) -> String {
     let unit = PLOT / rows.iter().flat_map(|(_, pair)| *pair).fold(1.0, f64::max);
     let (bottom, level) = (TOP + ROW * rows.len() as f64, LABELS + unit);
@@ -32,16 +35,29 @@ pub fn bars(series: [&str; 2], rows: &[(String, [f64; 2])]) -> String {
         svg +=
             &format!("<text x=\"{}\" y=\"{}\" text-anchor=\"end\">{name}</text>\n", LABELS - 8.0, top + 16.0);
         for (y, ratio, colour) in [(top, pair[0], COLOURS[0]), (top + 12.0, pair[1], COLOURS[1])] {
-            let width = ratio * unit;
+            let (width, label) =
+                if ratio.is_nan() { (0.0, figure(ratio)) } else { (ratio * unit, format!("{ratio:.2}×")) };
             svg += &format!(
                 "<rect x=\"{LABELS}\" y=\"{y}\" width=\"{width:.1}\" height=\"11\" fill=\"{colour}\"/>"
             );
             svg += &format!(
-                "<text x=\"{:.1}\" y=\"{}\" font-size=\"10\">{ratio:.2}×</text>\n",
+                "<text x=\"{:.1}\" y=\"{}\" font-size=\"10\">{label}</text>\n",
                 LABELS + width + 4.0,
                 y + 9.0
             );
         }
     }
     svg + "</svg>\n"
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_missing_ratio_is_a_dash_without_a_bar() {
+        let svg = super::bars(["Run", "First result"], &[("model".into(), [f64::NAN, 2.0])]);
+        assert!(!svg.contains("NaN"), "{svg}");
+        for expected in [r#"y="40" width="0.0""#, ">–<", r#"y="52" width="480.0""#, ">2.00×<"] {
+            assert!(svg.contains(expected), "{expected} is not in {svg}");
+        }
+    }
 }
