@@ -3,7 +3,7 @@ import globals from 'globals';
 import typescript from 'typescript-eslint';
 
 export default [
-  { ignores: ['target', 'out', '**/dist', '**/vendor', 'examples/*/model'] },
+  { ignores: ['target', 'out', 'all-MiniLM-L6-v2', '**/dist', '**/vendor', 'examples/*/model'] },
   js.configs.recommended,
   {
     languageOptions: { globals: { ...globals.browser, Float16Array: 'readonly', MLGraphBuilder: 'readonly' } },
