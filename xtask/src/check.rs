@@ -8,9 +8,7 @@ use crate::setup;
 
 pub fn test(sh: &Shell, arguments: &[String]) -> Result<()> {
     setup::all(sh)?;
-    cmd!(sh, "cargo test --locked --workspace {arguments...}")
-        .env("WEBNNC_FIREFOX", setup::firefox(sh)?)
-        .run()?;
+    cmd!(sh, "cargo test --locked --workspace {arguments...}").run()?;
     if arguments.is_empty() { TestNpm::default().run(sh) } else { Ok(()) }
 }
 

@@ -3,14 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use webnnc_browser::find_firefox;
 use xshell::{Shell, cmd};
 
 use crate::tools;
 
 /// A headless Linux Chromium that has WebNN's CPU back end, which distributions' builds leave out.
 const BROWSER_PACKAGE: &str = "@sparticuz/chromium@158.0.1";
-
-const FIREFOXES: &[&str] = &["firefox", "firefox-esr", "/Applications/Firefox.app/Contents/MacOS/firefox"];
 
 const PYTHON_TOOLS: &str = "crates/webnnc/tests/tools";
 
@@ -87,8 +86,7 @@ pub fn browser(sh: &Shell) -> Result<PathBuf> {
 
 /// The Firefox in `WEBNNC_FIREFOX`, or the system's. A system with `apt-get` that has none gets one.
 pub fn firefox(sh: &Shell) -> Result<PathBuf> {
-    let installed = || FIREFOXES.iter().find_map(|name| which::which(name).ok());
-    if let Some(found) = sh.var_os("WEBNNC_FIREFOX").map(PathBuf::from).or_else(installed) {
+    if let Some(found) = sh.var_os("WEBNNC_FIREFOX").map(PathBuf::from).or_else(find_firefox) {
         return Ok(found);
     }
     let advice = "the tests need Firefox: install it, or set WEBNNC_FIREFOX to its path";
@@ -98,7 +96,7 @@ pub fn firefox(sh: &Shell) -> Result<PathBuf> {
     cmd!(sh, "{as_root} apt-get update -qq").run().context(advice)?;
     let install = cmd!(sh, "{as_root} apt-get install -y -qq --no-install-recommends firefox-esr");
     install.ignore_stdout().run().context(advice)?;
-    installed().context(advice)
+    find_firefox().context(advice)
 }
 
 /// A Python with ONNX, onnxruntime and the linters.

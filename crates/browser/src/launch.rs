@@ -69,10 +69,15 @@ const CHROMIUM_FLAGS: &[&str] = &[
 
 /// The first Chrome, Edge or Chromium on the PATH or in the usual places, or failing those, Firefox.
 pub fn find_browser() -> Result<PathBuf> {
-    find(PROGRAMS, INSTALLED).or_else(|| find(FIREFOX_PROGRAMS, FIREFOX_INSTALLED)).ok_or_else(|| {
+    find(PROGRAMS, INSTALLED).or_else(find_firefox).ok_or_else(|| {
         error!("found no Chrome, Edge, Chromium or Firefox")
             .with_help("install one, or name it with --browser PATH")
     })
+}
+
+/// The first Firefox on the PATH or in the usual places.
+pub fn find_firefox() -> Option<PathBuf> {
+    find(FIREFOX_PROGRAMS, FIREFOX_INSTALLED)
 }
 
 fn find(programs: &[&str], installed: &[&str]) -> Option<PathBuf> {

@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 use webnnc_ir::{Bindings, Context, NamedTensors, Result, Tensor, error};
 
-pub use launch::find_browser;
 use launch::{NAME_A_BROWSER, Process};
+pub use launch::{find_browser, find_firefox};
 use server::{Job, Server};
 pub use site::{Files, Site};
 

@@ -8,7 +8,7 @@ use webnnc_ir::Tensor;
 use webnnc_onnx::proto::Message;
 use webnnc_onnx::tensor_proto;
 
-use crate::support::{Onnx, int, ints, random, webnnc};
+use crate::support::{Onnx, firefox_path, int, ints, random, webnnc};
 
 fn report(folder: &Path, arguments: &[&str], code: i32) -> Json {
     let run = webnnc(folder, &[arguments, &["--json"]].concat());
@@ -132,8 +132,8 @@ fn verify_checks_each_back_end_and_profiles_webassembly() {
 #[test]
 fn verify_finds_the_node_on_webassembly_in_firefox_even_after_a_run_time_size() {
     let folder = filtering().save();
-    let verify =
-        ["verify", "model.onnx", "--dims", "rows=9", "--backend", "wasm", "--browser", "firefox-esr"];
+    let firefox = firefox_path().display().to_string();
+    let verify = ["verify", "model.onnx", "--dims", "rows=9", "--backend", "wasm", "--browser", &firefox];
     assert_eq!(report(folder.path(), &verify, 0)["ok"], true);
     let found = report(folder.path(), &[&verify[..], &["--compress", "int8"]].concat(), 1);
     let diagnosis = &found["diagnosis"];

@@ -12,7 +12,7 @@ pub use onnx::{Onnx, float, int, ints, text};
 use tempfile::TempDir;
 use webnnc::Backend;
 use webnnc::internal::{Pipeline, Source};
-use webnnc_browser::{Browser, Request};
+use webnnc_browser::{Browser, Request, find_firefox};
 use webnnc_ir::{Bindings, Graph, NamedTensors, Result, Tensor};
 use webnnc_module::ModuleOptions;
 use webnnc_webnn::{LegalGraph, Ports, Target};
@@ -48,11 +48,13 @@ pub fn browser() -> Browser {
     Browser::launch(&browser_path()).unwrap()
 }
 
-/// The Firefox in `WEBNNC_FIREFOX`, or else on the PATH.
+pub fn firefox_path() -> PathBuf {
+    let path = std::env::var_os("WEBNNC_FIREFOX").map(PathBuf::from).or_else(find_firefox);
+    path.expect("install Firefox, or set WEBNNC_FIREFOX to its path")
+}
+
 pub fn firefox() -> Browser {
-    let installed = ["firefox", "firefox-esr"].into_iter().find_map(|name| which::which(name).ok());
-    let path = std::env::var_os("WEBNNC_FIREFOX").map(PathBuf::from).or(installed);
-    Browser::launch(&path.expect("install Firefox, or set WEBNNC_FIREFOX to its path")).unwrap()
+    Browser::launch(&firefox_path()).unwrap()
 }
 
 pub fn legalized(graph: &Graph, target: &Target) -> Result<LegalGraph> {
