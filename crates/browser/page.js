@@ -4,7 +4,7 @@
  * @typedef {object} Order
  * @property {[string, number][]} dims
  * @property {[string, DataType, number[]][]} inputs
- * @property {'webnn' | 'wasm' | null} backend
+ * @property {BackendName} backend
  * @property {string} device
  * @property {number} repeats
  * @property {boolean} withShapes
@@ -51,9 +51,9 @@ async function runModule(base, order) {
     if (plainSimd) WebAssembly.validate = () => false;
     const started = performance.now();
     const { load } = await import(`${base}model.js`);
-    if (backend !== 'wasm') context = await contextOn(device);
+    if (backend === 'webnn') context = await contextOn(device);
     model = await load({
-      ...(backend && { backend }),
+      backend,
       ...(context && { context }),
       ...(!withShapes && { dims: Object.fromEntries(dims) }),
     });

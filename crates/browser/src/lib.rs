@@ -54,8 +54,8 @@ pub struct Request<'a> {
     pub folder: &'a Path,
     pub dims: &'a Bindings,
     pub inputs: &'a NamedTensors,
-    /// `webnn` or `wasm`. Without one, the module is given a WebNN context and chooses.
-    pub backend: Option<&'a str>,
+    /// The name of the back end to load.
+    pub backend: &'a str,
     /// `cpu`, `gpu` or `npu`.
     pub device: &'a str,
     /// How many more runs to time.
@@ -72,7 +72,7 @@ impl<'a> Request<'a> {
             folder,
             dims,
             inputs,
-            backend: None,
+            backend: "webnn",
             device: "cpu",
             repeats: 0,
             with_shapes: false,
@@ -94,8 +94,13 @@ impl Browser {
         Ok(Self { server, process, executable: executable.into(), has_shown_webnn: false, deadline })
     }
 
+    /// Checks that the browser can run a module on the back end of this name.
+    pub fn require(&mut self, backend: &str) -> Result<()> {
+        if backend == "webnn" { self.require_webnn() } else { Ok(()) }
+    }
+
     /// Checks that the browser has WebNN, with a back end.
-    pub fn require_webnn(&mut self) -> Result<()> {
+    fn require_webnn(&mut self) -> Result<()> {
         if !self.has_shown_webnn {
             self.script(Path::new(""), "await navigator.ml.createContext();", Json::Null).map_err(|cause| {
                 let help = "use a current Chrome or Edge; the Chromium of some Linux distributions is built without one";
@@ -131,9 +136,7 @@ impl Browser {
         }
 
         let Request { folder, dims, inputs, backend, device, repeats, with_shapes, plain_simd } = request;
-        if backend != Some("wasm") {
-            self.require_webnn()?;
-        }
+        self.require(backend)?;
         let described = inputs.iter().map(|(name, tensor)| (name, tensor.dtype().name(), tensor.shape()));
         let order = json!({
             "dims": dims.iter().collect::<Vec<_>>(),

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use crate::{Graph, Port, Symbol, Type, symbols};
 
 /// The inputs and outputs as the model's author declared them.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Interface {
     pub inputs: IndexMap<String, Type>,
     pub outputs: IndexMap<String, Type>,

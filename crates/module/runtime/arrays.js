@@ -22,6 +22,12 @@ export const elementCount = (shape) => shape.reduce((count, size) => count * siz
 /** @param {Descriptor} descriptor */
 export const byteLength = ({ dataType, shape }) => elementCount(shape) * ARRAYS[dataType].BYTES_PER_ELEMENT;
 
+/** @param {ArrayBufferView} array */
+export const bytesOf = (array) => new Uint8Array(array.buffer, array.byteOffset, array.byteLength);
+
+/** @type {(a: readonly number[], b: readonly number[]) => boolean} */
+export const isSameShape = (a, b) => `${a}` === `${b}`;
+
 /**
  * An int32 holds a wide unsigned integer as the signed one with the same bits.
  * @param {ArrayLike<number | bigint>} values

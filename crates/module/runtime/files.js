@@ -8,18 +8,6 @@ const BACK_OFF = [250, 1000, 3000];
 export class Permanent extends Error {}
 
 /**
- * Marks an error as one back end's own, so that the other may take over.
- * @param {Error} error
- */
-export const refusal = (error) => Object.assign(error, { isRefusal: true });
-
-/**
- * @param {string} what cannot be done
- * @param {Error} cause
- */
-export const cannot = (what, cause, why = cause.message) => refusal(new Error(`Cannot ${what}: ${why}`, { cause }));
-
-/**
  * @template T
  * @param {() => Promise<T>} attempt
  * @param {AbortSignal} [signal]
@@ -45,10 +33,35 @@ export async function retrying(attempt, signal) {
  */
 export async function fetchFile(url, init) {
   const response = await request(url, init);
-  const { ok, status } = response;
-  if (!ok) throw new (status >= 500 || status === 429 ? Error : Permanent)(`the server answered ${status}`);
+  if (!response.ok) {
+    const mayMend = response.status >= 500 || response.status === 429;
+    throw new (mayMend ? Error : Permanent)(`the server answered ${response.status}`);
+  }
   if (response.headers.get('content-type')?.startsWith('text/html')) {
     throw new Permanent('the server answered with an HTML page. Put the file there. For weights, set baseUrl');
   }
   return response;
+}
+
+/**
+ * Reads a response into buffers that it is lent. Not every engine's streams can, and then it copies.
+ * @param {Response} response
+ * @returns {BodyReader}
+ */
+export function bodyReader(response) {
+  const body = /** @type {ReadableStream} */ (response.body);
+  try {
+    const direct = body.getReader({ mode: 'byob' });
+    return async (target) => (await direct.read(target)).value ?? new Uint8Array();
+  } catch {
+    const chunks = body.getReader();
+    let rest = new Uint8Array();
+    return async (target) => {
+      if (!rest.length) rest = (await chunks.read()).value ?? rest;
+      const count = Math.min(rest.length, target.length);
+      target.set(rest.subarray(0, count));
+      rest = rest.subarray(count);
+      return target.subarray(0, count);
+    };
+  }
 }

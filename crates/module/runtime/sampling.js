@@ -16,9 +16,13 @@ export function penalize(logits, { seen, repetitionPenalty, suppressTokens }) {
  * @param {Float32Array} logits
  */
 function likeliest(logits, first = 0, stride = 1) {
-  let [best, peak] = [first, logits[first]];
+  let best = first;
+  let peak = -Infinity;
   for (let id = first; id < logits.length; id += stride) {
-    if (logits[id] > peak) peak = logits[(best = id)];
+    if (logits[id] <= peak) continue;
+    if (Number.isNaN(logits[id])) throw new RangeError(`The logit of the token ${id} is NaN, so none can be chosen`);
+    best = id;
+    peak = logits[id];
   }
   return best;
 }
@@ -42,6 +46,7 @@ function reachedBy(logits, count) {
  */
 export function sample(logits, { temperature, topK, topP, minP, draw }) {
   const best = likeliest(logits);
+  if (logits[best] === -Infinity) throw new RangeError('Every token is masked or suppressed, so none can be chosen');
   if (!temperature) return best;
   const weight = (/** @type {number} */ id) => Math.exp((logits[id] - logits[best]) / temperature);
   // Tokens this unlikely have a millionth of the weight between them, so they are not worth sorting.

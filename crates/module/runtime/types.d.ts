@@ -1,4 +1,4 @@
-// Types for checking the runtime. The part of WebNN that it uses, then its own structures.
+// The structures that every back end shares.
 
 type DataType = keyof typeof import('./arrays.js').ARRAYS;
 type NumberArray = InstanceType<(typeof import('./arrays.js').ARRAYS)[DataType]>;
@@ -8,49 +8,40 @@ interface Descriptor {
   shape: number[];
 }
 
-interface MLOperand extends Descriptor {}
-interface MLTensor extends Descriptor {
-  destroy(): void;
-}
-interface MLGraph {
-  destroy(): void;
-}
-interface MLContext {
-  createTensor(descriptor: Descriptor & { readable?: boolean; writable?: boolean }): Promise<MLTensor>;
-  writeTensor(tensor: MLTensor, data: ArrayBufferView): void;
-  readTensor(tensor: MLTensor): Promise<ArrayBuffer>;
-  dispatch(graph: MLGraph, inputs: Record<string, MLTensor>, outputs: Record<string, MLTensor>): void;
-  opSupportLimits(): Record<'input' | 'output', { dataTypes: string[] }>;
-  lost?: Promise<{ message?: string }>;
-  destroy(): void;
-}
-interface Navigator {
-  ml?: { createContext(options?: object): Promise<MLContext> };
-}
-declare class MLGraphBuilder {
-  constructor(context: MLContext);
-  input(name: string, descriptor: Descriptor): MLOperand;
-  constant(descriptor: Descriptor, data: ArrayBufferView): MLOperand;
-  cast(input: MLOperand, dataType: DataType): MLOperand;
-  mul(a: MLOperand, b: MLOperand): MLOperand;
-  dequantizeLinear(input: MLOperand, scale: MLOperand, zeroPoint: MLOperand): MLOperand;
-  build(outputs: Record<string, MLOperand>): Promise<MLGraph>;
+interface Tensor extends Descriptor {
+  data: NumberArray;
 }
 
-/** An input or output as declared, and the tensor that carries it, if the graph has one. */
+/** A result that the caller asked to keep. */
+interface KeptTensor extends Descriptor {
+  /** Where an engine holds it. */
+  slot?: number;
+  data?: NumberArray;
+  read(): Promise<NumberArray>;
+  dispose(): void;
+}
+
+type Results = Record<string, Tensor | KeptTensor>;
+type Dims = Record<string, number>;
+type Side = 'inputs' | 'outputs';
+type BackendName = 'webnn' | 'wasm';
+
+/** An input or output as declared, and the tensor that carries it, if WebNN's graph has one. */
 interface Port extends Descriptor {
   name: string;
   tensor: Descriptor | null;
 }
 
-/** Makes a weight's elements from the `stored` bytes that the download holds for it. */
-interface Decoder {
-  stored: number;
-  decode(bytes: Uint8Array<ArrayBuffer>, result: ArrayBuffer): void;
+/** An output that feeds an input of the next run. */
+interface StatePair {
+  output: string;
+  input: string;
 }
 
 /** For each rule: whether it holds, its words, and the dimensions in it. */
 type Guards = (sizes: number[]) => [holds: boolean, rule: string, dims: string[]][];
+
+type WeightFile = [name: string, length: number, checksum: number, url: URL];
 
 /** What the compiler generates for a model. `sizes` go with `dims`. */
 interface Definition {
@@ -62,151 +53,184 @@ interface Definition {
   axes?: number[][];
   /** The inputs whose elements nothing reads. */
   unread: string[];
-  /** The names of each output that feeds an input of the next run, and of that input. */
-  state: [output: string, input: string][];
-  cache?: GeneratorDefinition;
+  /** The inputs of the model's file that were compiled as constants. */
+  constants?: string[];
+  readDefaults?(options: LoadOptions): Promise<Map<string, Tensor>>;
+  state: StatePair[];
+  generation?: GenerationLimits;
   /** Together the files are one stream, with the weights back to back. */
-  shards: [name: string, length: number, crc32: number, url: URL][];
-  /** Why WebNN cannot hold the whole model. If there is a `webnn` too, it holds the first part. */
-  beyondWebnn?: string;
-  webnn?: WebnnDefinition;
-  wasm?: WasmDefinition;
+  weightFiles: WeightFile[];
+  weightLengths: number[];
+  backends: Backend[];
 }
 
-interface GeneratorDefinition {
+interface GenerationLimits {
   /** The most that the cache holds. */
   tokens: number;
   vocabulary: number;
-  /** Whether tokens sit at the start of WebNN's cache, or at its end. */
-  fillsFromStart: boolean;
-  /** The inputs of a whole call. */
-  given: Pick<Definition, 'inputs' | 'axes'>;
-  wasm?: WasmSteps;
 }
 
-interface WasmSteps {
-  /** With room for all the tokens. */
-  caches: [DataType, number[]][];
-  /** What the prelude hands to the steps. */
-  carried: DataType[];
-  readsMany: boolean;
-  /** Whether a cache that is cut short is the cache of a shorter text. */
-  onlyAppends: boolean;
+/** A back end that the module was compiled for. */
+interface Backend {
+  name: BackendName;
+  /** Why it cannot hold the whole model. */
+  shortfall?: string;
+  /** Absent if it holds none of the model. */
+  load?(): Promise<{ Engine: new (setting: EngineSetting<any>) => Engine; program: unknown }>;
+  scriptName?: string;
+  /** Present if its script is also a Worker's. */
+  worker?: WorkerScript;
+  files: Record<string, URL>;
+  /** Present if it holds the start of the model, with the back end that runs the rest. */
+  split?: { rest: BackendName; SplitEngine: typeof import('./split.js').SplitEngine };
 }
 
-interface WebnnGraph {
-  inputs(sizes: number[]): Port[];
-  outputs(sizes: number[]): Port[];
-  /** The nodes that may overflow. If there are any, `build` returns one more output, with a flag for each. */
-  overflowChecks: string[];
-  /** The weights that it reads, unless it reads nearly all. */
-  places?: number[];
-  /** A JSON list of how many builder calls each node makes, and its name. */
-  nodes: URL;
-  build(builder: any, inputs: MLOperand[], weights: MLOperand[], sizes: number[]): MLOperand[];
-}
-
-interface WebnnDefinition extends WebnnGraph {
-  Engine: typeof import('./webnn/engine.js').WebnnEngine;
-  /** Those that WebNN adds. */
-  guards: Guards;
-  /** The first weights of the stream. */
-  tensors: [dataType: DataType, shape: number[], decoder?: Decoder][];
-  expandsWeights: boolean;
-  /** Whether runs are better left to WebAssembly, though WebNN holds the model. */
-  handsOver: boolean;
-  /** Whether JavaScript may have to compute float16s for it. */
-  hasFloat16: boolean;
-  /** A generator runs it once for each call. Its outputs are inputs of the steps. */
-  prelude?: WebnnGraph;
-}
-
-interface WasmDefinition {
-  script: URL;
+interface WorkerScript {
+  url: URL;
   spawn(): any;
-  load(): Promise<{ Engine: typeof import('./wasm/engine.js').WasmEngine; serve(): Call }>;
-  plain: URL;
-  relaxed: URL;
-  /** The byte of a binary that says whether its memory is shared. */
-  sharingFlag: number;
 }
 
-/** Asks the side that runs the schedule. */
-type Call = (method: string, argument?: any, transfer?: Transferable[]) => Promise<any>;
-
-/** A graph's sizes by input and axis, and its code: from the inputs' addresses to the outputs' and their shapes. */
-type Entry = [axes: number[][], run: (inputs: number[], sizes: number[]) => [address: number, shape: number[]][]];
-
-/** What the compiler generates for a model's Worker. */
-interface Program {
-  inputs: string[];
-  /** Of each weight in the stream. */
-  lengths: number[];
-  schedule(machine: object, weights: number[]): {
-    /** Yields the place of the weight that it waits for. */
-    setUp(): Iterator<number, void>;
-    cases: Entry[];
-    /** What follows WebNN's part. */
-    rest: Entry[];
-    /** What a generator computes once for each call. */
-    prelude: Entry[];
-    /** The weights that it reads. */
-    places: number[];
-    calls?: [node: string, operator: string, kernel: string][];
-  };
+interface Visitor {
+  hasWebnn: boolean;
+  hasWebAssembly: boolean;
 }
 
-/** A tensor with a slot stays in the Worker: state under its input's name, and a kept result under a number. */
-interface RunRequest {
-  inputs: (Descriptor & { bytes?: Uint8Array; address?: number; slot?: string | number })[];
-  outputs: { dataType: DataType; slot?: string | number }[];
-  entry: 'cases' | 'rest' | 'prelude';
-  /** Holds the inputs' bytes, and goes back after the results. */
-  parcel?: ArrayBuffer;
+interface Candidate {
+  backend: Backend;
+  /** Why it is sure to fail. */
+  obstacle?: string;
 }
 
-/** Without a choice, the answer is the logits. */
-interface StepRequest {
+interface Ranking {
+  candidates: Candidate[];
+  /** Why WebNN does not come first under `auto`. */
+  reason?: string;
+}
+
+/** What the parts of one loaded model share. */
+interface ModelSetting {
+  definition: Definition;
+  options: LoadOptions;
+  checker: import('./options.js').Checker;
+  queue: import('./queue.js').Queue;
+  weights: import('./weights/download.js').WeightFiles;
+  defaults: Map<string, Tensor>;
+}
+
+interface EngineSetting<Program> extends ModelSetting {
+  backend: Backend;
+  /** What the compiler generated for this back end. */
+  program: Program;
+}
+
+/**
+ * All that a back end must do at run time. It keeps the order of the runs and resets that it is handed.
+ * An error that is marked as a refusal lets another engine take over.
+ */
+interface Engine {
+  readonly backend: BackendName | 'mixed';
+  /** Gets whatever it runs on. It reads no weights, so a refusal here costs no download. */
+  connect(): Promise<void>;
+  /** Takes the weights, and any sizes that are known. After a damaged download it is called again. */
+  load(source: WeightSource, dims: Dims): Promise<void>;
+  /** Whether `run` may be called without `prepare`. */
+  isReady(run: Run): boolean;
+  /** Does what a run must wait for, such as building a graph, and answers with the function that starts it. */
+  prepare(run: Run): Promise<() => Promise<Results>>;
+  /** It has copied the inputs by the time that it returns. */
+  run(run: Run): Promise<Results>;
+  /** Takes new sizes for inputs that come without a shape, and resets the state. */
+  resize(dims: Dims): Promise<void>;
+  reset(): void;
+  /** Frees everything, after the runs already started. */
+  dispose(): void;
+
+  /** Whether a kept result lies in this engine, so that a run need not copy it. */
+  holds?(kept: KeptTensor): boolean;
+  /** The ports of its current graph, with their tensors. */
+  builtPorts?(side: Side): Port[] | undefined;
+  readonly context?: MLContext;
+  dispatch?(inputs: Record<string, MLTensor>, outputs: Record<string, MLTensor>): void;
+  profile?(): Promise<unknown> | undefined;
+}
+
+/** The engine of a module that was compiled with `--kv-cache`. It is given one call at a time. */
+interface GeneratingEngine extends Engine {
+  /** Whether the tokens before a step that fails are still in the cache. */
+  readonly survivesFailedSteps: boolean;
+  /** The most of the pending tokens to read in one step. */
+  stepLength(pending: number): number;
+  /** Takes the inputs that stay the same for a whole text. */
+  begin(feeds: Feeds, signal?: AbortSignal): Promise<void>;
+  /** Drops tokens from the end of the cache, and answers with how many are left: `to`, or none. */
+  rewind(lengths: { from: number; to: number }): Promise<number>;
+  /** Answers with the next token, or without a choice, with the logits. */
+  step(step: Step, signal?: AbortSignal): Promise<number | Float32Array>;
+}
+
+interface Step {
   ids: number[];
+  /** That of the first. */
   position: number;
   choice?: Choice;
 }
 
-interface WeightSource {
-  read(target: Uint8Array<ArrayBuffer>): Promise<void>;
-}
-
-/** An input as it was given. State, and an input that is not read, may have no data. */
+/** An input as it was given. State, and an input that is not read, may have neither data nor a kept result. */
 interface Feed extends Descriptor {
   name: string;
   data?: NumberArray;
-  slot?: number;
+  kept?: KeptTensor;
 }
 
 interface Feeds {
   inputs: Feed[];
-  dims: Record<string, number>;
+  dims: Dims;
   /** Whether dimensions of one name have one size. */
-  agrees: boolean;
+  namesAgree: boolean;
 }
 
-type Results = Record<string, Descriptor & { data: NumberArray }>;
+interface Run extends Feeds {
+  keep: string[];
+  signal?: AbortSignal;
+  /** The results of the first part of a split model. */
+  carried?: (Tensor | KeptTensor)[];
+}
+
+interface WeightSource {
+  remaining: number;
+  /** Fills `target` with the next bytes. */
+  read(target: Uint8Array): Promise<void>;
+}
+
+/** Fills the start of `target`, and answers with that part. It is empty at the end. */
+type BodyReader = (target: Uint8Array<ArrayBuffer>) => Promise<Uint8Array<ArrayBuffer>>;
+
+/** A weight file, and what earlier attempts have learnt of its copies. */
+interface LocatedFile {
+  url: URL;
+  length: number;
+  checksum: number;
+  distrustsCacheApi?: boolean;
+  distrustsHttpCache?: boolean;
+  /** Whether the server's last copy was. */
+  wasDamaged?: boolean;
+}
 
 interface RunOptions {
   keep?: string[];
+  signal?: AbortSignal;
 }
 
 interface LoadOptions {
-  backend?: 'auto' | 'webnn' | 'wasm';
+  backend?: 'auto' | BackendName;
   context?: MLContext;
   device?: 'cpu' | 'gpu' | 'npu';
   threads?: number;
-  dims?: Record<string, number>;
+  dims?: Dims;
   baseUrl?: string | URL;
   onProgress?: (progress: { loaded: number; total: number }) => void;
   signal?: AbortSignal;
   cache?: string | boolean;
-  integrity?: boolean;
   keepWeights?: boolean;
   promptChunk?: number;
   seed?: number;
@@ -237,25 +261,4 @@ interface GenerateOptions extends Sampling {
   stopTokens?: Iterable<number>;
   signal?: AbortSignal;
   logits?: (values: Float32Array, ids: number[]) => unknown;
-}
-
-interface Manifest {
-  tensors: Record<string, { byteOffset: number; byteLength: number; dataType?: string; shape?: number[] }>;
-}
-
-/** An input of the graph, or with a key, a constant from the weights. */
-type GraphInput = [name: string, dataType: DataType | 'int4' | 'uint4', shape: number[], key?: string];
-
-/** What `emit-js` generates for a graph. A dimension that is given no size takes its bound. */
-interface GraphDefinition extends Pick<Definition, 'dims' | 'guards'>, Pick<WebnnDefinition, 'build'> {
-  bounds: [name: string, size: number][];
-  inputs(sizes: number[]): GraphInput[];
-  outputs: string[];
-}
-
-interface StartRequest {
-  module: WebAssembly.Module;
-  /** A way to each other thread. */
-  helpers: MessagePort[];
-  seed?: number;
 }

@@ -2,44 +2,37 @@
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use webnnc_ir::{DType, Interface, Type};
+use webnnc_ir::{DType, Type};
 
+use crate::Description;
 use crate::syntax::property;
-use crate::{Description, ModuleOptions};
 
 const COMMON: &str = include_str!("../runtime/declarations/common.d.ts.in");
 const MODEL: &str = include_str!("../runtime/declarations/model.d.ts.in");
 const STATE: &str = include_str!("../runtime/declarations/state.d.ts.in");
 const GENERATE: &str = include_str!("../runtime/declarations/generate.d.ts.in");
 
-pub(crate) fn generate(description: &Description, module: &ModuleOptions) -> String {
+pub(crate) fn generate(description: &Description) -> String {
     let mut declared = description.declared.clone();
-    for (output, input) in &module.state {
+    for (output, input) in &description.state {
         declared.outputs.shift_remove(output);
         declared.inputs.shift_remove(input);
     }
-    if let Some(generator) = &description.generator {
-        declared = Interface { inputs: generator.given.clone(), outputs: IndexMap::new() };
-    }
-    let model = match description.generator {
+    let model = match description.generation {
         Some(_) => GENERATE.into(),
-        None if module.state.is_empty() => MODEL.into(),
+        None if description.state.is_empty() => MODEL.into(),
         None => format!("{MODEL}\n{STATE}"),
     };
-    let dims = description
-        .sizes()
-        .names()
-        .filter(|name| description.generator.is_none() || declared.symbols().contains(name))
-        .map(|name| format!("  {}: number;\n", property(name)))
-        .join("");
-    let is_read = |name: &str| !description.unread.contains(name);
+    let dims = description.sizes().names().map(|name| format!("  {}: number;\n", property(name))).join("");
+    let is_optional =
+        |name: &str| description.unread.contains(name) || description.defaults.contains_key(name);
     let inputs = members(&declared.inputs, |name, dtype| {
         let others = match dtype {
             DType::F16 => " | Uint16Array",
             _ if dtype.is_float() => "",
             _ => " | Int32Array | readonly (number | bigint)[]",
         };
-        format!("{}: Input<{}{others}>", if is_read(name) { "" } else { "?" }, array(dtype))
+        format!("{}: Input<{}{others}>", if is_optional(name) { "?" } else { "" }, array(dtype))
     });
     let outputs = members(&declared.outputs, |_, dtype| format!(": Tensor<{}, '{dtype}'>", array(dtype)));
     format!(

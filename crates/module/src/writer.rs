@@ -2,130 +2,169 @@
 
 use std::path::Path;
 
+use indexmap::IndexSet;
 use itertools::Itertools;
 use webnnc_format::staging::Staging;
 use webnnc_ir::{Constant, Result};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::definition::{Definition, WasmFiles};
-use crate::runtime::{self, Part};
-use crate::syntax::{list, string};
-use crate::{BANNER, Description, ModuleOptions, WasmPart, WebnnPart, Weights, declarations, shards};
+use crate::definition::{BackendCode, BackendEntry, Definition};
+use crate::weights::{Piece, WeightFile, write_files};
+use crate::{BANNER, BackendInfo, Description, Emitted, ModuleOptions, WeightTable, declarations};
 
 const SCRIPT: &str = "model.js";
 const DECLARATIONS: &str = "model.d.ts";
 
-#[derive(Clone, Copy, Debug)]
+/// Starts the comment in which `model.js` declares its other files, for the next compile to remove.
+const FILE_LIST: &str = "// Files: ";
+
+/// One back end's share of a module.
+pub struct Contribution<'a> {
+    pub backend: &'static BackendInfo,
+    /// Absent if it holds none of the model.
+    pub emitted: Option<&'a Emitted>,
+    /// Why it cannot hold the whole model.
+    pub shortfall: Option<&'a str>,
+    /// The back end that runs what it leaves, if it holds a part.
+    pub rest: Option<&'static BackendInfo>,
+}
+
+#[derive(Clone, Debug)]
 pub struct ModuleSize {
     pub script_bytes: u64,
     pub weight_bytes: u64,
     pub weight_files: usize,
-    /// What WebAssembly downloads beside those: its script, and one variant of its kernels.
-    pub wasm_bytes: u64,
-    /// WebNN's weights, with the quantized ones expanded.
-    pub webnn_weight_memory: u64,
+    /// For each contribution, the code that a visitor on its back end downloads, `model.js` included.
+    pub code_bytes: Vec<u64>,
 }
 
 /// The weights come first, since the back ends' code names them by their places.
 pub struct ModuleWriter<'a> {
     staging: Staging,
-    options: &'a ModuleOptions,
-    pub weights: Weights,
-    files: Vec<String>,
+    description: &'a Description,
+    pub weights: WeightTable,
+    weight_files: Vec<WeightFile>,
+    default_files: Vec<WeightFile>,
+    /// The files that have been written.
+    names: IndexSet<String>,
 }
 
 impl<'a> ModuleWriter<'a> {
-    /// Stores each back end's constants, which are in order of use.
+    /// `requests` has each back end's constants, in order of use.
     pub fn new(
         folder: &Path,
-        options: &'a ModuleOptions,
-        webnn: &[Constant],
-        wasm: &[Constant],
+        options: &ModuleOptions,
+        description: &'a Description,
+        requests: &[Vec<Constant>],
     ) -> Result<Self> {
         let staging = Staging::new(folder)?;
         staging.check_generated(&[SCRIPT, DECLARATIONS])?;
-        let weights = shards::write(webnn, wasm, &staging, options)?;
-        let files = weights.shards.iter().map(|shard| shard.name.clone()).unique().collect();
-        Ok(Self { staging, options, weights, files })
+        let (weights, weight_files) = write_files(&staging, options.shard_bytes, |store| {
+            WeightTable::build(requests, options.progress.as_deref(), store)
+        })?;
+        let ((), default_files) = write_files(&staging, options.shard_bytes, |store| {
+            description.defaults.values().try_for_each(|value| store(Piece::new(value.bytes().clone())))
+        })?;
+        let names = weight_files.iter().chain(&default_files).map(|file| file.name.clone()).collect();
+        Ok(Self { staging, description, weights, weight_files, default_files, names })
     }
 
     fn add(&mut self, stem: &str, extension: &str, contents: &[u8]) -> Result<String> {
         let name = format!("{stem}-{:016x}.{extension}", xxh3_64(contents));
         self.staging.write(&name, contents)?;
-        self.files.push(name.clone());
+        self.names.insert(name.clone());
         Ok(name)
     }
 
-    fn add_wasm(&mut self, part: &WasmPart, description: &Description) -> Result<(WasmFiles, usize)> {
-        let lengths = self.weights.entries.iter().map(|entry| entry.length).join(", ");
-        let names = list(description.given().keys().map(|name| string(name)));
-        let (runtime, class) = match description.generator {
-            Some(_) => (Part::Decoder, "Decoder"),
-            None => (Part::Server, "Instance"),
+    /// Writes a back end's files, and gives its entry in `model.js` and the bytes that a visitor fetches of them.
+    fn add_backend<'c>(
+        &mut self,
+        part: &Contribution<'c>,
+        placement: Placement,
+    ) -> Result<(BackendEntry<'c>, usize)> {
+        let mut entry = BackendEntry {
+            name: part.backend.name,
+            shortfall: part.shortfall,
+            rest: part.rest.map(|rest| rest.name),
+            code: None,
+            files: Vec::new(),
         };
-        let script = format!(
-            "{BANNER}\n{}\n{}\nexport const Engine = WasmEngine;\n\
-             export const serve = server({class}, {{\n  schedule,\n  inputs: {names},\n  lengths: [{lengths}],\n}});\n",
-            runtime::code([Part::Wasm, runtime]),
-            part.script,
-        );
-        let files = WasmFiles {
-            script: self.add("wasm", "js", script.as_bytes())?,
-            plain: self.add("kernels", "wasm", &part.plain)?,
-            relaxed: part.relaxed.as_ref().map(|bytes| self.add("kernels", "wasm", bytes)).transpose()?,
-            sharing_flag: part.sharing_flag,
+        let Some(Emitted { script, engine, is_worker, files, .. }) = part.emitted else {
+            return Ok((entry, 0));
         };
-        Ok((files, script.len() + part.plain.len()))
+        for asset in files {
+            entry.files.push((asset.key, self.add(asset.stem, asset.extension, &asset.contents)?));
+        }
+        let mut fetched =
+            files.iter().filter(|asset| asset.is_usually_fetched).map(|asset| asset.contents.len()).sum();
+        entry.code = Some(if placement == Placement::InModelScript && !is_worker {
+            BackendCode::Inline { script, engine }
+        } else {
+            let mut module = script.clone();
+            module.code += &format!("\nexport {{ {} as Engine, program }};\n", module.imports.name(engine));
+            let text = format!("{BANNER}\n{}", module.link()?);
+            fetched += text.len();
+            BackendCode::File { name: self.add(entry.name, "js", text.as_bytes())?, is_worker: *is_worker }
+        });
+        Ok((entry, fetched))
     }
 
     /// Moves the module into its folder, and removes the files that only its predecessor used.
-    pub fn finish(
-        mut self,
-        description: &Description,
-        webnn: Option<&WebnnPart>,
-        wasm: Option<&WasmPart>,
-    ) -> Result<ModuleSize> {
-        let weight_files = self.files.len();
-        let (wasm, wasm_bytes) = wasm.map(|part| self.add_wasm(part, description)).transpose()?.unzip();
-        let node_names = |part: &WebnnPart| {
-            let runs =
-                part.calls.iter().dedup_with_count().map(|(count, origin)| (count, origin.to_string()));
-            serde_json::json!(runs.collect_vec()).to_string()
+    pub fn finish(mut self, contributions: &[Contribution]) -> Result<ModuleSize> {
+        let weight_files = self.names.len();
+        let placement = if contributions.len() == 1 { Placement::InModelScript } else { Placement::OwnFile };
+        let added: Vec<_> =
+            contributions.iter().map(|part| self.add_backend(part, placement)).try_collect()?;
+        let (backends, fetched): (Vec<_>, Vec<_>) = added.into_iter().unzip();
+        let definition = Definition {
+            description: self.description,
+            weight_files: &self.weight_files,
+            weight_lengths: self.weights.lengths().to_vec(),
+            default_files: &self.default_files,
+            backends,
         };
-        let parts = std::iter::successors(webnn, |part| part.prelude.as_deref());
-        let named = |part| self.add("nodes", "json", node_names(part).as_bytes()).map(|file| (part, file));
-        let webnn = parts.map(named).try_collect()?;
-        let definition =
-            Definition { description, options: self.options, weights: &self.weights, webnn, wasm };
-        let script = format!("{BANNER}\n{}\n{}", runtime::code(definition.runtime()), definition.generate());
+        let script = format!(
+            "{BANNER}{FILE_LIST}{}\n\n{}",
+            self.names.iter().join(" "),
+            definition.generate().link()?
+        );
         self.staging.write(SCRIPT, &script)?;
-        self.staging.write(
-            DECLARATIONS,
-            format!("{BANNER}\n{}", declarations::generate(description, self.options)),
-        )?;
-        let size = ModuleSize {
+        self.staging
+            .write(DECLARATIONS, format!("{BANNER}\n{}", declarations::generate(self.description)))?;
+
+        let names = self.names.iter().map(String::as_str).chain([DECLARATIONS, SCRIPT]).collect_vec();
+        self.staging.commit(&names, declared_files)?;
+        Ok(ModuleSize {
             script_bytes: script.len() as u64,
-            weight_bytes: self.weights.shards.iter().map(|shard| shard.length as u64).sum(),
+            weight_bytes: self
+                .weight_files
+                .iter()
+                .chain(&self.default_files)
+                .map(|file| file.length as u64)
+                .sum(),
             weight_files,
-            wasm_bytes: wasm_bytes.unwrap_or(0) as u64,
-            webnn_weight_memory: definition.webnn_weight_memory() as u64,
-        };
-        let names =
-            self.files.iter().map(String::as_str).unique().chain([DECLARATIONS, SCRIPT]).collect_vec();
-        self.staging.commit(&names, |script| named_in(script).collect())?;
-        Ok(size)
+            code_bytes: fetched.into_iter().map(|bytes| (script.len() + bytes) as u64).collect(),
+        })
     }
 }
 
-/// The files of ours that a script lists. The user's own text is always in double quotes.
-fn named_in(script: &str) -> impl Iterator<Item = &str> {
-    let is_ours = |name: &&str| {
-        let Some((stem, rest)) = name.split_once('-') else { return false };
-        let (hash, extension) = rest.split_once('.').unwrap_or_default();
-        let kinds = [("weights", "bin"), ("wasm", "js"), ("kernels", "wasm"), ("nodes", "json")];
-        kinds.contains(&(stem, extension))
-            && hash.len() == 16
-            && hash.bytes().all(|byte| byte.is_ascii_hexdigit())
+/// Where a back end's script goes. A visitor should download only one back end's.
+#[derive(Clone, Copy, PartialEq)]
+enum Placement {
+    InModelScript,
+    OwnFile,
+}
+
+/// The list may have been edited, so only names of our own form count.
+fn declared_files(script: &str) -> Vec<&str> {
+    let is_named_by_content = |name: &&str| {
+        let parts = name.split_once('-').and_then(|(stem, rest)| Some((stem, rest.split_once('.')?)));
+        parts.is_some_and(|(stem, (hash, extension))| {
+            [stem, extension].iter().all(|word| word.bytes().all(|byte| byte.is_ascii_lowercase()))
+                && hash.len() == 16
+                && hash.bytes().all(|byte| byte.is_ascii_hexdigit())
+        })
     };
-    script.lines().filter(|line| !line.contains('"')).flat_map(|line| line.split(['\'', '/'])).filter(is_ours)
+    let list = script.lines().find_map(|line| line.strip_prefix(FILE_LIST)).unwrap_or_default();
+    list.split_whitespace().filter(is_named_by_content).collect()
 }

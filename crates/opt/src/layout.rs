@@ -5,8 +5,16 @@ use itertools::Itertools;
 use webnnc_ir::op::*;
 use webnnc_ir::{Builder, Result, Stage, Type, Value};
 
-/// Converts an operator that has a layout option. Filters are permuted at compile time.
-pub(crate) fn convert(g: &Builder, wanted: Layout, op: &Op) -> Result<Option<Value>> {
+/// What becomes of a convolution's filter when its image changes layout.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Filters {
+    /// It is permuted at compile time, to the layout that goes with the image's.
+    Follow,
+    Stay,
+}
+
+/// Converts an operator that has a layout option.
+pub(crate) fn convert(g: &Builder, wanted: Layout, filters: Filters, op: &Op) -> Result<Option<Value>> {
     let (input, current) = match *op {
         Op::Conv2d(Conv2d { input, input_layout, .. })
         | Op::ConvTranspose2d(ConvTranspose2d { input, input_layout, .. }) => (input, input_layout),
@@ -22,6 +30,7 @@ pub(crate) fn convert(g: &Builder, wanted: Layout, op: &Op) -> Result<Option<Val
         Op::Conv2d(op) => {
             let is_depthwise = op.groups > 1 && g.shape(input)[wanted.channel_axis()] == op.groups as i64;
             let filter_layout = match wanted {
+                _ if filters == Filters::Stay => op.filter_layout,
                 Layout::Nchw => FilterLayout::Oihw,
                 Layout::Nhwc if is_depthwise => FilterLayout::Ihwo,
                 Layout::Nhwc => FilterLayout::Ohwi,
@@ -30,10 +39,10 @@ pub(crate) fn convert(g: &Builder, wanted: Layout, op: &Op) -> Result<Option<Val
             Conv2d { input, filter, filter_layout, input_layout: wanted, ..op.clone() }.into()
         }
         Op::ConvTranspose2d(op) => {
-            let filter_layout = if wanted == Layout::Nhwc {
-                TransposedFilterLayout::Ohwi
-            } else {
-                TransposedFilterLayout::Iohw
+            let filter_layout = match wanted {
+                _ if filters == Filters::Stay => op.filter_layout,
+                Layout::Nchw => TransposedFilterLayout::Iohw,
+                Layout::Nhwc => TransposedFilterLayout::Ohwi,
             };
             let filter = g.relayout(op.filter, op.filter_layout.name(), filter_layout.name())?;
             ConvTranspose2d { input, filter, filter_layout, input_layout: wanted, ..op.clone() }.into()

@@ -26,6 +26,7 @@ use webnnc_ir::op::Layout;
 use webnnc_ir::{Builder, Graph, Op, Result, Type, Value};
 
 use crate::fuse::{attention, formulas, linear, projection, scales};
+use crate::layout::Filters;
 use crate::quantized::shape_for_kernels;
 use crate::simplify::simplify;
 
@@ -83,12 +84,25 @@ fn fuse_products(graph: &Graph) -> Result<Graph> {
 fn choose_layouts(graph: &Graph, preferred: Layout) -> Result<Graph> {
     rewrite_with_exactness(graph, &|g, op, types, exactness| {
         let reorder = |g: &Builder, op: &Op, ty: &Type| projection::reorder(g, op, ty, exactness);
-        let convert = |g: &Builder, op: &Op, _: &Type| layout::convert(g, preferred, op);
+        let convert = |g: &Builder, op: &Op, _: &Type| layout::convert(g, preferred, Filters::Follow, op);
         match first_answer(g, op, types, &[&simplify, &shape_for_kernels, &reorder, &convert])? {
             None => layout::sink(g, op, types),
             replacement => Ok(replacement),
         }
     })
+}
+
+/// Brings an optimised graph's images into another layout, and leaves its weights as other back ends have them.
+pub fn with_image_layout(graph: &Graph, wanted: Layout) -> Result<Graph> {
+    let convert = |g: &Builder, op: &Op, _: &Type| layout::convert(g, wanted, Filters::Stay, op);
+    let rule =
+        |g: &Builder, op: &Op, types: &[Type]| match first_answer(g, op, types, &[&simplify, &convert])? {
+            None => layout::sink(g, op, types),
+            replacement => Ok(replacement),
+        };
+    let g = Builder::succeeding(graph, graph.dialect()).keeping_weights().with_rule(&rule);
+    let outputs = graph.replay(&g, |_, op| g.push_all(op))?;
+    Ok(g.finish(outputs))
 }
 
 /// Hands quantized weights to a module's loader, which expands them once.

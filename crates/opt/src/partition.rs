@@ -10,8 +10,6 @@ use webnnc_ir::{Builder, Dim, Graph, Node, NodeId, Port, Result, Stage, Symbol, 
 /// How the names of the tensors between two parts start.
 pub const CARRIED: &str = "carried#";
 
-const NOTICEABLE_ELEMENTS: usize = 1 << 13;
-
 /// The first part's outputs are the last inputs of the rest.
 pub struct Partition {
     pub first: Graph,
@@ -60,15 +58,6 @@ pub fn is_slow_as_formula(op: &Op) -> bool {
         Op::TopK(op) => op.k.as_int().is_none_or(|count| count > 1),
         op => matches!(op, Op::ScatterRows(_)),
     }
-}
-
-/// Whether such an operator is known to work on so many elements that a run would notice.
-pub fn has_slow_formula(graph: &Graph) -> bool {
-    let is_large = |&operand: &Value| {
-        let fixed_sizes = graph.shape(operand).iter().filter_map(|size| size.as_usize());
-        fixed_sizes.fold(1, usize::saturating_mul) >= NOTICEABLE_ELEMENTS
-    };
-    graph.nodes().any(|(_, node)| is_slow_as_formula(&node.op) && node.op.operands().iter().any(is_large))
 }
 
 /// Adds an operator to a static graph, where indices are clamped and a stretch must be known.

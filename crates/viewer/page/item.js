@@ -11,8 +11,8 @@ import { labelOf } from './words.js';
  * @returns {Item}
  */
 export function newItem(label, children, step) {
-  const totals = { steps: 0, flops: 0, uncosted: 0, bytes: 0, ms: 0, webnn: 0, wasm: 0, problems: 0 };
-  return { id: 0, kind: step ? 'step' : 'scope', label, step, children, isOpen: false, totals };
+  const totals = { steps: 0, flops: 0, uncosted: 0, bytes: 0, ms: 0, problems: 0 };
+  return { id: 0, kind: step ? 'step' : 'scope', label, step, children, isOpen: false, totals, backends: new Set() };
 }
 
 /**

@@ -21,7 +21,7 @@ const LARGEST_FIT = 1.1;
 const tree = buildTree(/** @type {Picture} */ (JSON.parse(byId('picture').textContent ?? '')));
 const [frame, world, panel, keyList] = ['frame', 'world', 'panel', 'keys'].map(byId);
 const [field, menu] = /** @type {[HTMLInputElement, HTMLSelectElement]} */ ([byId('search'), byId('shading')]);
-const shadings = shadingsFor(tree.root.totals);
+const shadings = shadingsFor(tree.root.totals, tree.picture.backends);
 let scene = draw(tree);
 /** @type {Choice} */
 let selected = tree.root;
@@ -39,7 +39,7 @@ function groupAround(choice) {
 
 function show() {
   world.replaceChildren(scene.root);
-  shade(scene.boxes.values(), menu.value, tree.root.totals);
+  shade(scene.boxes.values(), menu.value, tree.root.totals, tree.picture.backends);
 }
 
 function redraw() {
@@ -251,7 +251,7 @@ let isPointing = false;
 addEventListener('pointerdown', () => (isPointing = true));
 addEventListener('keydown', () => (isPointing = false));
 menu.addEventListener('change', () => {
-  shade(scene.boxes.values(), menu.value, tree.root.totals);
+  shade(scene.boxes.values(), menu.value, tree.root.totals, tree.picture.backends);
   updateAddress(false);
   if (isPointing) frame.focus();
 });

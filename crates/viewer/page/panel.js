@@ -4,7 +4,7 @@
 
 import { html } from './dom.js';
 import { pathTo, stepsIn, whereIs } from './item.js';
-import { BACKENDS, counted, isPort, labelOf, scaled, timeText, typeText } from './words.js';
+import { counted, isPort, labelOf, scaled, timeText, typeText } from './words.js';
 
 /** How many entries a list shows at first, and how many more each time that it is asked. */
 const [FIRST_ENTRIES, MORE_ENTRIES] = [8, 500];
@@ -143,7 +143,8 @@ function aboutStep(item, step, tree) {
   const output = (/** @type {number} */ index) => tensorCard('result', index, consumers.get(index) ?? [], tree);
   const unchecked = html('p', { class: 'muted' }, 'Not checked, since it depends on a blocked node.');
   const { placement } = step;
-  const backend = placement && [html('strong', {}, BACKENDS[placement.backend]), html('p', {}, placement.reason)];
+  const title = placement && html('strong', {}, picture.backends[placement.backend]);
+  const backend = title && [title, html('p', {}, placement.reason)];
   return [
     html('h2', {}, step.op),
     html('p', { class: 'muted' }, step.origin ? '' : step.name),
@@ -161,9 +162,10 @@ function aboutStep(item, step, tree) {
 /**
  * Which steps each back end runs, and why.
  * @param {Item[]} leaves
+ * @param {string[]} backends
  */
-function placements(leaves) {
-  return Object.entries(BACKENDS).flatMap(([backend, name]) => {
+function placements(leaves, backends) {
+  return backends.flatMap((name, backend) => {
     const placed = leaves.filter(({ step }) => step?.placement?.backend === backend);
     const explained = placed.filter(({ step }) => step?.placement?.reason);
     const reasons = [...Map.groupBy(explained, ({ step }) => step?.placement?.reason ?? '')];
@@ -201,7 +203,7 @@ function aboutGroup(group, { picture, root, items }) {
     ...section('Blockers', problems),
     ...section('Model', group === root ? picture.facts.map(row) : []),
     ...costs(group, root),
-    ...section('Back ends', placements(leaves)),
+    ...section('Back ends', placements(leaves, picture.backends)),
     ...section('Operators', operatorBars([...inside])),
   ];
 }

@@ -3,7 +3,6 @@
 /** @import { Drawn, Totals } from './types.js' */
 
 import { byId, html } from './dom.js';
-import { BACKENDS } from './words.js';
 
 /**
  * The total that each shading by cost shows.
@@ -14,21 +13,23 @@ const COSTS = { time: 'ms', compute: 'flops', weights: 'bytes' };
 /**
  * The shadings that a model has data for, the most telling first.
  * @param {Totals} totals
+ * @param {string[]} backends
  */
-export function shadingsFor({ ms, webnn, wasm }) {
-  return [...(ms ? ['time'] : []), 'compute', 'weights', ...(webnn || wasm ? ['backend'] : []), 'nothing'];
+export function shadingsFor({ ms }, backends) {
+  return [...(ms ? ['time'] : []), 'compute', 'weights', ...(backends.length ? ['backend'] : []), 'nothing'];
 }
 
 /**
  * @param {string} shading
  * @param {Totals} totals
+ * @param {string[]} backends
  */
-function legendFor(shading, { uncosted, problems }) {
+function legendFor(shading, { uncosted, problems }, backends) {
   const key = (/** @type {string} */ look, /** @type {string} */ text) => [html('i', { class: `for-${look}` }), text];
   return [
     ...(COSTS[shading] ? key('heat', `more ${shading}`) : []),
     ...(shading === 'compute' && uncosted ? key('unknown', 'unknown') : []),
-    ...(shading === 'backend' ? Object.entries(BACKENDS).flatMap(([look, name]) => key(look, name)) : []),
+    ...(shading === 'backend' ? backends.flatMap((title, index) => key(`backend-${index}`, title)) : []),
     ...(problems ? key('blocked', 'blocked') : []),
   ];
 }
@@ -38,16 +39,16 @@ function legendFor(shading, { uncosted, problems }) {
  * @param {Iterable<Drawn>} boxes
  * @param {string} shading
  * @param {Totals} whole
+ * @param {string[]} backends
  */
-export function shade(boxes, shading, whole) {
+export function shade(boxes, shading, whole, backends) {
   const closed = [...boxes].flatMap(({ box: { item }, element }) => (item && !item.isOpen ? [{ item, element }] : []));
   const key = COSTS[shading];
   const most = closed.reduce((highest, { item }) => Math.max(highest, key ? item.totals[key] : 0), 0);
   for (const { item, element } of closed) {
     element.style.setProperty('--heat', (key && most ? Math.sqrt(item.totals[key] / most) : 0).toFixed(2));
-    element.classList.toggle('on-webnn', shading === 'backend' && item.totals.webnn > 0);
-    element.classList.toggle('on-wasm', shading === 'backend' && item.totals.wasm > 0);
+    item.backends.forEach((index) => element.classList.toggle(`on-backend-${index}`, shading === 'backend'));
   }
   byId('frame').dataset.shading = shading;
-  byId('legend').replaceChildren(...legendFor(shading, whole));
+  byId('legend').replaceChildren(...legendFor(shading, whole, backends));
 }

@@ -106,7 +106,7 @@ function addUp({ root, items, picture }) {
       totals.uncosted = Number(step.flops === undefined && !isPort(step));
       totals.ms = step.timing?.ms ?? 0;
       totals.problems = Number(step.problem !== undefined);
-      if (step.placement) totals[step.placement.backend] = 1;
+      if (step.placement) item.backends.add(step.placement.backend);
       for (const [, tensor] of step.inputs) {
         if (!counted.has(tensor)) totals.bytes += picture.tensors[tensor].weight?.bytes ?? 0;
         counted.add(tensor);
@@ -118,6 +118,7 @@ function addUp({ root, items, picture }) {
       child.parent = item;
       visit(child);
       for (const key of /** @type {(keyof Totals)[]} */ (Object.keys(totals))) totals[key] += child.totals[key];
+      child.backends.forEach((backend) => item.backends.add(backend));
     }
   };
   visit(root);

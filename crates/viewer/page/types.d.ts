@@ -7,6 +7,8 @@ export interface Picture {
   tensors: Tensor[];
   /** The scopes of branches, of loops' bodies and of the nodes that own them. */
   subgraphs: string[][];
+  /** The titles of the back ends that steps are placed on. */
+  backends: string[];
   problems: Problem[];
 }
 
@@ -22,12 +24,11 @@ export interface Step {
   options: [string, string][];
   /** Absent where it is unknown. */
   flops?: number;
-  placement?: { backend: Backend; reason: string };
+  /** `backend` indexes `Picture.backends`. */
+  placement?: { backend: number; reason: string };
   timing?: { ms: number; kernels: string[]; isShared: boolean };
   problem?: number;
 }
-
-export type Backend = 'webnn' | 'wasm';
 
 export interface Tensor {
   name: string;
@@ -55,10 +56,12 @@ export interface Item {
   count?: number;
   isOpen: boolean;
   totals: Totals;
+  /** The back ends that its steps are placed on. */
+  backends: Set<number>;
 }
 
-/** Sums over the steps in an item. Each back end counts the steps that it runs. */
-export interface Totals extends Record<Backend, number> {
+/** Sums over the steps in an item. */
+export interface Totals {
   steps: number;
   flops: number;
   /** How many steps are missing from `flops`. */

@@ -13,8 +13,6 @@ const KINDS = Object.entries({
   shape: /shape|transpose|concat|split|expand|tile|pad|squeeze|flatten|cast|identity|reverse|iota|dims|range/i,
 });
 
-export const BACKENDS = { webnn: 'WebNN', wasm: 'WebAssembly' };
-
 /** @param {Step} step */
 export function isPort({ role }) {
   return role === 'input' || role === 'output' || role === 'parameter';

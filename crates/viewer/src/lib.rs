@@ -10,7 +10,7 @@ use webnnc_ir::Graph;
 
 pub use cost::{AssumedSizes, flops};
 pub use of_graph::Part;
-pub use picture::{Backend, Picture, Placement, Role, Step, TensorInfo, group_name, scope_of};
+pub use picture::{Picture, Placement, Role, Step, TensorInfo, group_name, scope_of};
 pub use profile::{Measurement, Timing};
 
 const TEMPLATE: &str = include_str!("../page/page.html");

@@ -22,6 +22,8 @@ pub struct Picture {
     /// The scopes of branches, of loops' bodies and of the nodes that own them. Each is a group, however
     /// little it holds.
     pub subgraphs: Vec<Vec<String>>,
+    /// The titles of the back ends that steps are placed on.
+    pub backends: Vec<&'static str>,
     pub(super) problems: Vec<Problem>,
 }
 
@@ -69,16 +71,10 @@ pub struct Step {
 /// Where a step runs.
 #[derive(Clone, Serialize)]
 pub struct Placement {
-    pub backend: Backend,
+    /// Its place in [`Picture::backends`].
+    pub backend: usize,
     /// Why there. It may be empty.
     pub reason: String,
-}
-
-#[derive(Clone, Copy, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Backend {
-    WebNN,
-    Wasm,
 }
 
 #[derive(Serialize)]

@@ -58,7 +58,7 @@ pub use pipeline::{Backend, Cost, Report, compile};
 /// The pipeline in memory, for webnnc's own tests and fuzzers. Not part of the library's interface.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::pipeline::{Compiled, Pipeline, Source};
+    pub use crate::pipeline::{Compiled, Pipeline, Registration, Share, Source};
 }
 pub use webnnc_ir::ErrorKind;
 pub use webnnc_opt::Compression;

@@ -9,9 +9,9 @@ use webnnc_opt::{Compression, Tuning};
 use webnnc_webnn::Target;
 
 use crate::error::{InFile, Result};
-use crate::pipeline::{Backend, Pipeline};
+use crate::pipeline::{BACKENDS, Backend, Pipeline, Registration};
 
-/// How to compile. The defaults give a module that is exact and runs on any WebNN device.
+/// How to compile. The defaults give a module that is exact and runs in any browser.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Options {
@@ -23,7 +23,9 @@ pub struct Options {
     pub(crate) values: Vec<(String, String)>,
     pub(crate) limits: Option<PathBuf>,
     pub(crate) tuning: Tuning,
-    pub(crate) backend: Backend,
+    /// All of them, unless some are chosen.
+    pub(crate) chosen_backends: Option<Vec<&'static Registration>>,
+    pub(crate) state: Vec<(String, String)>,
     /// Whether WebAssembly times its kernels.
     pub(crate) profiles: bool,
     pub(crate) kv_cache: Option<usize>,
@@ -77,7 +79,7 @@ impl Options {
 
     /// Feeds an output to an input of the next run, on the device, starting from zeros.
     pub fn state(mut self, output: impl Into<String>, input: impl Into<String>) -> Self {
-        self.module.state.push((output.into(), input.into()));
+        self.state.push((output.into(), input.into()));
         self
     }
 
@@ -114,16 +116,20 @@ impl Options {
 
     /// Chooses the back ends. The default is both.
     pub fn backend(mut self, backend: Backend) -> Self {
-        self.backend = backend;
+        self.chosen_backends = Some(backend.list());
         self
+    }
+
+    pub(crate) fn backends(&self) -> Vec<&'static Registration> {
+        self.chosen_backends.clone().unwrap_or_else(|| BACKENDS.iter().collect())
     }
 
     pub(crate) fn pipeline(&self) -> Result<Pipeline> {
         Ok(Pipeline {
             target: self.target()?,
             tuning: self.tuning,
-            backend: self.backend,
-            state: self.module.state.clone(),
+            backends: self.backends(),
+            state: self.state.clone(),
             kv_cache: self.kv_cache,
             profiles: self.profiles,
             print_after: self.print_after.clone(),

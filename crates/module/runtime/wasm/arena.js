@@ -10,9 +10,9 @@ const ALIGNMENT = 64;
 
 /**
  * Shared memory reserves its maximum at once, and a phone may refuse a large one.
- * @param {boolean} shared
+ * @param {{ shared: boolean }} options
  */
-export function createMemory(shared) {
+export function createMemory({ shared }) {
   for (let maximum = 2 ** 16; ; maximum /= 2) {
     try {
       return new WebAssembly.Memory({ initial: 1, maximum, shared });
@@ -40,7 +40,8 @@ export class Arena {
   /** @param {number} length in bytes */
   allocate(length) {
     if (!(length >= 0)) throw new RangeError(`These sizes give a tensor of ${length} bytes`);
-    const [gaps, size] = [this.#gaps, Math.max(Math.ceil(length / ALIGNMENT), 1) * ALIGNMENT];
+    const gaps = this.#gaps;
+    const size = Math.max(Math.ceil(length / ALIGNMENT), 1) * ALIGNMENT;
     let at = 0;
     while (gaps[at + 1] - gaps[at] < size) at += 2;
     const address = gaps[at];
@@ -62,18 +63,23 @@ export class Arena {
         // The exact size may still fit.
       }
     }
-    const [need, have] = [needed, available].map((bytes) => `${Math.ceil(bytes / 1e6)} MB`);
-    throw new RangeError(`The model needs ${need} of memory, but gets no more than the ${have} that it has`);
+    const inMegabytes = (/** @type {number} */ bytes) => `${Math.ceil(bytes / 1e6)} MB`;
+    const limit = `gets no more than the ${inMegabytes(available)} that it has`;
+    throw new RangeError(`The model needs ${inMegabytes(needed)} of memory, but ${limit}`);
   }
 
   /** @param {number} address */
   free(address) {
-    const [gaps, blocks] = [this.#gaps, this.#live.has(address) ? this.#live : this.#kept];
-    const end = address + (blocks.get(address) ?? 0);
+    const gaps = this.#gaps;
+    const blocks = this.#live.has(address) ? this.#live : this.#kept;
+    const size = blocks.get(address);
+    if (size === undefined) throw new Error(`webnnc freed ${address}, which is no buffer: please report it`);
+    const end = address + size;
     blocks.delete(address);
     let at = 0;
     while (gaps[at] < address) at += 2;
-    const [joinsPrevious, joinsNext] = [at > 0 && gaps[at - 1] === address, gaps[at] === end];
+    const joinsPrevious = at > 0 && gaps[at - 1] === address;
+    const joinsNext = gaps[at] === end;
     if (joinsPrevious && joinsNext) gaps.splice(at - 1, 2);
     else if (joinsPrevious) gaps[at - 1] = end;
     else if (joinsNext) gaps[at] = address;

@@ -6,7 +6,7 @@ import { seededRandom } from '../random.js';
 const FAULT = 16;
 
 /** The sizes do not suit one case of the model, but may suit another. */
-export class Misfit extends RangeError {}
+export class WrongCase extends RangeError {}
 
 /**
  * @param {string} rule
@@ -18,31 +18,51 @@ function brokenRule(rule, given) {
 }
 
 /**
- * @param {import('./arena.js').Arena} arena
- * @param {import('./threads.js').Threads} threads
- * @param {number} [seed]
+ * @param {object} parts
+ * @param {import('./arena.js').Arena} parts.arena
+ * @param {import('./threads.js').Threads} parts.threads
+ * @param {import('./pacer.js').Pacer} parts.pacer
+ * @param {number} [parts.seed]
  */
-export function machine(arena, threads, seed) {
+export function createMachine({ arena, threads, pacer, seed }) {
   const random = seed === undefined ? Math.random : seededRandom(seed);
   const view = () => new DataView(arena.bytes.buffer);
-  const clock = { last: 0, laps: /** @type {{ ms: number, operations: number }[]} */ ([]) };
-  let [scratch, scratchStride] = [0, 0];
+  /** @type {{ ms: number, operations: number }[]} */
+  const laps = [];
+  let lastLap = 0;
+  /** @type {Scratch} */
+  let scratch = { address: 0, stride: 0 };
+
+  const growScratch = (/** @type {number} */ bytes) => {
+    const stride = Math.ceil(bytes / 4096) * 4096;
+    const address = arena.allocate(stride * threads.count);
+    arena.keep([address]);
+    if (scratch.address) arena.free(scratch.address);
+    scratch = { address, stride };
+  };
+
   return {
-    clock,
+    laps,
+
+    /** An aborted run may have left a fault that nothing has read. */
+    begin() {
+      arena.bytes[FAULT] = 0;
+      lastLap = performance.now();
+    },
+
     allocate: (/** @type {number} */ length) => arena.allocate(length),
     free: (/** @type {number[]} */ ...addresses) => addresses.forEach((address) => arena.free(address)),
+    isPauseDue: () => pacer.isPauseDue(),
 
-    /** @type {(kernel: number, units: number, cost: number, scratchBytes: number, ...given: number[]) => void} */
+    /**
+     * Runs a kernel, and answers whether a pause is due.
+     * @type {(kernel: number, units: number, cost: number, scratchBytes: number, ...given: number[]) => boolean}
+     */
     call(kernel, units, cost, scratchBytes, ...given) {
-      if (!(units > 0)) return;
-      if (scratchBytes > scratchStride) {
-        const stride = Math.ceil(scratchBytes / 4096) * 4096;
-        const larger = arena.allocate(stride * threads.count);
-        arena.keep([larger]);
-        if (scratch) arena.free(scratch);
-        [scratch, scratchStride] = [larger, stride];
-      }
-      threads.call(kernel, units, cost, scratch, scratchStride, given);
+      if (!(units > 0)) return false;
+      if (scratchBytes > scratch.stride) growScratch(scratchBytes);
+      threads.call(kernel, units, cost, scratch, given);
+      return pacer.isPauseDue();
     },
 
     /** @type {(address: number, dataType: DataType, values: (number | bigint)[]) => void} */
@@ -91,8 +111,8 @@ export function machine(arena, threads, seed) {
     },
 
     /** @type {(rule: string, ...given: (string | number)[]) => never} */
-    misfit(rule, ...given) {
-      throw new Misfit(brokenRule(rule, given));
+    rejectCase(rule, ...given) {
+      throw new WrongCase(brokenRule(rule, given));
     },
 
     /** @type {(message: string) => never} */
@@ -102,10 +122,11 @@ export function machine(arena, threads, seed) {
 
     /** @type {(call: number, operations: number) => void} The call takes the time since the last lap. */
     lap(call, operations) {
-      const [now, lap] = [performance.now(), (clock.laps[call] ??= { ms: 0, operations: 0 })];
-      lap.ms += now - clock.last;
+      const now = performance.now();
+      const lap = (laps[call] ??= { ms: 0, operations: 0 });
+      lap.ms += now - lastLap;
       lap.operations += operations;
-      clock.last = now;
+      lastLap = now;
     },
   };
 }

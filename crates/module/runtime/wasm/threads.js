@@ -2,10 +2,24 @@
 
 /** Where the shared words are, after the kernels' literals. */
 const CONTROL = 4096;
+const CONTROL_WORDS = 3072;
 
-/** The words that threads write have a cache line each. Those that describe the call follow. */
-const [UNCLAIMED, UNFINISHED, SLEEPERS, IS_RUNNING, IS_WAITING, IS_STOPPED] = [0, 16, 32, 33, 34, 35];
-const [KERNEL, UNITS, CHUNKS, SCRATCH, SCRATCH_STRIDE, ARGUMENTS] = [48, 49, 50, 51, 52, 64];
+// The counts of chunks, which every thread writes, have a cache line each.
+const UNCLAIMED = 0;
+const UNFINISHED = 16;
+
+const SLEEPERS = 32;
+const IS_RUNNING = 33;
+const IS_WAITING = 34;
+const IS_STOPPED = 35;
+
+// The call in progress.
+const KERNEL = 48;
+const UNITS = 49;
+const CHUNKS = 50;
+const SCRATCH = 51;
+const SCRATCH_STRIDE = 52;
+const ARGUMENTS = 64;
 
 /** Work of fewer cycles than this is not worth handing over. */
 const GRAIN = 12_000;
@@ -27,7 +41,7 @@ export class Threads {
   constructor(instance, memory, count) {
     this.kernels = /** @type {((...given: number[]) => void)[]} */ (Object.values(instance.exports));
     this.memory = memory;
-    this.words = new Int32Array(memory.buffer, CONTROL, 3072);
+    this.words = new Int32Array(memory.buffer, CONTROL, CONTROL_WORDS);
     this.count = count;
   }
 
@@ -45,22 +59,21 @@ export class Threads {
    * @param {number} kernel
    * @param {number} units
    * @param {number} cost of a unit
-   * @param {number} scratch the address of the first thread's
-   * @param {number} scratchStride
+   * @param {Scratch} scratch
    * @param {number[]} given
    */
-  call(kernel, units, cost, scratch, scratchStride, given) {
+  call(kernel, units, cost, scratch, given) {
     // Memory that is not shared gets a new buffer when it grows.
-    if (!this.words.length) this.words = new Int32Array(this.memory.buffer, CONTROL, 3072);
+    if (!this.words.length) this.words = new Int32Array(this.memory.buffer, CONTROL, CONTROL_WORDS);
     const { words, count } = this;
     for (let index = 0; index < given.length; index++) words[ARGUMENTS + index] = given[index];
     const chunks = Math.min(units, Math.floor((units * cost) / GRAIN), count * CHUNKS_PER_THREAD);
-    if (chunks < 2) return this.kernels[kernel](CONTROL + 4 * ARGUMENTS, 0, units, scratch);
+    if (chunks < 2) return this.kernels[kernel](CONTROL + 4 * ARGUMENTS, 0, units, scratch.address);
     words[KERNEL] = kernel;
     words[UNITS] = units;
     words[CHUNKS] = chunks;
-    words[SCRATCH] = scratch;
-    words[SCRATCH_STRIDE] = scratchStride;
+    words[SCRATCH] = scratch.address;
+    words[SCRATCH_STRIDE] = scratch.stride;
     Atomics.store(words, UNFINISHED, chunks);
     Atomics.store(words, UNCLAIMED, chunks);
     if (Atomics.load(words, SLEEPERS)) Atomics.notify(words, UNCLAIMED);
@@ -80,9 +93,11 @@ export class Threads {
   #work(thread) {
     const { words } = this;
     for (let left; Atomics.load(words, UNCLAIMED) > 0 && (left = Atomics.sub(words, UNCLAIMED, 1)) > 0; ) {
-      const [chunk, share] = [words[CHUNKS] - left, words[UNITS] / words[CHUNKS]];
+      const chunk = words[CHUNKS] - left;
+      const share = words[UNITS] / words[CHUNKS];
       const scratch = words[SCRATCH] + thread * words[SCRATCH_STRIDE];
-      const [first, end] = [Math.round(chunk * share), Math.round((chunk + 1) * share)];
+      const first = Math.round(chunk * share);
+      const end = Math.round((chunk + 1) * share);
       this.kernels[words[KERNEL]](CONTROL + 4 * ARGUMENTS, first, end, scratch);
       if (Atomics.sub(words, UNFINISHED, 1) === 1 && Atomics.load(words, IS_WAITING)) Atomics.notify(words, UNFINISHED);
     }

@@ -1,28 +1,23 @@
 // Quantized weights, expanded once here and not by the device on every run.
 
-import { ARRAYS, elementCount } from '../arrays.js';
+import { elementCount } from '../arrays.js';
 
 /**
  * The stored bytes are float32 scales, their zero points unless all are `zero`, and the integers.
  * All integers are stored unsigned, with four-bit ones in pairs, low half first.
- * @param {'float32' | 'float16'} dataType of the result
- * @param {number} count of elements
  * @param {4 | 8} bits
  * @param {number} run how many consecutive elements share a scale; the runs take the scales in turn
  * @param {number} scaleCount
  * @param {number} [zero]
- * @returns {Decoder}
+ * @returns {Conversion}
  */
-export function dequantizer(dataType, count, bits, run, scaleCount, zero) {
+export function dequantizing(bits, run, scaleCount, zero) {
   const header = scaleCount * (zero === undefined ? 5 : 4);
-  return {
-    stored: header + (count * bits) / 8,
-    decode(bytes, buffer) {
-      const scales = new Float32Array(bytes.buffer, 0, scaleCount);
-      const zeros = zero === undefined ? bytes.subarray(4 * scaleCount) : new Uint8Array(scaleCount).fill(zero);
-      const expand = bits === 4 ? expandNibbles : expandBytes;
-      expand(bytes.subarray(header), scales, zeros, run, new ARRAYS[dataType](buffer, 0, count));
-    },
+  const expand = bits === 4 ? expandNibbles : expandBytes;
+  return (stored, result) => {
+    const scales = new Float32Array(stored.buffer, 0, scaleCount);
+    const zeros = zero === undefined ? stored.subarray(4 * scaleCount) : new Uint8Array(scaleCount).fill(zero);
+    expand(stored.subarray(header), scales, zeros, run, /** @type {Floats} */ (result));
   };
 }
 

@@ -1,259 +1,198 @@
-// A model on WebNN: a graph for each set of sizes, of which the last few are kept.
-import { byteLength } from '../arrays.js';
-import { fetchFile, refusal } from '../files.js';
-import { byName } from '../ports.js';
-import { checkedSizes } from '../sizes.js';
-import { Download } from '../weights.js';
-import { Session } from './session.js';
+// A model on WebNN.
+import { untilAborted } from '../abort.js';
+import { isSameShape } from '../arrays.js';
+import { refusal } from '../errors.js';
+import { isState } from '../ports.js';
+import { hasAllSizes } from '../sizes.js';
+import { Sessions } from './sessions.js';
+import { WebnnState } from './state.js';
+import { WebnnWeights } from './weights.js';
 
-/** Graphs cannot share weights, so each that is kept holds a copy. */
-const KEPT_GRAPHS = 3;
+/** @typedef {import('./session.js').Session} Session */
 
-/**
- * The node whose label is in an error. The names are fetched only now.
- * @param {WebnnGraph} graph
- * @param {Error} error
- */
-async function culprit(graph, { message }) {
-  let call = Number(/call_(\d+)/.exec(message)?.[1]);
-  /** @type {[number, string][]} */
-  const nodes = call >= 0 ? await fetchFile(graph.nodes, {}).then((file) => file.json()).catch(() => []) : [];
-  return `the ${nodes.find(([calls]) => (call -= calls) < 0)?.[1] ?? 'graph'}`;
+/** @param {LoadOptions['device']} device */
+async function createContext(device) {
+  const ml = /** @type {NonNullable<Navigator['ml']>} */ (navigator.ml);
+  // Chromium reads `deviceType`, and the specification `accelerated`.
+  return ml.createContext(device && { deviceType: device, accelerated: device !== 'cpu' }).catch((cause) => {
+    throw refusal(new Error(`This browser has no WebNN back end: ${cause.message}`, { cause }));
+  });
 }
 
+/**
+ * WebNN's results have been read back already, so a kept one only gains the methods of its kind.
+ * @param {Tensor} result
+ * @returns {KeptTensor}
+ */
+function keptCopy(result) {
+  /** @type {KeptTensor} */
+  const kept = {
+    ...result,
+    async read() {
+      if (!kept.data) throw new TypeError('A kept tensor has been disposed');
+      return kept.data.slice();
+    },
+    dispose() {
+      kept.data = undefined;
+    },
+  };
+  return kept;
+}
+
+/**
+ * @param {Record<string, MLTensor | null>} tensors
+ * @param {(name: string) => boolean} isWanted
+ */
+const pick = (tensors, isWanted) => Object.fromEntries(Object.entries(tensors).filter(([name]) => isWanted(name)));
+
+/** @param {Feeds} feeds */
+export function checkNamesAgree({ namesAgree }) {
+  if (!namesAgree) throw refusal(new RangeError('On WebNN, dimensions of one name must have one size'));
+}
+
+/** @implements {Engine} */
 export class WebnnEngine {
-  /** @type {Map<string, Session>} The least recently used first. */
-  #sessions = new Map();
-  /** @type {Session | undefined} The one that has the state. */
-  #latest;
+  backend = /** @type {const} */ ('webnn');
+  /** @type {MLContext | undefined} */
+  context;
   /** @type {Session | undefined} The one for the sizes given to `load` or `resize`. */
   current;
-  /** @type {Map<string, Error>} Why it did not build for some sizes. */
-  #refusals = new Map();
-  /** @type {Uint8Array[] | undefined} */
-  #kept;
-  /** @type {Promise<unknown>[]} */
-  #destroying = [];
-  /** @type {string | undefined} */
-  #loss;
-  #definition;
-  #webnn;
-  #options;
+  // These two exist once it is connected.
+  #sessions = /** @type {Sessions} */ (/** @type {unknown} */ (undefined));
+  #state = /** @type {WebnnState} */ (/** @type {unknown} */ (undefined));
+  #setting;
+  #weights;
 
   /**
-   * @param {Definition} definition
-   * @param {LoadOptions} options
+   * @param {EngineSetting<WebnnProgram>} setting
+   * @param {{ mayRebuild?: boolean }} [options] whether it is likely to need the weights for another graph
    */
-  constructor(definition, options) {
-    this.#definition = definition;
-    this.#webnn = /** @type {WebnnDefinition} */ (definition.webnn);
-    this.#options = options;
-    this.context = /** @type {MLContext} */ (options.context);
+  constructor(setting, { mayRebuild = true } = {}) {
+    const { program, options } = setting;
+    this.#setting = setting;
+    this.#weights = new WebnnWeights(setting, {
+      keepsCopies: program.dims.length > 0 && (options.keepWeights ?? mayRebuild),
+    });
   }
 
   async connect() {
-    const [{ device }, ml] = [this.#options, globalThis.navigator?.ml];
-    const advice = 'In Chrome or Edge, turn on WebNN at chrome://flags, and open the page over HTTPS or from localhost';
-    if (!this.context && !ml) throw refusal(new Error(`This browser has no WebNN. ${advice}`));
-    if (this.#webnn.hasFloat16 && !globalThis.Float16Array) throw refusal(new Error('WebNN needs Float16Array here'));
-    // Chromium reads `deviceType`, and the specification `accelerated`.
-    this.context ??= await /** @type {NonNullable<typeof ml>} */ (ml)
-      .createContext(device && { deviceType: device, accelerated: device !== 'cpu' })
-      .catch((cause) => {
-        throw refusal(new Error(`This browser has no WebNN back end: ${cause.message}`, { cause }));
-      });
-    this.context.lost?.then(({ message }) => (this.#loss = message ?? ''));
+    const { program, options } = this.#setting;
+    const lacksArray = program.needsFloat16Array && !globalThis.Float16Array;
+    if (lacksArray) throw refusal(new Error('WebNN needs Float16Array here'));
+    this.context = options.context ?? (await createContext(options.device));
+    this.#sessions = new Sessions(this.#setting, this.context, this.#weights);
+    this.#state = new WebnnState(this.context, program.state);
   }
 
   /**
    * Builds the graph if the sizes are known, and otherwise only fetches the weights.
-   * @param {Record<string, number> | undefined} dims
-   * @param {WeightSource} [source]
+   * @type {Engine['load']}
    */
-  async start(dims, source) {
-    if (dims) this.current = this.#latest = await this.#session(dims, source);
-    else if (this.#options.keepWeights ?? true) await this.#eachWeight(() => {}, source);
+  async load(source, dims) {
+    if (hasAllSizes(this.#setting.program.dims, dims)) this.current = await this.#sessions.findOrBuild(dims, source);
+    else if (this.#weights.keepsCopies) await this.#weights.pour(() => ({ accept() {} }), source);
   }
 
-  /**
-   * The bytes are valid only during each call: all weights pass through one buffer.
-   * @param {(descriptor: Descriptor, bytes: Uint8Array, place: number) => void} accept
-   * @param {WeightSource} [source]
-   */
-  async #eachWeight(accept, source) {
-    const weights = this.#webnn.tensors.map(([dataType, shape, decoder]) => ({ dataType, shape, decoder }));
-    if (this.#kept) return this.#kept.forEach((bytes, index) => accept(weights[index], bytes, index));
-    const download = source ? undefined : new Download(this.#definition, this.#options);
-    const kept = (this.#options.keepWeights ?? true) && this.#definition.dims.length ? Array(0) : undefined;
-    // Pages that are never written cost nothing.
-    const longest = weights.reduce((most, each) => Math.max(most, byteLength(each), each.decoder?.stored ?? 0), 0);
-    const [stored, decoded] = [new ArrayBuffer(longest), new ArrayBuffer(longest)];
-    try {
-      for (const [place, weight] of weights.entries()) {
-        const { decoder } = weight;
-        const bytes = new Uint8Array(stored, 0, decoder?.stored ?? byteLength(weight));
-        await (source ?? download)?.read(bytes);
-        decoder?.decode(bytes, decoded);
-        const elements = decoder ? new Uint8Array(decoded, 0, byteLength(weight)) : bytes;
-        kept?.push(elements.slice());
-        accept(weight, elements, place);
-      }
-      // The files may end in what only WebAssembly reads, and they are checked to their end.
-      await download?.read(new Uint8Array(download.remaining));
-      this.#kept = kept;
-    } finally {
-      download?.stop();
-    }
+  /** @type {NonNullable<Engine['builtPorts']>} */
+  builtPorts(side) {
+    return this.current?.[side];
   }
 
-  /** @param {Record<string, number>} dims */
-  #key(dims) {
-    return this.#definition.dims.map((name) => dims[name]).join();
-  }
-
-  /**
-   * @param {Record<string, number>} dims
-   * @param {WeightSource} [source]
-   */
-  async #session(dims, source) {
-    const [key, { wasm, dims: names }] = [this.#key(dims), this.#definition];
-    const known = this.#sessions.get(key);
-    if (known) return known;
-    if (this.#refusals.has(key)) throw this.#refusals.get(key);
-    checkedSizes(this.#definition, dims, wasm ? 0 : 1);
-    const sizes = await Promise.resolve()
-      .then(() => checkedSizes({ dims: names, guards: this.#webnn.guards }, dims))
-      .catch((error) => Promise.reject(refusal(error)));
-    this.#checkContext();
-
-    const graphs = [this.#webnn, this.#webnn.prelude ?? []].flat();
-    const drafts = graphs.map((graph) => ({ graph, builder: new MLGraphBuilder(this.context), weights: Array(0) }));
-    await this.#eachWeight((descriptor, bytes, place) => {
-      try {
-        for (const { graph, builder, weights } of drafts) {
-          if (graph.places?.includes(place) ?? true) weights[place] = builder.constant(descriptor, bytes);
-        }
-      } catch (error) {
-        throw refusal(/** @type {Error} */ (error));
-      }
-    }, source);
-    const [session, prelude] = await Promise.all(drafts.map(({ graph, builder, weights }) =>
-      Session.build(this.context, builder, weights, graph, sizes).catch(async (cause) => {
-        this.#checkContext();
-        const advice = 'Use the "wasm" back end, or compile for this device with --target';
-        const error = new Error(`WebNN refuses ${await culprit(graph, cause)}: ${cause.message}. ${advice}`, { cause });
-        if (cause instanceof TypeError) this.#refusals.set(key, error);
-        throw refusal(error);
-      })));
-    session.prelude = prelude;
-    this.#sessions.set(key, session);
-    const spare = [...this.#sessions].filter(([, each]) => ![this.current, this.#latest, session].includes(each));
-    spare.slice(0, Math.max(0, this.#sessions.size - KEPT_GRAPHS)).forEach(([old]) => this.#drop(old));
+  /** @param {Dims} dims */
+  async sessionFor(dims) {
+    const session = await this.#sessions.findOrBuild(dims);
+    this.#sessions.trim([this.current, this.#state.holder, session]);
     return session;
   }
 
-  /** @param {string} key */
-  #drop(key) {
-    this.#destroying = [Promise.all([...this.#destroying, this.#sessions.get(key)?.destroy()])];
-    this.#sessions.delete(key);
+  /** @type {Engine['isReady']} */
+  isReady({ dims, namesAgree }) {
+    return namesAgree && Boolean(this.#sessions.find(dims));
   }
 
-  #checkContext() {
-    if (this.#loss !== undefined) throw new Error(`The WebNN context was lost (${this.#loss}): load the model again`);
+  /** @type {Engine['prepare']} */
+  async prepare(run) {
+    checkNamesAgree(run);
+    await this.sessionFor(run.dims);
+    return () => this.run(run);
   }
 
-  /** @param {Feeds} feeds */
-  isReady({ dims, agrees, inputs }) {
-    return agrees && this.#sessions.has(this.#key(dims)) && inputs.every(({ slot }) => slot === undefined);
-  }
-
-  /** @param {Feeds} feeds */
-  async prepare({ dims, agrees, inputs }) {
-    if (!agrees) throw refusal(new RangeError('On WebNN, dimensions of one name must have one size'));
-    if (inputs.some(({ slot }) => slot !== undefined)) throw refusal(new TypeError('A kept tensor is on WebAssembly'));
-    await this.#session(dims);
-  }
-
-  /** @param {Record<string, number>} dims */
-  async resize(dims) {
-    const [old, session] = [this.current, await this.#session(dims)];
-    this.current = this.#latest = session;
-    this.#sessions.forEach((each, key) => each === old && each !== session && this.#drop(key));
-    this.reset();
-  }
-
-  /** The state's pairs of output and input, if this graph has them. */
-  get #state() {
-    return this.#definition.beyondWebnn ? [] : this.#definition.state;
+  /** @type {Engine['run']} */
+  async run({ dims, inputs, keep, signal }) {
+    const running = this.runSession(/** @type {Session} */ (this.#sessions.find(dims)), inputs);
+    // A dispatch cannot be stopped, and a run that has changed the state must not pass for an aborted one.
+    const results = await untilAborted(running, this.#setting.program.state.length ? undefined : signal);
+    return Object.fromEntries(Object.entries(results).map(([name, result]) =>
+      [name, keep.includes(name) ? keptCopy(result) : result]));
   }
 
   /**
-   * Runs `work` with the state in a session's inputs, and then makes what it wrote the next run's.
-   * @template T
    * @param {Session} session
-   * @param {() => T} work
+   * @param {NamedData[]} inputs
    */
-  #advance(session, work) {
-    this.#checkContext();
-    const [{ inputTensors: own, outputTensors }, previous] = [session, (this.#latest ?? session).inputTensors];
-    const state = this.#state.filter(([, input]) => own[input]);
-    for (const [, input] of own === previous ? [] : state) {
-      if (`${own[input]?.shape}` !== `${previous[input]?.shape}`) this.#clear(own[input]);
-      else [own[input], previous[input]] = [previous[input], own[input]];
-    }
-    this.#latest = session;
-    const outcome = work();
-    for (const [output, input] of state) [own[input], outputTensors[output]] = [outputTensors[output], own[input]];
-    return outcome;
-  }
-
-  /** @param {Feeds} feeds for which it is ready */
-  run({ dims, inputs }) {
-    const key = this.#key(dims);
-    const session = /** @type {Session} */ (this.#sessions.get(key));
-    this.#sessions.delete(key);
-    this.#sessions.set(key, session);
-    const outputs = session.outputs.filter(({ name }) => !this.#state.some(([output]) => output === name));
-    return this.#advance(session, () => session.run(inputs, outputs)).catch(async (error) => {
+  runSession(session, inputs) {
+    this.#sessions.checkContext();
+    const encoded = session.encode(inputs);
+    this.#state.moveTo(session, encoded.map(({ name }) => name));
+    session.write(encoded);
+    const results = session.run(session.outputs.filter(({ name }) => !this.#isState('outputs', name)));
+    this.#state.advance(session);
+    return results.catch(async (error) => {
       // The context tells of its loss just after its work fails.
       await new Promise((resolve) => setTimeout(resolve));
-      this.#checkContext();
+      this.#sessions.checkContext();
       throw error;
     });
   }
 
-  /** @param {Feeds} feeds of a generator's call, whose prelude then writes to the inputs of its steps */
-  begin({ inputs }) {
-    const { prelude, inputTensors } = /** @type {Session} */ (this.current);
-    const targets = byName(prelude?.outputs ?? [], ({ name }) => inputTensors[name] ?? prelude?.outputTensors[name]);
-    prelude?.write(inputs);
-    prelude?.dispatch(prelude.inputTensors, /** @type {Record<string, MLTensor>} */ (targets));
+  /** @type {(side: Side, name: string) => boolean} */
+  #isState(side, name) {
+    return isState(this.#setting.program.state, side, name);
   }
 
-  /**
-   * @param {Record<string, MLTensor>} inputs
-   * @param {Record<string, MLTensor>} outputs
-   */
+  /** @type {NonNullable<Engine['dispatch']>} */
   dispatch(inputs, outputs) {
     const session = this.current;
     if (!session) throw new TypeError('dispatch() needs sizes: pass dims to load(), or call resize()');
-    const own = (/** @type {0 | 1} */ side, tensors = side ? session.inputTensors : session.outputTensors) =>
-      Object.fromEntries(this.#state.map((pair) => [pair[side], tensors[pair[side]]]));
-    this.#advance(session, () => session.dispatch({ ...inputs, ...own(1) }, { ...outputs, ...own(0) }));
+    this.#sessions.checkContext();
+    this.#state.moveTo(session, []);
+    const defaults = this.#writeDefaults(session, inputs);
+    const ownInputs = pick(session.inputTensors, (name) => this.#isState('inputs', name) || defaults.includes(name));
+    const ownOutputs = pick(session.outputTensors, (name) => this.#isState('outputs', name));
+    session.dispatch({ ...inputs, ...ownInputs }, { ...outputs, ...ownOutputs });
+    this.#state.advance(session);
   }
 
-  /** @param {MLTensor | null | undefined} tensor */
-  #clear(tensor) {
-    if (tensor) this.context.writeTensor(tensor, new Uint8Array(byteLength(tensor)));
+  /**
+   * Writes the default of each input that is not given, if it has the session's shape, and says which those are.
+   * @param {Session} session
+   * @param {Record<string, MLTensor>} given
+   */
+  #writeDefaults(session, given) {
+    const missing = session.inputs.flatMap(({ name, shape }) => {
+      const value = Object.hasOwn(given, name) ? undefined : this.#setting.defaults.get(name);
+      return value && isSameShape(value.shape, shape) ? [{ name, data: value.data }] : [];
+    });
+    session.write(session.encode(missing));
+    return missing.map(({ name }) => name);
+  }
+
+  /** @type {Engine['resize']} */
+  async resize(dims) {
+    const old = this.current;
+    if (hasAllSizes(this.#setting.program.dims, dims)) this.current = await this.sessionFor(dims);
+    this.#state.reset();
+    if (this.current) this.#state.moveTo(this.current, []);
+    if (old && old !== this.current) this.#sessions.drop(old);
   }
 
   reset() {
-    for (const [, input] of this.#state) this.#clear(this.#latest?.inputTensors[input]);
+    this.#state.reset();
   }
 
   dispose() {
-    this.#kept = undefined;
-    [...this.#sessions.keys()].forEach((key) => this.#drop(key));
-    if (!this.#options.context) Promise.all(this.#destroying).then(() => this.context?.destroy());
+    this.#weights.dispose();
+    const dropped = this.#sessions?.dropAll();
+    if (!this.#setting.options.context) dropped?.then(() => this.context?.destroy());
   }
 }

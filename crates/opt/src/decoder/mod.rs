@@ -46,6 +46,8 @@ pub struct Decoder<'a, E> {
 /// A step whose caches have one size.
 pub struct FixedStep {
     pub graph: Graph,
+    /// Whether it can read several tokens at once.
+    pub reads_many: bool,
     /// Whether tokens sit at the start of the cache, or at its end.
     pub fills_from_start: bool,
 }
@@ -132,7 +134,11 @@ impl<'a, E: From<Error>> Decoder<'a, E> {
         }
         match self.masked_step()? {
             Some(step) => Ok(step),
-            None => Ok(FixedStep { graph: padding::pad(&exact?, self.capacity)?, fills_from_start: true }),
+            None => Ok(FixedStep {
+                graph: padding::pad(&exact?, self.capacity)?,
+                reads_many: false,
+                fills_from_start: true,
+            }),
         }
     }
 
@@ -150,11 +156,15 @@ impl<'a, E: From<Error>> Decoder<'a, E> {
             return Ok(None);
         }
         // What is computed once for a call belongs to one graph, so such a model has no second for long prompts.
-        let whole = match self.has(Role::Given) {
-            true => step(Dim::ONE, slots)?,
-            false => self.longest_step(|tokens| step(tokens, slots))?.0,
+        let (whole, reads_many) = match self.has(Role::Given) {
+            true => (step(Dim::ONE, slots)?, false),
+            false => self.longest_step(|tokens| step(tokens, slots))?,
         };
-        Ok(Some(FixedStep { graph: keep_slots(&whole, slots, fills_from_start)?, fills_from_start }))
+        Ok(Some(FixedStep {
+            graph: keep_slots(&whole, slots, fills_from_start)?,
+            reads_many,
+            fills_from_start,
+        }))
     }
 
     /// A step for any number of tokens if the model allows that, and otherwise for one.

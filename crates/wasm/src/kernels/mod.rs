@@ -16,7 +16,6 @@ pub(crate) mod reduce;
 pub(crate) mod select;
 mod tile;
 pub(crate) mod window;
-pub(crate) mod winograd;
 
 use std::cell::Cell;
 
@@ -72,7 +71,6 @@ kernels!(
     select::Suppress,
     select::TopK,
     window::Window,
-    winograd::Winograd,
 );
 
 /// An option that is NaN only makes a kernel differ from its twin.

@@ -96,22 +96,16 @@ fn as_nibbles(g: &Builder, x: Value, dtype: DType, saturates: bool) -> Result<Va
     g.cast(in_range, in_bytes(dtype))
 }
 
-/// A constant in the form in which WebNN's back end stores it too.
+/// A constant in a type that kernels read.
 fn stored(g: &Builder, constant: Constant) -> Result<Value> {
     let dtype = constant.ty().dtype;
-    let as_type = |narrow| g.constant(constant.tensor()?.cast(narrow));
-    let is_carried_in_int32 = matches!(dtype, DType::I64 | DType::U64 | DType::I16 | DType::U16);
-    let range = if dtype == DType::U64 { 0 } else { i32::MIN.into() }..=i64::from(i32::MAX);
-    let fits_int32 =
-        || constant.tensor().map(|tensor| tensor.elements::<i64>().iter().all(|value| range.contains(value)));
     match Storage::of(&constant) {
         Storage::Bias { integers, scale } => {
             let [integers, scale] =
                 [integers, scale].map(|part| g.cast(g.constant(part.clone())?, DType::F32));
             g.mul(integers?, scale?)
         }
-        _ if dtype.bits() == 4 || dtype == DType::BF16 => as_type(wide(dtype)),
-        Storage::Plain if is_carried_in_int32 && fits_int32()? => g.cast(as_type(DType::I32)?, dtype),
+        _ if dtype.bits() == 4 || dtype == DType::BF16 => g.constant(constant.tensor()?.cast(wide(dtype))),
         _ => g.constant(constant),
     }
 }

@@ -34,13 +34,6 @@ impl Frame<'_, '_> {
             return Ok(());
         }
 
-        if integers.is_none() && self.suits_winograd(op, id, [outputs, height, width, inputs]) {
-            let filter = self.view(op.filter)?.permuted(&to_ohwi);
-            let filter = self.s.in_setup(|s| s.transform_filter(&filter));
-            self.s.winograd(&image, &filter, geometry, epilogue);
-            return Ok(());
-        }
-
         let per_group = dims![op.groups, outputs.div_floor(op.groups), height * width * inputs];
         let is_stored_in_rows = op.groups == 1 && to_ohwi.is_sorted();
         let right = match integers {

@@ -1,16 +1,14 @@
 //! Walking a graph: each node becomes views, and the statements that fill them.
 
-use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
 use itertools::{Itertools, izip};
 use rustc_hash::{FxHashMap, FxHashSet};
 use webnnc_ir::op::*;
 use webnnc_ir::{
-    Condition, DType, Dim, Graph, Guard, Node, NodeId, Origin, Result, Stage, Symbol, Value, internal,
-    symbols,
+    Condition, DType, Dim, Graph, Guard, MAX_SIZE, Node, NodeId, Origin, Result, Stage, Symbol, Value,
+    internal, symbols,
 };
-use webnnc_opt::Exactness;
 
 use super::elementwise::Fused;
 use super::fusion::{Groups, is_producer};
@@ -28,8 +26,6 @@ pub(super) struct Frame<'a, 's> {
     pub s: &'a mut Scheduler<'s>,
     pub graph: &'a Graph,
     groups: Groups,
-    /// By node. Few graphs ask for it.
-    pub exactness: OnceCell<Vec<Exactness>>,
     views: FxHashMap<Value, View>,
     /// The inputs that have room after their end on the second-last axis, until something takes it.
     pub growing: FxHashSet<Buffer>,
@@ -37,6 +33,8 @@ pub(super) struct Frame<'a, 's> {
     undefined: BTreeSet<Symbol>,
     guards: Vec<&'a Guard>,
     checked: FxHashSet<Dim>,
+    /// The counts that are known to be within the limit.
+    limited: Vec<Dim>,
 }
 
 impl<'a, 's> Frame<'a, 's> {
@@ -45,12 +43,12 @@ impl<'a, 's> Frame<'a, 's> {
             s,
             graph,
             groups: Groups::find(graph),
-            exactness: OnceCell::new(),
             views: izip!(graph.inputs(), inputs).map(|(input, view)| (input.value, view.clone())).collect(),
             growing: FxHashSet::default(),
             undefined: graph.nodes().flat_map(|(_, node)| node.op.defined_sizes()).collect(),
             guards: graph.guards().iter().sorted_by_key(|guard| !guard.is_assumption).collect(),
             checked: FxHashSet::default(),
+            limited: Vec::new(),
         }
     }
 
@@ -66,6 +64,7 @@ impl<'a, 's> Frame<'a, 's> {
             self.lower_node(id)?;
             node.op.defined_sizes().for_each(|name| _ = self.undefined.remove(name));
             self.check_guards();
+            self.check_limits(node);
         }
         self.graph.outputs().iter().map(|output| self.view(output.value)).collect()
     }
@@ -83,6 +82,23 @@ impl<'a, 's> Frame<'a, 's> {
             let condition = size.at_least(0);
             if !condition.is_proven() {
                 self.s.demand(condition, &condition.to_string(), &node.origin, false);
+            }
+        }
+        self.check_limits(node);
+    }
+
+    /// Kernels count in 32 bits. The bytes bound the elements, and unless there are none, each size.
+    fn check_limits(&mut self, node: &Node) {
+        for ty in &node.types {
+            let bytes = (ty.volume() * ty.dtype.bytes_for(1), "a tensor has at most 2³¹ - 1 bytes");
+            let sizes = ty.shape.iter().map(|&size| (size, "a size is at most 2³¹ - 1"));
+            for (count, rule) in sizes.chain([bytes]) {
+                let condition = Dim::int(MAX_SIZE).at_least(count);
+                let is_implied = |larger: &Dim| larger.at_least(count).is_proven();
+                if !condition.is_proven() && !self.limited.iter().any(is_implied) {
+                    self.limited.push(count);
+                    self.s.demand(condition, &format!("that {rule}"), &node.origin, false);
+                }
             }
         }
     }
@@ -321,7 +337,7 @@ impl Scheduler<'_> {
         let arguments = std::iter::once(Expression::text(&rule)).chain(given).collect();
         self.push(Statement::Unless(
             condition,
-            Expression::Apply(if is_assumption { "misfit" } else { "refuse" }, arguments),
+            Expression::Apply(if is_assumption { "rejectCase" } else { "refuse" }, arguments),
         ));
     }
 }

@@ -16,12 +16,11 @@ mod rows;
 mod statement;
 mod view;
 mod weights;
-mod winograd;
 
 use indexmap::IndexSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 use webnnc_ir::{Constant, DType, Dim, Graph, Origin, Result, volume};
-use webnnc_module::{WasmPart, Weights};
+use webnnc_module::WeightTable;
 
 use self::statement::{Block, Buffer, Expression, Home, Statement};
 use self::view::View;
@@ -59,8 +58,20 @@ impl<'a> Plan<'a> {
     }
 }
 
+pub struct WasmPart {
+    /// `function schedule(machine, w)`.
+    pub script: String,
+    pub plain: Vec<u8>,
+    /// The kernels with relaxed SIMD, if any differs.
+    pub relaxed: Option<Vec<u8>>,
+    /// The byte of either binary that says whether its memory is shared.
+    pub sharing_flag: usize,
+    pub weight_memory: u64,
+    pub run_memory: Option<u64>,
+}
+
 /// The schedule and the kernels, for weights that have been given their places.
-pub fn emit(plan: Plan, weights: &Weights) -> Result<WasmPart> {
+pub fn emit(plan: Plan, weights: &WeightTable) -> Result<WasmPart> {
     let mut scheduler = Scheduler::new(weights, plan.graphs());
     let mut groups = Vec::new();
     for (name, graphs, cache) in
@@ -96,7 +107,7 @@ struct Entry<'a> {
 }
 
 struct Scheduler<'a> {
-    weights: &'a Weights,
+    weights: &'a WeightTable,
     kernels: IndexSet<Kernel>,
     buffers: Vec<Home>,
     setup: Vec<Statement>,
@@ -112,12 +123,10 @@ struct Scheduler<'a> {
     packed: FxHashMap<weights::Source, Packed>,
     /// The stored weights that some product reads.
     multiplied: FxHashSet<usize>,
-    /// The matrix that transforms filters for Winograd's convolution.
-    kronecker: Option<View>,
 }
 
 impl<'a> Scheduler<'a> {
-    fn new<'g>(weights: &'a Weights, graphs: impl Iterator<Item = &'g Graph>) -> Self {
+    fn new<'g>(weights: &'a WeightTable, graphs: impl Iterator<Item = &'g Graph>) -> Self {
         Self {
             weights,
             kernels: IndexSet::new(),
@@ -131,7 +140,6 @@ impl<'a> Scheduler<'a> {
             arrivals: FxHashMap::default(),
             packed: FxHashMap::default(),
             multiplied: weights::multiplied(graphs, weights),
-            kronecker: None,
         }
     }
 

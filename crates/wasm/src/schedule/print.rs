@@ -21,6 +21,7 @@ pub(super) struct Script<'a> {
     used: BTreeSet<&'static str>,
     prepared: IndexSet<Buffer>,
     function: Function,
+    may_pause: bool,
     /// The node of the kernel call that is being written.
     origin: Origin,
     /// The first node for which a size has no expression.
@@ -51,6 +52,7 @@ impl<'a> Script<'a> {
             used: BTreeSet::new(),
             prepared: IndexSet::new(),
             function,
+            may_pause: false,
             origin: Origin::default(),
             overflow: None,
         }
@@ -70,13 +72,13 @@ impl<'a> Script<'a> {
         let group = |(name, entries): &(&str, Vec<Entry>)| {
             format!(
                 "const {name} = {};",
-                rows(4, entries.iter().map(|entry| self.entry(entry)).collect_vec())
+                rows(entries.iter().map(|entry| self.entry(entry)).collect_vec()).replace('\n', "\n  ")
             )
         };
         let (entries, names) =
             (groups.iter().map(group).join("\n  "), groups.iter().map(|(name, _)| name).join(", "));
         let arrivals = self.scheduler.arrivals.keys().sorted().map(usize::to_string);
-        let profile = self.profile.map_or(String::new(), |calls| format!(", calls: {}", rows(4, calls)));
+        let profile = self.profile.map_or(String::new(), |calls| format!(", calls: {}", rows(calls)));
         if let Some(origin) = self.overflow {
             let error = unsupported!("the size of a buffer overflows, or has too many terms");
             return Err(error.at(&origin).with_help("pin some of its dimensions with --override-dim"));
@@ -90,7 +92,8 @@ impl<'a> Script<'a> {
     }
 
     fn entry(&mut self, Entry { graph, body }: &Entry) -> String {
-        self.function.depth = 3;
+        self.function.depth = 1;
+        self.may_pause = true;
         let size = |this: &mut Self, size: &Dim| match size.as_symbol() {
             Some(name) => this.function.symbols.insert_full(name).0.to_string(),
             None => "-1".into(),
@@ -103,7 +106,7 @@ impl<'a> Script<'a> {
         let given = self.function.symbols.len();
         self.block(body);
         let sizes = (0..given).map(|index| format!("${index}"));
-        let run = self.take_function(&format!("(x, {}) =>", list(sizes)), given);
+        let run = self.take_function(&format!("function* (x, {})", list(sizes)), given);
         format!("[{axes}, {run}]")
     }
 
@@ -183,6 +186,7 @@ impl<'a> Script<'a> {
             Statement::Call { kernel, work, arguments, origin, .. } => {
                 let head = [(*kernel).into(), work.units, work.cost, work.scratch].map(Expression::from);
                 let call = self.expression(&Expression::Apply("call", [&head[..], arguments].concat()));
+                let call = if self.may_pause { format!("if ({call}) yield") } else { call };
                 let Some(calls) = &mut self.profile else { return self.line(&format!("{call};")) };
                 calls.push(list(
                     [origin.name(), origin.operator(), self.scheduler.kernels[*kernel].name()].map(string),
@@ -216,6 +220,10 @@ impl<'a> Script<'a> {
             Statement::Loop { trip, limit, goes_on, body } => {
                 let (trip, goes_on, limit) = (self.symbol(trip), self.symbol(goes_on), self.size(*limit));
                 self.line(&format!("for ({trip} = 0; {goes_on} && {trip} < {limit}; {trip}++) {{"));
+                if self.may_pause {
+                    self.used.insert("isPauseDue");
+                    self.line("  if (isPauseDue()) yield;");
+                }
                 self.inner_block(body);
                 "}".into()
             }

@@ -3,7 +3,9 @@
 use rustc_hash::FxHashSet;
 use webnnc_ir::op::*;
 use webnnc_ir::{Constant, DType, Dim, Graph, NodeId, Result, Tensor, Type, Value, dims, internal};
-use webnnc_module::{Quantization, Storage, Weights, syntax};
+use webnnc_module::{
+    Encoding as Stored, Location, Quantization, Storage, Transposition, WeightTable, syntax,
+};
 
 use super::elementwise::Fused;
 use super::statement::{Buffer, Expression, Home, Statement};
@@ -64,10 +66,13 @@ pub(super) fn behind(graph: &Graph, value: Value) -> Option<&Constant> {
 }
 
 /// The places of the weights that some product reads.
-pub(super) fn multiplied<'g>(graphs: impl Iterator<Item = &'g Graph>, weights: &Weights) -> FxHashSet<usize> {
+pub(super) fn multiplied<'g>(
+    graphs: impl Iterator<Item = &'g Graph>,
+    weights: &WeightTable,
+) -> FxHashSet<usize> {
     let of_graph = |graph: &'g Graph| {
         graph.nodes().filter_map(move |(_, node)| match node.op {
-            Op::Gemm(Gemm { b, b_transpose: true, .. }) => weights.place(behind(graph, b)?),
+            Op::Gemm(Gemm { b, b_transpose: true, .. }) => Some(weights.find(behind(graph, b)?)?.place),
             _ => None,
         })
     };
@@ -113,7 +118,7 @@ impl Scheduler<'_> {
             return Ok(known.clone());
         }
         let Type { dtype, shape } = constant.ty();
-        let view = self.in_setup(|this| match (Storage::of(constant), this.weights.place(constant)) {
+        let view = self.in_setup(|this| match (Storage::of(constant), this.weights.find(constant)) {
             (Storage::Inline, _) => {
                 // JavaScript need not have arrays of the narrow floats, so those go as their bits.
                 let held = if dtype.is_float() && dtype.bits() == 16 { DType::U16 } else { *dtype };
@@ -122,9 +127,24 @@ impl Scheduler<'_> {
                     syntax::elements(&Tensor::from_bytes(held, tensor.shape(), tensor.bytes().clone())?);
                 Ok(View { dtype: *dtype, ..this.literal(held, shape, Expression::Literal(elements)) })
             }
-            (_, Some(place)) => match this.weights.entries[place].quantization {
-                Some(quantization) => this.dequantized(place, quantization, constant.ty()),
-                None => Ok(View::whole(this.arrival(place), *dtype, shape)),
+            (_, Some(Location { place, encoding, transposition })) => match *encoding {
+                Stored::Quantized(quantization) => this.dequantized(*place, quantization, constant.ty()),
+                Stored::Elements(stored) => {
+                    let buffer = this.arrival(*place);
+                    let view = match transposition {
+                        Some(Transposition { stored_shape, permutation }) => {
+                            let shape: Vec<Dim> = stored_shape.iter().copied().map(Dim::from).collect();
+                            View::whole(buffer, stored, &shape).permuted(permutation)
+                        }
+                        None => View::whole(buffer, stored, shape),
+                    };
+                    if stored == *dtype {
+                        return Ok(this.contiguous(&view));
+                    }
+                    let mut cast = Fused::of(&view);
+                    cast.cast(*dtype);
+                    Ok(this.map(cast, shape))
+                }
             },
             (_, None) => Err(internal!("a weight has no place in the files")),
         })?;
@@ -134,7 +154,7 @@ impl Scheduler<'_> {
 
     fn arrival(&mut self, place: usize) -> Buffer {
         if !self.arrivals.contains_key(&place) {
-            let buffer = self.buffer(Home::Arrival { place, bytes: self.weights.entries[place].length });
+            let buffer = self.buffer(Home::Arrival { place, bytes: self.weights.lengths()[place] });
             self.arrivals.insert(place, buffer);
         }
         self.arrivals[&place]
@@ -142,7 +162,7 @@ impl Scheduler<'_> {
 
     /// A quantized weight's scales, its zero points unless they are all one, and its integers as bytes.
     fn parts(&mut self, place: usize, quantization: Quantization) -> (View, Option<View>, View) {
-        let (buffer, length) = (self.arrival(place), self.weights.entries[place].length);
+        let (buffer, length) = (self.arrival(place), self.weights.lengths()[place]);
         let Quantization { scales, shared_zero, .. } = quantization;
         let part = |dtype, offset: usize, count: usize| View {
             offset: offset.into(),
@@ -225,21 +245,25 @@ impl Scheduler<'_> {
     /// Packs a stored weight whose first axis is the product's columns, in the bits that it came in.
     /// Gives `None` if it does not fill whole words and blocks.
     pub(super) fn pack_stored(&mut self, weight: &Constant, as_integers: bool) -> Option<Packed> {
-        let (place, columns) = (self.weights.place(weight)?, weight.ty().shape.first()?.as_usize()?);
+        let Location { place, encoding, transposition: None } = *self.weights.find(weight)? else {
+            return None;
+        };
+        let columns = weight.ty().shape.first()?.as_usize()?;
         let source = Source::Stored { place, columns, as_integers };
         if !self.packed.contains_key(&source) {
             let depth = weight.len() / columns;
-            let packed =
-                self.in_setup(|this| match (this.weights.entries[place].quantization, weight.ty().dtype) {
-                    (Some(quantization), _) => {
-                        this.pack_quantized(place, quantization, [columns, depth], as_integers)
-                    }
-                    (None, DType::F32) => {
-                        this.pack_words(place, 0, Encoding::Plain(DType::F32), [columns, depth])
-                    }
-                    (None, DType::F16) => this.pack_words(place, 0, Encoding::Float16, [columns, depth]),
-                    _ => None,
-                })?;
+            let packed = self.in_setup(|this| match (encoding, weight.ty().dtype) {
+                (Stored::Quantized(quantization), _) => {
+                    this.pack_quantized(place, quantization, [columns, depth], as_integers)
+                }
+                (Stored::Elements(DType::F32), DType::F32) => {
+                    this.pack_words(place, 0, Encoding::Plain(DType::F32), [columns, depth])
+                }
+                (Stored::Elements(DType::F16), DType::F16 | DType::F32) => {
+                    this.pack_words(place, 0, Encoding::Float16, [columns, depth])
+                }
+                _ => None,
+            })?;
             self.packed.insert(source.clone(), packed);
         }
         Some(self.packed[&source].clone())
@@ -295,9 +319,8 @@ impl Scheduler<'_> {
 
     /// An embedding table in packed form, if that saves expanding it, or keeping a second copy.
     pub(super) fn pack_table(&mut self, table: &Constant) -> Option<Packed> {
-        let place = self.weights.place(table)?;
-        let is_worthwhile =
-            self.multiplied.contains(&place) || self.weights.entries[place].quantization.is_some();
+        let Location { place, encoding, .. } = self.weights.find(table)?;
+        let is_worthwhile = self.multiplied.contains(place) || matches!(encoding, Stored::Quantized(_));
         (is_worthwhile && table.ty().rank() == 2).then(|| self.pack_stored(table, false))?
     }
 }

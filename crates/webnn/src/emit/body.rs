@@ -9,9 +9,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use webnnc_ir::op::Leaf;
 use webnnc_ir::{Constant, Graph, NodeId, Op, Result, Value};
 use webnnc_module::syntax::{Sizes, elements, list};
-use webnnc_module::{Storage, Weights};
+use webnnc_module::{Imports, Storage};
 
 use super::call::call;
+use super::constants::Constants;
 use super::repeats::{self, Repeat, Statement};
 use super::variables::Variables;
 
@@ -19,12 +20,18 @@ use super::variables::Variables;
 const RETURN: usize = usize::MAX;
 
 /// `build(b, inputs, w, sizes)`, which returns the outputs.
-pub(super) fn build_function(graph: &Graph, weights: &Weights, sizes: &Sizes) -> Result<String> {
+pub(super) fn build_function(
+    graph: &Graph,
+    constants: &Constants,
+    sizes: &Sizes,
+    imports: &Imports,
+) -> Result<String> {
     let nodes = graph.nodes().filter(|(_, node)| !matches!(node.op, Op::Leaf(_))).map(|(id, _)| id).collect();
     let mut body = Body {
         graph,
-        weights,
+        constants,
         sizes,
+        imports,
         nodes,
         names: FxHashMap::default(),
         counts: FxHashMap::default(),
@@ -74,8 +81,9 @@ impl Function {
 
 struct Body<'a> {
     graph: &'a Graph,
-    weights: &'a Weights,
+    constants: &'a Constants,
     sizes: &'a Sizes,
+    imports: &'a Imports,
     /// The node of each statement.
     nodes: Vec<NodeId>,
     names: FxHashMap<Value, String>,
@@ -118,21 +126,22 @@ impl Body<'_> {
     }
 
     fn place(&self, value: Value) -> Option<usize> {
-        self.weights.place(self.graph.as_constant(value)?)
+        self.constants.index(self.graph.as_constant(value)?)
     }
 
     fn leaves(&mut self) -> Result<()> {
-        let (graph, sizes) = (self.graph, self.sizes);
+        let Self { graph, sizes, .. } = *self;
         self.names.extend(
             graph.inputs().iter().enumerate().map(|(index, input)| (input.value, format!("inputs[{index}]"))),
         );
         for (value, node) in graph.nodes().map(|(id, node)| (Value::from(id), node)) {
             let expression = match &node.op {
                 Op::Leaf(Leaf::Iota { dtype, length }) => {
-                    format!("iota(b, '{dtype}', {})", sizes.dim(*length))
+                    format!("{}(b, '{dtype}', {})", self.imports.name("iota"), sizes.dim(*length))
                 }
                 Op::Leaf(Leaf::Dims { ty, values }) => format!(
-                    "constant(b, '{}', {}, {})",
+                    "{}(b, '{}', {}, {})",
+                    self.imports.name("constant"),
                     ty.dtype,
                     sizes.shape(&ty.shape),
                     sizes.shape(values)
@@ -153,13 +162,15 @@ impl Body<'_> {
 
     fn constant(&self, constant: &Constant) -> Result<String> {
         let ty = constant.ty();
-        Ok(match (self.weights.place(constant), Storage::of(constant)) {
+        Ok(match (self.constants.index(constant), Storage::of(constant)) {
             (Some(place), _) => format!("w[{place}]"),
             (None, Storage::Bias { integers, scale }) => {
-                format!("dequantizeBias(b, {}, {})", self.constant(integers)?, self.constant(scale)?)
+                let function = self.imports.name("dequantizeBias");
+                format!("{function}(b, {}, {})", self.constant(integers)?, self.constant(scale)?)
             }
             (None, _) => format!(
-                "constant(b, '{}', {}, {})",
+                "{}(b, '{}', {}, {})",
+                self.imports.name("constant"),
                 ty.dtype,
                 self.sizes.shape(&ty.shape),
                 elements(&constant.tensor()?)

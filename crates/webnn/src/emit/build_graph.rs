@@ -4,49 +4,46 @@ use indexmap::IndexMap;
 use webnnc_ir::{DType, MAX_SIZE, Port, Result, error};
 
 use webnnc_format::document::limits;
-use webnnc_module::syntax::{Sizes, list, rows, string};
-use webnnc_module::{BANNER, Part, Weights, guard_rows, runtime};
+use webnnc_module::syntax::{Object, Sizes, guard_rows, list, rows, string};
+use webnnc_module::{BANNER, Imports, Script};
 
-use super::{body, guards, runtime_parts};
+use super::constants::Constants;
+use super::{body, guards};
 use crate::LegalGraph;
 
 /// `unbound` has the inputs that stand for constants, with their keys in the weights.
 pub fn build_graph_module(graph: &LegalGraph, unbound: &IndexMap<String, String>) -> Result<String> {
     check_types(graph, unbound)?;
     let sizes = Sizes::new(graph.declared().symbols());
-    let pattern = sizes.pattern().unwrap_or_default();
-    let math = if pattern.is_empty() { "" } else { "const { floor, min, max } = Math;\n\n" };
+    let imports = Imports::default();
     let bounds = limits(graph, sizes.names()).into_iter().filter(|&(_, limit)| limit < MAX_SIZE);
     let input = |Port { name, value }: &Port| {
         let described =
             [string(name), format!("'{}'", graph.dtype(*value)), sizes.shape(graph.shape(*value))];
         list(described.into_iter().chain(unbound.get(name).map(|key| string(key))))
     };
-    let generated = format!(
-        "{math}{build}
-const definition = {{
-  dims: {dims},
-  bounds: {bounds},
-  guards: ({pattern}) => {guards},
-  inputs: ({pattern}) => {inputs},
-  outputs: {outputs},
-  build,
-}};
+    let definition = Object::new()
+        .field("dims", list(sizes.names().map(string)))
+        .field("bounds", list(bounds.map(|(name, limit)| list([string(name), limit.to_string()]))))
+        .field("guards", sizes.function(&imports, guard_rows(&guards(graph), &sizes)))
+        .field("inputs", sizes.function(&imports, rows(graph.inputs().iter().map(input))))
+        .field("outputs", list(graph.outputs().iter().map(|output| string(&output.name))))
+        .field("build", "build");
+    let code = format!(
+        "{build}
+const definition = {definition};
 
 export async function buildGraph(context, weights, dims = {{}}) {{
-  return buildDefined(definition, context, weights, dims);
+  return {build_defined}(definition, context, weights, dims);
 }}
+
+export {{ {weights_file} }};
 ",
-        build = body::build_function(graph, &Weights::default(), &sizes)?,
-        dims = list(sizes.names().map(string)),
-        bounds = list(bounds.map(|(name, limit)| list([string(name), limit.to_string()]))),
-        guards = guard_rows(4, &guards(graph), &sizes),
-        inputs = rows(4, graph.inputs().iter().map(input)),
-        outputs = list(graph.outputs().iter().map(|output| string(&output.name))),
+        build = body::build_function(graph, &Constants::default(), &sizes, &imports)?,
+        build_defined = imports.name("buildDefined"),
+        weights_file = imports.name("WeightsFile"),
     );
-    let runtime = runtime::code(runtime_parts(graph).chain([Part::WeightsFile]))
-        .replace("\nclass WeightsFile", "\nexport class WeightsFile");
-    Ok(format!("{BANNER}\n{runtime}\n{generated}"))
+    Ok(format!("{BANNER}\n{}", Script { code, imports }.link()?))
 }
 
 /// There is no loader to convert inputs and outputs, and Chromium cannot cast these types in the graph.

@@ -3,57 +3,16 @@
 mod body;
 mod build_graph;
 mod call;
+mod constants;
+mod program;
 mod repeats;
 mod variables;
 
 pub use build_graph::build_graph_module;
 use indexmap::IndexSet;
 use itertools::Itertools;
-use webnnc_ir::op::Leaf;
-use webnnc_ir::{Constant, Graph, Guard, Op, Result};
-use webnnc_module::syntax::Sizes;
-use webnnc_module::{Part, Storage, WebnnPart, Weights};
-
-use crate::LegalGraph;
-
-/// The constants that a graph reads, in order of use.
-pub fn stored_constants(graph: &Graph) -> Vec<Constant> {
-    let operands = graph.nodes().flat_map(|(_, node)| node.op.operands());
-    operands.filter_map(|value| graph.as_constant(value)).cloned().collect()
-}
-
-/// What a module needs to run a graph, for weights that have been given their places.
-pub fn module_part(graph: &LegalGraph, weights: &Weights, sizes: &Sizes) -> Result<WebnnPart> {
-    let calls = graph.nodes().filter(|(_, node)| !matches!(node.op, Op::Leaf(_)));
-    Ok(WebnnPart {
-        build: body::build_function(graph, weights, sizes)?,
-        runtime: runtime_parts(graph).collect(),
-        guards: guards(graph),
-        declared: graph.declared().clone(),
-        actual: graph.interface(),
-        overflow_checks: graph.overflow_checks().to_vec(),
-        calls: calls.map(|(_, node)| node.origin.clone()).collect(),
-        places: weights.places(&stored_constants(graph)),
-        prelude: None,
-    })
-}
-
-/// What the builder calls need beside the builder.
-fn runtime_parts(graph: &Graph) -> impl Iterator<Item = Part> {
-    graph
-        .nodes()
-        .flat_map(|(_, node)| match &node.op {
-            Op::Leaf(Leaf::Input { .. }) => &[][..],
-            Op::Leaf(Leaf::Constant(constant)) => match Storage::of(constant) {
-                Storage::Plain => &[][..],
-                Storage::Inline => &[Part::Constants],
-                Storage::Quantized { .. } | Storage::Bias { .. } => &[Part::Constants, Part::Dequantize],
-            },
-            Op::Leaf(_) => &[Part::Constants],
-            _ => &[],
-        })
-        .copied()
-}
+pub(crate) use program::Program;
+use webnnc_ir::{Graph, Guard};
 
 /// The graph's guards, and that no tensor is empty, which WebNN forbids.
 fn guards(graph: &Graph) -> Vec<Guard> {

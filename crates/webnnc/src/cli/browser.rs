@@ -18,6 +18,10 @@ pub(super) struct BrowserFlags {
 }
 
 impl BrowserFlags {
+    pub fn asks_for_device(&self) -> bool {
+        self.device != "cpu"
+    }
+
     pub fn launch(&self) -> Result<Browser> {
         Browser::launch(&self.browser.clone().map_or_else(find_browser, Ok)?)
     }

@@ -70,7 +70,8 @@ fn parse_state(text: &str) -> Result<(String, String), &'static str> {
 impl Compile {
     pub fn run(self) -> Result<()> {
         let mut options = self.flags.options()?;
-        (options.module.state, options.kv_cache) = (self.state, self.kv_cache);
+        options.state = self.state;
+        options.kv_cache = self.kv_cache;
         options.profiles = self.profile;
         options.module.shard_bytes = self.shard_size.map_or(options.module.shard_bytes, NonZeroUsize::get);
         options.module.progress = Some(Arc::new(Bar::of_steps("writing weights")));
@@ -89,8 +90,8 @@ impl Compile {
             "wrote {} ({script}) and {weights} of weights",
             folder.join("model.js").display()
         ));
-        for (name, cost) in [("WebNN", report.webnn), ("WebAssembly", report.wasm)] {
-            cost.inspect(|cost| output::line(format_args!("  {name}: {}", summary(cost))));
+        for (backend, cost) in &report.costs {
+            output::line(format_args!("  {}: {}", backend.title, summary(cost)));
         }
         Ok(())
     }

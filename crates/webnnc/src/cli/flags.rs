@@ -3,12 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use clap::builder::PossibleValuesParser;
 use itertools::Itertools;
 use webnnc_ir::input_files::read_text;
 use webnnc_ir::{Bindings, Context, MAX_SIZE, error};
 use webnnc_opt::{Compression, Tuning};
 
 use crate::error::{InFile, Result};
+use crate::pipeline::{BACKENDS, Registration, backends_named};
 use crate::{Backend, Options};
 
 #[derive(Args)]
@@ -46,9 +48,9 @@ pub(super) struct CompileFlags {
     #[arg(long, value_name = "NAME=VALUE", value_parser = parse_value)]
     input_value: Vec<(String, String)>,
 
-    /// The back ends that the module gets [default: both]
-    #[arg(long, value_name = "NAME", value_parser = ["webnn", "wasm", "both"])]
-    pub backend: Option<String>,
+    /// The back ends that the module gets [default: all]
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',', value_parser = backend_names())]
+    pub backend: Vec<String>,
 
     /// `portable` for any device, or a file with one device's opSupportLimits()
     #[arg(long, value_name = "portable|LIMITS.json", default_value = "portable")]
@@ -72,11 +74,7 @@ impl CompileFlags {
         let limits = (self.target != Path::new("portable")).then(|| self.target.clone());
         Ok(Options {
             limits,
-            backend: match self.backend.as_deref() {
-                Some("webnn") => Backend::Webnn,
-                Some("wasm") => Backend::Wasm,
-                _ => Backend::Both,
-            },
+            chosen_backends: (!self.backend.is_empty()).then(|| chosen_backends(&self.backend)),
             tuning: Tuning {
                 compression: self
                     .compress
@@ -91,6 +89,20 @@ impl CompileFlags {
             ..self.dims.options()?
         })
     }
+}
+
+/// What `--backend` calls WebNN and WebAssembly together.
+const BOTH: &str = "both";
+
+fn backend_names() -> PossibleValuesParser {
+    PossibleValuesParser::new(BACKENDS.iter().map(|backend| backend.info.name).chain([BOTH]))
+}
+
+fn chosen_backends(names: &[String]) -> Vec<&'static Registration> {
+    let pair = names.iter().filter(|name| *name == BOTH).flat_map(|_| Backend::Both.list());
+    backends_named(
+        &names.iter().map(String::as_str).chain(pair.map(|backend| backend.info.name)).collect_vec(),
+    )
 }
 
 /// Splits at commas, apart from escaped ones and those in the brackets of a type.

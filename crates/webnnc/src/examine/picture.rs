@@ -6,10 +6,10 @@ use std::collections::{HashMap, HashSet};
 
 use clap::ValueEnum;
 use itertools::Itertools;
-use webnnc_viewer::{Backend, Part, Picture, Placement, Step};
+use webnnc_viewer::{Part, Picture, Placement, Step};
 
 use super::{Examined, Handovers};
-use crate::pipeline::Compiled;
+use crate::pipeline::{Compiled, Share};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(crate) enum Snapshot {
@@ -33,35 +33,41 @@ impl Examined {
         let (mut picture, shown) = match (module.map(|module| compiled(module, title)), source) {
             (Some((picture, shown)), source) => (grouped(picture, source), shown),
             (_, Some(source)) if stage == Snapshot::Source || !self.is_whole => {
-                (source, "ONNX, as in the file")
+                (source, "ONNX, as in the file".into())
             }
             (_, source) => {
-                (grouped(Picture::of_graph(&self.graph, title), source), "WebNN, before optimisation")
+                (grouped(Picture::of_graph(&self.graph, title), source), "WebNN, before optimisation".into())
             }
         };
-        picture.facts.insert(0, ("Operators".into(), shown.into()));
+        picture.facts.insert(0, ("Operators".into(), shown));
         picture.adopt_strays();
         self.blockers().iter().for_each(|error| picture.block(error));
         picture
     }
 }
 
-/// What runs where the browser has WebNN, and whose operators those are.
-fn compiled(module: &Compiled, title: &str) -> (Picture, &'static str) {
-    let webnn = module.webnn.as_deref();
-    let Some(wasm) = module.wasm_rest.as_ref().or(module.wasm.first().filter(|_| webnn.is_none())) else {
-        return (Picture::of_graph(webnn.expect("a module has a back end"), title), "WebNN, as compiled");
-    };
-    let handovers = Handovers::of(wasm);
-    let on_webnn = |_| Some(Placement { backend: Backend::WebNN, reason: String::new() });
-    let on_wasm = |id| {
-        module.description.beyond_webnn.as_ref()?;
+/// What runs in a browser that has every back end and asks for the first, and whose operators those are.
+fn compiled(module: &Compiled, title: &str) -> (Picture, String) {
+    let first = module.shares.iter().find(|share| share.prepared.is_some()).unwrap_or(module.last());
+    let graph = first.graph().expect("the last back end holds the model");
+    if module.shares[0].shortfall.is_none() {
+        return (Picture::of_graph(graph, title), format!("{}, as compiled", first.backend.title));
+    }
+    let rest = module.rest().filter(|_| first.is_part());
+    let shown: Vec<&Share> = std::iter::once(first).chain(rest.map(|_| module.last())).collect();
+    let last_graph = rest.unwrap_or(graph);
+    let handovers = Handovers::of(last_graph);
+    let in_first = |_| Some(Placement { backend: 0, reason: String::new() });
+    let in_last = |id| {
         let reason = handovers.behind(id).map(|at| format!("From the {} on: {}", at.origin, at.reason));
-        Some(Placement { backend: Backend::Wasm, reason: reason.unwrap_or_default() })
+        Some(Placement { backend: shown.len() - 1, reason: reason.unwrap_or_default() })
     };
-    let first = webnn.map(|graph| Part { graph, placement: &on_webnn });
-    let picture = Picture::of_parts(first.as_slice(), &Part { graph: wasm, placement: &on_wasm }, title);
-    (picture, if first.is_some() { "WebNN and WebAssembly, as compiled" } else { "WebAssembly, as compiled" })
+    let earlier = rest.map(|_| Part { graph, placement: &in_first });
+    let mut picture =
+        Picture::of_parts(earlier.as_slice(), &Part { graph: last_graph, placement: &in_last }, title);
+    picture.backends = shown.iter().map(|share| share.backend.title).collect();
+    let operators = format!("{}, as compiled", picture.backends.join(" and "));
+    (picture, operators)
 }
 
 /// Puts each step in the group of the node that it came from. Where a name occurs in two branches, a

@@ -2,67 +2,35 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use indexmap::IndexMap;
-use itertools::{Itertools, izip};
-use webnnc_ir::{Dim, Graph, Guard, Interface, Result, Symbol, Type, internal, symbols};
-use webnnc_module::Description;
-use webnnc_onnx::{Blockers, Program};
-use webnnc_opt::partition::CARRIED;
-use webnnc_webnn::LegalGraph;
+use itertools::{Itertools, chain, izip};
+use webnnc_ir::{Dim, Graph, Guard, Interface, Result, Symbol, Type, symbols};
+use webnnc_module::{Description, Form};
+use webnnc_onnx::Program;
+
+use super::build::{Attempts, Pipeline, Source, Whole};
 
 /// A size that only a run can tell.
 const UNKNOWN: &str = "?";
 
-/// The first reason why WebNN cannot hold a model.
-pub(super) fn refusal(blockers: &Blockers) -> String {
-    let cause = blockers.errors.first().map(|error| match error.origin() {
-        Some(origin) => format!("the {origin}: {}", error.message()),
-        None => format!("the model: {}", error.message()),
-    });
-    format!("WebNN cannot hold {}", cause.unwrap_or_else(|| "the model".into()))
-}
+pub(super) fn model(_source: Source, attempts: &Attempts, pipeline: &Pipeline) -> Result<Description> {
+    let all = chain(attempts.earlier.iter().map(|attempt| attempt.as_ref().ok()), [Some(&attempts.last)]);
+    let wholes =
+        izip!(&pipeline.backends, all).filter_map(|(backend, whole)| Some((backend.info.form, whole?)));
+    let wholes = wholes.collect_vec();
+    let in_form = |form| wholes.iter().rev().find(|(own, _)| *own == form).map(|&(_, whole)| whole);
 
-pub(super) fn model(
-    webnn: Option<&LegalGraph>,
-    wasm: Option<&Program>,
-    beyond_webnn: Option<String>,
-) -> Result<Description> {
-    let declared = match (webnn.filter(|_| beyond_webnn.is_none()), wasm) {
-        (Some(graph), _) => graph.declared().clone(),
-        (None, Some(program)) => interface(program),
-        (None, None) => return Err(internal!("a module has no back end")),
-    };
-    let graphs =
-        webnn.map(|graph| &**graph).into_iter().chain(wasm.iter().flat_map(|program| &program.cases));
+    // A static graph knows more of its outputs' sizes, since it takes sizes of one name to be equal.
+    let declared =
+        in_form(Form::Static).map_or_else(|| interface(&attempts.last), |whole| whole.prepared.declared());
+    let graphs = wholes.iter().flat_map(|(_, whole)| whole.prepared.graphs().cases);
     let read: BTreeSet<String> = graphs.flat_map(read_inputs).collect();
-    let unread = declared.inputs.keys().filter(|name| !read.contains(*name)).cloned().collect();
     Ok(Description {
-        guards: wasm.map_or(Vec::new(), guards),
+        guards: in_form(Form::Dynamic).map_or(Vec::new(), guards),
+        unread: declared.inputs.keys().filter(|name| !read.contains(*name)).cloned().collect(),
         declared,
-        unread,
-        beyond_webnn,
-        has_slow_formula: false,
-        generator: None,
+        state: pipeline.state.clone(),
+        ..Description::default()
     })
-}
-
-/// Only WebNN's step is run through the module's ports. What its prelude feeds it, nothing else need feed.
-pub(super) fn generator(
-    webnn: Option<&LegalGraph>,
-    given: &IndexMap<String, Type>,
-    beyond_webnn: Option<String>,
-) -> Description {
-    let only_given = || Interface { inputs: given.clone(), outputs: IndexMap::new() };
-    let declared = webnn.map_or_else(only_given, |step| step.declared().clone());
-    let unread = declared.inputs.keys().filter(|name| name.starts_with(CARRIED)).cloned().collect();
-    Description {
-        declared,
-        guards: Vec::new(),
-        unread,
-        beyond_webnn,
-        has_slow_formula: false,
-        generator: None,
-    }
 }
 
 fn read_inputs(graph: &Graph) -> Vec<String> {
@@ -92,8 +60,8 @@ fn in_declared_names(size: Dim, names: &BTreeMap<Symbol, Dim>) -> Option<Dim> {
         .then(|| size.substitute(&|own| names.get(own).copied()))
 }
 
-fn interface(program: &Program) -> Interface {
-    let graph = &program.cases[0];
+fn interface(Whole { optimised: program, prepared }: &Whole) -> Interface {
+    let graph = prepared.graphs().cases[0];
     let names = declared_sizes(program, graph);
     let taken = symbols(program.inputs.values().flat_map(|ty| ty.shape.clone()));
     let unknown =
@@ -105,8 +73,8 @@ fn interface(program: &Program) -> Interface {
 }
 
 /// The rules that `load` can check at once. With several cases, only a run can tell which apply.
-fn guards(program: &Program) -> Vec<Guard> {
-    let [graph] = &program.cases[..] else { return Vec::new() };
+fn guards(Whole { optimised: program, prepared }: &Whole) -> Vec<Guard> {
+    let [graph] = prepared.graphs().cases[..] else { return Vec::new() };
     let names = declared_sizes(program, graph);
     let in_names = |guard: &Guard| {
         let [left, right] = guard.condition.sides().map(|size| in_declared_names(size, &names));

@@ -1,15 +1,13 @@
-//! A decoder as a text generator: a step for each back end, after a prelude that reads a call's own inputs.
+//! A decoder as a text generator: a step for each back end, in the form that it runs.
 
 use indexmap::IndexMap;
-use itertools::Itertools;
-use webnnc_ir::{Builder, Dialect, Graph, Interface, Port, Result, Type, error};
-use webnnc_module::{Description, Generator, WasmSteps, check_interface};
+use webnnc_ir::{Builder, Dialect, Graph, Interface, Port, Result, error};
+use webnnc_module::{CacheShape, Description, Form, Generation, Steps, check_interface};
 use webnnc_onnx::Blockers;
-use webnnc_opt::partition::{Partition, hoist};
 use webnnc_opt::{Decoder, FixedStep, GrowingStep};
 
-use super::build::{Backends, Compiled, Pipeline, Source};
-use super::describe;
+use super::build::{Attempts, Imported, Pipeline, Source};
+use super::compiled::{Compiled, Share};
 
 impl Pipeline {
     pub(super) fn build_generator(&self, source: Source, tokens: usize) -> Result<Compiled, Blockers> {
@@ -25,62 +23,45 @@ impl Pipeline {
             Source::Graph(graph) => Ok(graph.call(g, arguments)?),
         };
         let decoder = Decoder::new(&inputs, dialect, &call, tokens)?;
-        let (state, given) = (decoder.state(), decoder.given());
-        check_interface(&Interface { inputs: given.clone(), outputs: IndexMap::new() })?;
+        let declared = Interface { inputs: decoder.given(), outputs: IndexMap::new() };
+        check_interface(&declared)?;
 
-        let Backends { webnn, wasm, refusal } = self.for_each_backend(
-            || {
-                let FixedStep { graph, fills_from_start } = decoder.fixed_step()?;
-                let optimised = self.optimise(&webnnc_opt::with_state(&graph, &state)?, true)?;
-                let (prelude, step) = split(optimised, &given)?;
-                let prelude = prelude.map(|graph| self.legalize(&graph)).transpose()?;
-                Ok((prelude, self.legalize(&step)?, fills_from_start))
-            },
-            |shows_shared_passes| {
-                let GrowingStep { graph, reads_many, only_appends } = decoder.growing_step()?;
-                let (prelude, step) =
-                    split(self.prepare_wasm(&self.optimise(&graph, shows_shared_passes)?)?, &given)?;
-                let types = |graph: &Graph, ports: &[Port]| {
-                    ports.iter().map(|port| graph.ty(port.value).clone()).collect_vec()
-                };
-                let carried = prelude
-                    .iter()
-                    .flat_map(|graph| types(graph, graph.outputs()))
-                    .map(|ty| ty.dtype)
-                    .collect();
-                let mut caches = types(&step, &step.inputs()[1..=state.len()]);
-                caches.iter_mut().for_each(|Type { shape, .. }| {
-                    *shape.iter_mut().nth_back(1).expect("it counts tokens") = tokens.into()
-                });
-                Ok((prelude, step, WasmSteps { caches, carried, reads_many, only_appends }))
-            },
-        )?;
-
-        let mut compiled = Compiled::new(
-            self,
-            describe::generator(webnn.as_ref().map(|(_, step, _)| step), &given, refusal),
-        );
-        let mut generator = Generator { tokens, given, ..Generator::default() };
-        if let Some((prelude, step, fills_from_start)) = webnn {
-            (generator.vocabulary, generator.fills_from_start) = (vocabulary(&step)?, fills_from_start);
-            (compiled.webnn_prelude, compiled.webnn) = (prelude, Some(step));
-        }
-        if let Some((prelude, step, steps)) = wasm {
-            (generator.vocabulary, generator.wasm) = (vocabulary(&step)?, Some(steps));
-            (compiled.wasm_prelude, compiled.wasm) = (prelude, vec![step]);
-        }
-        compiled.description = Description { generator: Some(generator), ..compiled.description };
-        compiled.state = state;
-        Ok(compiled)
+        let Attempts { earlier, last } = self.attempt_all(&|form| step(&decoder, form, tokens))?;
+        let generation = Generation { tokens, vocabulary: vocabulary(&last.optimised.cases[0])? };
+        let attempts = earlier.into_iter().chain([Ok(last)]);
+        Ok(Compiled {
+            description: Description { declared, generation: Some(generation), ..Description::default() },
+            shares: self
+                .backends
+                .iter()
+                .zip(attempts)
+                .map(|(backend, own)| Share::of(backend.info, own))
+                .collect(),
+        })
     }
 }
 
-fn split(step: Graph, given: &IndexMap<String, Type>) -> Result<(Option<Graph>, Graph)> {
-    if given.is_empty() {
-        return Ok((None, step));
-    }
-    let Partition { first, rest } = hoist(&step, &|name| given.contains_key(name))?;
-    Ok((Some(first), rest))
+fn step(decoder: &Decoder<Blockers>, form: Form, capacity: usize) -> Result<Imported, Blockers> {
+    let state = decoder.state();
+    let steps = |reads_many, cache| Some(Steps { capacity, given: decoder.given(), reads_many, cache });
+    Ok(match form {
+        Form::Static => {
+            let FixedStep { graph, reads_many, fills_from_start } = decoder.fixed_step()?;
+            Imported {
+                program: webnnc_opt::with_state(&graph, &state)?.into(),
+                state,
+                steps: steps(reads_many, CacheShape::Fixed { fills_from_start }),
+            }
+        }
+        Form::Dynamic => {
+            let GrowingStep { graph, reads_many, only_appends } = decoder.growing_step()?;
+            Imported {
+                program: graph.into(),
+                state,
+                steps: steps(reads_many, CacheShape::Growing { only_appends }),
+            }
+        }
+    })
 }
 
 fn vocabulary(step: &Graph) -> Result<usize> {

@@ -1,30 +1,24 @@
 //! From a model to a module: import, optimise, hand to each back end, write.
 
+mod backends;
 mod build;
+mod compiled;
 mod describe;
 mod generator;
+mod parallel;
 
 use std::path::Path;
 
 use webnnc_ir::Graph;
+use webnnc_module::BackendInfo;
 use webnnc_webnn::{LegalGraph, Ports};
 
-pub use self::build::{Compiled, Pipeline, Source};
+pub(crate) use self::backends::{BACKENDS, named as backends_named};
+pub use self::backends::{Backend, Registration};
+pub use self::build::{Pipeline, Source};
+pub use self::compiled::{Compiled, Share};
 use crate::error::{InFile, Result};
 use crate::{Error, Options, source};
-
-/// Which back ends a module gets.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Backend {
-    /// WebNN where the visitor has it and it can hold the model, and WebAssembly elsewhere.
-    #[default]
-    Both,
-    /// WebNN alone. A model that is no static graph is refused.
-    Webnn,
-    /// WebAssembly alone.
-    Wasm,
-}
 
 /// What one back end costs a visitor.
 #[derive(Clone, Copy, Debug)]
@@ -56,6 +50,8 @@ pub struct Report {
     pub webnn: Option<Cost>,
     /// What WebAssembly costs, if the module has that back end.
     pub wasm: Option<Cost>,
+    /// Each back end that holds some of the model.
+    pub(crate) costs: Vec<(&'static BackendInfo, Cost)>,
 }
 
 /// Compiles a model into `model.js`, `model.d.ts`, and the files that they name, in the folder `output`.
@@ -98,7 +94,7 @@ pub fn compile(
 
 /// The graph as a device will compute it, lossy choices included.
 pub(crate) fn optimised(model: &Path, graph: &Graph, options: &Options) -> Result<Graph> {
-    options.pipeline()?.optimise(graph, true).in_file(model)
+    options.pipeline()?.optimise(graph).in_file(model)
 }
 
 /// Optimises and legalizes for WebNN a graph that came from the file `model`.
@@ -112,9 +108,7 @@ const IMPORT: &str = "import";
 /// Every step after which the graph can be printed, in order.
 pub(crate) fn pass_names() -> impl Iterator<Item = &'static str> {
     let shared = webnnc_opt::PASSES.iter().map(|pass| pass.name);
-    let (webnn, wasm) =
-        (webnnc_webnn::PASSES.iter().map(|pass| pass.name), webnnc_wasm::PASSES.iter().map(|pass| pass.name));
-    [IMPORT].into_iter().chain(shared).chain(webnn).chain(wasm)
+    [IMPORT].into_iter().chain(shared).chain(BACKENDS.iter().flat_map(|backend| (backend.info.passes)()))
 }
 
 /// Like [`compile`], for a graph that came from the file `model`.

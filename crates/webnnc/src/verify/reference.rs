@@ -7,11 +7,12 @@ use indexmap::IndexMap;
 use itertools::izip;
 use webnnc_format::document::GraphFile;
 use webnnc_ir::{Bindings, ErrorKind, Graph, NamedTensors, Result, Symbol, Type, eval, symbols};
+use webnnc_module::Form;
 use webnnc_onnx::Program;
 
 use super::seeded;
 use crate::error::InFile;
-use crate::{Backend, Error, Options, source};
+use crate::{Error, Options, source};
 
 pub(crate) struct Reference {
     /// With the model's own names for their sizes.
@@ -22,7 +23,8 @@ pub(crate) struct Reference {
 
 impl Reference {
     pub fn open(path: &Path, options: &Options) -> Result<Self, Error> {
-        let Program { inputs, cases } = if GraphFile::is_at(path) || options.backend == Backend::Webnn {
+        let is_static = options.backends().iter().all(|backend| backend.info.form == Form::Static);
+        let Program { inputs, cases } = if GraphFile::is_at(path) || is_static {
             source::open(path, options)?.into()
         } else {
             let (model, import) = source::open_onnx(path, options)?;

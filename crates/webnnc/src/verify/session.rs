@@ -10,7 +10,7 @@ use crate::{Options, pipeline};
 
 pub(crate) struct Session<'a> {
     pub browser: Browser,
-    /// `webnn` or `wasm`.
+    /// Its name.
     pub backend: &'static str,
     pub device: &'a str,
     /// The file that the graphs come from.
@@ -28,7 +28,7 @@ impl Session<'_> {
         let (folder, sizes) = (scratch_folder()?, Bindings::new());
         pipeline::emit(self.model, graph, folder.path(), &self.options).map_err(|cause| error!("{cause}"))?;
         let request = Request {
-            backend: Some(self.backend),
+            backend: self.backend,
             device: self.device,
             ..Request::new(folder.path(), &sizes, inputs)
         };

@@ -30,7 +30,7 @@ fn firefox_runs_what_needs_no_webnn() {
     let mut firefox = firefox();
     assert_mentions(&firefox.run(plain).unwrap_err().to_string(), &["has no WebNN back end"]);
 
-    let wasm = Request { backend: Some("wasm"), ..plain };
+    let wasm = Request { backend: "wasm", ..plain };
     let mut seen = |request| -> Json {
         serde_json::from_slice(firefox.run(request).unwrap().outputs["seen"].bytes()).unwrap()
     };

@@ -98,17 +98,56 @@ fn equal_weights_are_stored_once() {
     assert_eq!(weight_bytes(&model), 4096 * 4);
 }
 
+/// What a module for both back ends stores, and the most that one for either alone does.
+fn shared_and_alone(target: &Target, model: &Onnx) -> [usize; 2] {
+    let bytes = |backend| weight_bytes_from(&Pipeline::new(target.clone(), backend), model);
+    [bytes(Backend::Both), bytes(Backend::Webnn).max(bytes(Backend::Wasm))]
+}
+
 #[test]
-fn both_back_ends_share_a_weight_of_any_type() {
+fn no_weight_is_stored_twice_in_any_type() {
     use DType::*;
-    let numbers = Tensor::new([64, 64], (0..4096).map(|index| index % 101).collect::<Vec<i32>>());
-    // Not float64, for which WebNN has too few bits.
-    for dtype in [F32, F16, BF16, I8, U8, I16, U16, I32, U32, I64, U64] {
-        let model = Onnx::new(21).input("ids", "int32[2]").weight("table", numbers.cast(dtype));
-        let model = model.node("Gather", &["table", "ids"], "rows");
-        let model = model.node_with("Cast", &["rows"], &["y"], [int("to", 1)]).output("y");
-        let both = weight_bytes_from(&Pipeline::new(Target::portable(), Backend::Both), &model);
-        assert_eq!(both, weight_bytes(&model), "{dtype}");
+    // A small weight is folded into whatever form a back end wants, and a large one is not.
+    for (dtype, rows) in
+        itertools::iproduct!([F64, F32, F16, BF16, I8, U8, I16, U16, I32, U32, I64, U64], [4, 64])
+    {
+        let count = rows * 64;
+        let numbers = Tensor::new([rows, 64], (0..count).map(|index| (index % 101) as f64 + 0.1).collect());
+        let model =
+            Onnx::new(21).input("x", &format!("{}[{rows}, 64]", if dtype == BF16 { F32 } else { dtype }));
+        let model = model.weight("table", numbers.cast(dtype));
+        let model =
+            model.node("CastLike", &["table", "x"], "weight").node("Add", &["x", "weight"], "y").output("y");
+        let [shared, alone] = shared_and_alone(&Target::portable(), &model);
+        assert!(
+            shared <= alone && shared >= count,
+            "{dtype}[{rows}, 64] takes {shared} bytes, and not {alone}"
+        );
+    }
+}
+
+#[test]
+fn no_weight_is_stored_twice_in_another_shape_or_layout() {
+    let limits =
+        std::fs::read_to_string(workspace().join("crates/webnnc/tests/released/limits.json")).unwrap();
+    let channels_first = Target::from_json(&limits.replace("nhwc", "nchw")).unwrap();
+    let filter = random(&[8, 4, 3, 3], 1);
+    let model = Onnx::new(21)
+        .input("x", "float32[1, 4, 8, 8]")
+        .input("flat", "float32[288]")
+        .weight("filter", filter.clone())
+        .weight("offsets", random(&[8, 6, 6], 2))
+        .weight("same", Tensor::vector(random(&[8, 6, 6], 2).elements::<f32>().to_vec()))
+        .weight("dense", random(&[288, 10], 3))
+        .node("Conv", &["x", "filter"], "image")
+        .node("Add", &["image", "offsets"], "moved")
+        .node("Flatten", &["moved"], "row")
+        .node("MatMul", &["row", "dense"], "y")
+        .node("Mul", &["flat", "same"], "z");
+    let model = model.output("y").output("z");
+    for target in [Target::portable(), channels_first] {
+        let [shared, alone] = shared_and_alone(&target, &model);
+        assert!(shared <= alone, "{shared} bytes, and not {alone}");
     }
 }
 

@@ -260,6 +260,79 @@ fn a_merged_decoder_takes_the_results_of_an_encoder() {
 }
 
 #[test]
+fn an_encoders_kept_result_goes_into_a_decoder() {
+    let memory = random(&[1, 7, 16], 8);
+    let given = tensors([("encoder_hidden_states", memory.clone())]);
+    let expected = reference_given(&merged_decoder(), &[3, 1, 4], 12, &given);
+    let folder = compile(&merged_decoder(), &["--kv-cache", "32"]);
+    let encoder = Onnx::new(17).input("x", "float32[1, 7, 16]").node("Neg", &["x"], "y").output("y");
+    let run = webnnc(
+        encoder.save().path(),
+        &["compile", "model.onnx", "-o", &format!("{}/encoder", folder.path().display())],
+    );
+    assert_eq!(run.code, Some(0), "{run:?}");
+    let script = format!(
+        "const encoder = await (await import(`${{base}}encoder/model.js`)).load({{ backend }});
+        const {{ y }} = await encoder.run({{ x: Float32Array.from({:?}, (value) => -value) }}, {{ keep: ['y'] }});
+        return generate([3, 1, 4], {{ inputs: {{ encoder_hidden_states: y }}, maxTokens: 12 }});",
+        memory.elements::<f32>()
+    );
+    assert_both_give(folder.path(), &script, json!(expected));
+}
+
+#[test]
+fn a_reset_a_resize_or_an_abort_leaves_later_texts_right() {
+    let prompt: Vec<i64> = (0..30).map(|index| index * 7 % 50).collect();
+    let script = format!(
+        "const text = (options) => generate({prompt:?}, {{ maxTokens: 6, ...options }});
+        const texts = [await text()];
+        model.reset();
+        texts.push(await text());
+        await model.resize({{ tokens: 4 }});
+        texts.push(await text({{ logits: () => model.reset() }}));
+        const stop = new AbortController();
+        const stopped = failure(text({{ signal: stop.signal }}));
+        setTimeout(() => stop.abort());
+        await stopped;
+        return [...texts, await text()];"
+    );
+    for model in [decoder(), grouped_decoder()] {
+        let expected = vec![reference(&model, &prompt, 6); 4];
+        assert_both_give(compile(&model, &["--kv-cache", "64"]).path(), &script, json!(expected));
+    }
+}
+
+#[test]
+fn a_bad_option_is_an_error_and_an_unknown_one_gets_a_warning() {
+    let script = "const messages = [];
+        const { warn } = console;
+        console.warn = (message) => messages.push(message);
+        await generate([1], { max_new_tokens: 2, top_k: 1, maxTokens: 1 });
+        console.warn = warn;
+        const bad = [{ stopTokens: 260 }, { stopTokens: [260] }, { stopTokens: [undefined] }, { maxTokens: NaN },
+            { temperature: '1' }, { logits: (values) => (values[3] = NaN) }, { logits: (values) => values.fill(-Infinity) },
+            { suppressTokens: Array(50).keys(), temperature: 1 }];
+        for (const options of bad) messages.push(await failure(generate([1], { maxTokens: 1, ...options })));
+        return [...messages, await failure(model.run({}))];";
+    let expected: &[&[&str]] = &[
+        &["\"max_new_tokens\"", "nearest known one is \"maxTokens\""],
+        &["\"top_k\"", "nearest known one is \"topK\""],
+        &["TypeError", "stopTokens must be a list"],
+        &["stopTokens holds 260", "from 0 to 49"],
+        &["stopTokens holds undefined"],
+        &["RangeError", "maxTokens must be"],
+        &["TypeError", "temperature must be a number"],
+        &["token 3 is NaN"],
+        &["Every token is masked"],
+        &["Every token is masked"],
+        &["only by generate()"],
+    ];
+    for messages in on_both_back_ends(compile(&decoder(), &["--kv-cache", "8"]).path(), "{}", script) {
+        assert_messages(&messages, expected);
+    }
+}
+
+#[test]
 fn a_call_reads_only_what_it_does_not_share_with_the_last() {
     let first: Vec<i64> = (0..30).map(|index| index * 7 % 50).collect();
     for model in [decoder(), grouped_decoder()] {

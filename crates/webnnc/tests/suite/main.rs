@@ -36,6 +36,7 @@ mod random;
 mod released;
 mod rewrites;
 mod runtime;
+mod scripts;
 mod spatial;
 mod state;
 mod support;

@@ -176,7 +176,7 @@ fn resizing_and_cached_return_visits_download_nothing() {
     let script = "let downloads = 0;
         const original = fetch;
         globalThis.fetch = (url, options) => (downloads += `${url}`.endsWith('.bin'), original(url, options));
-        const model = await load({ dims: { n: 1 }, cache: true });
+        const model = await load({ backend: 'webnn', dims: { n: 1 }, cache: true });
         const pending = model.run({ ids: BigInt64Array.of(3n) });
         const counts = [downloads];
         await model.resize({ n: 2 });
@@ -184,9 +184,9 @@ fn resizing_and_cached_return_visits_download_nothing() {
         const { rows } = await model.run({ ids: BigInt64Array.of(8n, 9n) });
         counts.push(downloads);
         while ((await (await caches.open('webnnc')).keys()).length < 3);
-        await load({ dims: { n: 1 }, cache: true });
+        await load({ backend: 'webnn', dims: { n: 1 }, cache: true });
         counts.push(downloads);
-        const frugal = await load({ dims: { n: 1 }, keepWeights: false });
+        const frugal = await load({ backend: 'webnn', dims: { n: 1 }, keepWeights: false });
         await frugal.resize({ n: 2 });
         return [[...counts, downloads], (await pending).rows.data[0], [...new Set(rows.data)], model.dims, refused.split(':')[0]];";
     assert_eq!(

@@ -41,17 +41,22 @@ fn an_lstm_run_chunk_by_chunk_equals_the_whole_sequence() {
     )
     .unwrap();
     let script = format!(
-        "const model = await load({{ dims: {{ steps: 2 }} }}), x = Float32Array.from({:?});
-        const stream = async () => (await Promise.all([0, 6, 12].map((at) => model.run({{ x: x.subarray(at, at + 6) }}))))
+        "const x = Float32Array.from({:?});
+        const stream = async (model) => (await Promise.all([0, 6, 12].map((at) => model.run({{ x: x.subarray(at, at + 6) }}))))
             .flatMap((outputs) => Object.values(outputs).flatMap(({{ data }}) => [...data]));
-        const first = await stream();
-        await model.run({{}}).catch(() => {{}});
-        model.reset();
-        return [first, await stream()];",
+        const streams = [];
+        for (const backend of ['webnn', 'wasm']) {{
+            const model = await load({{ backend, dims: {{ steps: 2 }} }});
+            streams.push(await stream(model));
+            await model.run({{}}).catch(() => {{}});
+            model.reset();
+            streams.push(await stream(model));
+        }}
+        return streams;",
         x.elements::<f32>()
     );
     let folder = compile(&lstm(), &["--state", "h_next=h", "--state", "c_next=c"]);
-    for streamed in serde_json::from_value::<[Vec<f32>; 2]>(evaluate(folder.path(), &script)).unwrap() {
+    for streamed in serde_json::from_value::<[Vec<f32>; 4]>(evaluate(folder.path(), &script)).unwrap() {
         assert_close(
             &tensors([("y", Tensor::new([6, 1, 1, 4], streamed))]),
             &tensors([("y", whole["y"].clone())]),

@@ -8,7 +8,7 @@ use std::path::Path;
 use serde_json::{Value as Json, json};
 use webnnc_browser::Browser;
 use webnnc_ir::{DType, Tensor};
-use webnnc_viewer::{Backend, Picture, Placement};
+use webnnc_viewer::{Picture, Placement};
 
 use crate::support::{Onnx, assert_mentions, int, ints, random, webnnc, wrap_browser};
 
@@ -414,10 +414,11 @@ fn a_partitioned_model_shows_both_parts_joined() {
 #[test]
 fn back_ends_show_in_the_panel_and_as_a_shading() {
     let mut picture = Picture::of_graph(&layers("Tanh").import().unwrap(), "model");
+    picture.backends = vec!["WebNN", "WebAssembly"];
     for step in picture.steps.iter_mut().filter(|step| step.is_operator()) {
         step.placement = Some(match step.op.as_str() {
-            "tanh" => Placement { backend: Backend::Wasm, reason: "it is slow in WebNN".into() },
-            _ => Placement { backend: Backend::WebNN, reason: String::new() },
+            "tanh" => Placement { backend: 1, reason: "it is slow in WebNN".into() },
+            _ => Placement { backend: 0, reason: String::new() },
         });
     }
     let folder = tempfile::tempdir().unwrap();
@@ -425,10 +426,10 @@ fn back_ends_show_in_the_panel_and_as_a_shading() {
     let seen = in_page(
         folder.path(),
         "v.shadeBy('backend');
-         const whole = [v.fact('WebNN'), v.fact('WebAssembly'), v.texts('.on-webnn.on-wasm .name')];
+         const whole = [v.fact('WebNN'), v.fact('WebAssembly'), v.texts('.on-backend-0.on-backend-1 .name')];
          v.click('aside .card .entry');
          const fill = (op) => v.page.getComputedStyle(v.one('.item', op).querySelector('.body')).fill;
-         return [whole, v.texts('.on-wasm .name'), fill('tanh') !== fill('matmul'),
+         return [whole, v.texts('.on-backend-1 .name'), fill('tanh') !== fill('matmul'),
                  v.one('aside section', 'Back end').textContent];",
     );
     assert_eq!(seen[0], json!(["40 nodes", "1 node", ["body/layer × 20"]]));

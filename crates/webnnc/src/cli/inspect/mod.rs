@@ -39,7 +39,7 @@ impl Inspect {
         let (file, name) = (super::model::fetch(&self.model)?, super::model::name(&self.model)?);
         let options = self.flags.options()?;
         let examined = examine(&file, &options)?;
-        let mut report = Report::new(&file, &examined, options.backend);
+        let mut report = Report::new(&file, &examined);
         report.command = remedy(&examined, &report, &options)
             .map(|flags| compile_command("inspect", &OWN_FLAGS, &Path::new("dist").join(name), flags));
         if self.json {

@@ -10,7 +10,7 @@ use serde_json::Value as Json;
 use webnnc_ir::{Constant, Dim, Error, Graph, Interface, Op, Origin, Port, Stage, Symbol, Type};
 use webnnc_onnx::{Fate, Survey};
 
-use crate::examine::{Examined, Handovers};
+use crate::examine::{Examined, Handovers, Verdict};
 
 /// Raised when a field changes its meaning or goes.
 const VERSION: u32 = 1;
@@ -23,7 +23,7 @@ pub(super) struct Report<'a> {
     pub producer: Option<String>,
     pub opsets: IndexMap<&'a str, i64>,
     pub compiles: bool,
-    pub backends: Backends<'a>,
+    pub backends: IndexMap<&'static str, Backend<'a>>,
     pub handovers: Vec<Handover<'a>>,
     pub inputs: Vec<Tensor<'a>>,
     pub outputs: Vec<Tensor<'a>>,
@@ -38,13 +38,9 @@ pub(super) struct Report<'a> {
 }
 
 #[derive(Serialize)]
-pub(super) struct Backends<'a> {
-    pub webnn: Backend<'a>,
-    pub wasm: Backend<'a>,
-}
-
-#[derive(Serialize)]
 pub(super) struct Backend<'a> {
+    #[serde(skip)]
+    pub title: &'static str,
     pub runs: Share,
     pub operations: IndexMap<&'static str, usize>,
     /// Why it cannot run all of the model.
@@ -111,18 +107,21 @@ pub(super) struct Operator {
 }
 
 impl<'a> Report<'a> {
-    pub fn new(path: &Path, examined: &'a Examined, asked: crate::Backend) -> Self {
+    pub fn new(path: &Path, examined: &'a Examined) -> Self {
         let (survey, blockers) = (examined.survey(), examined.blockers());
         let header = examined.onnx.as_ref().map(|(model, _)| model.header());
         let producer = header.map(|header| format!("{} {}", header.producer_name, header.producer_version));
         let opsets = header.into_iter().flat_map(|header| &header.opset_import);
         let module = examined.module.as_ref().ok();
-        let webnn = module.and_then(|module| module.webnn.as_deref());
-        let graphs =
-            module.map_or(vec![&examined.graph], |module| webnn.into_iter().chain(&module.wasm).collect());
+        let webnn = examined.static_share().and_then(|share| share.graph());
+        let prepared = examined.shares().filter_map(|share| share.prepared.as_ref());
+        let graphs = match module {
+            Some(_) => prepared.flat_map(|prepared| prepared.graphs().cases).collect(),
+            None => vec![&examined.graph],
+        };
         let notes = graphs.iter().flat_map(|graph| graph.notes()).unique_by(|note| &note.message);
-        let guards = match (module, &examined.webnn) {
-            (Some(_), Ok(legal)) if examined.uses_webnn() => legal.guards(),
+        let guards = match (module, webnn) {
+            (_, Some(whole)) if examined.parts().is_none() => whole.guards(),
             (Some(module), _) => &module.description.guards,
             (None, _) => examined.graph.guards(),
         };
@@ -138,7 +137,10 @@ impl<'a> Report<'a> {
                 .map(|opset| (if opset.domain.is_empty() { "ai.onnx" } else { &opset.domain }, opset.version))
                 .collect(),
             compiles: module.is_some(),
-            backends: Backends::new(examined, asked),
+            backends: examined
+                .verdicts()
+                .map(|verdict| (verdict.backend.name, Backend::new(&verdict)))
+                .collect(),
             handovers: examined.parts().map_or(Vec::new(), |[_, rest]| handovers(rest)),
             inputs,
             outputs,
@@ -154,18 +156,13 @@ impl<'a> Report<'a> {
     }
 }
 
-impl<'a> Backends<'a> {
-    fn new(examined: &'a Examined, asked: crate::Backend) -> Self {
-        let webnn = examined.module.as_ref().ok().and_then(|module| module.webnn.as_deref());
-        let refusal = examined.webnn.as_ref().err().map_or(&[][..], |blockers| &blockers.errors);
-        let backend = |graph: Option<&Graph>, is_asked: bool, blockers: &'a [Error]| Backend {
+impl<'a> Backend<'a> {
+    fn new(&Verdict { backend, graph, blockers }: &Verdict<'a>) -> Self {
+        Self {
+            title: backend.title,
             runs: graph.map_or(Share::None, |_| if blockers.is_empty() { Share::All } else { Share::Part }),
             operations: graph.map(operations).unwrap_or_default(),
-            blockers: if is_asked { remarks(blockers) } else { Vec::new() },
-        };
-        Self {
-            webnn: backend(webnn, asked != crate::Backend::Wasm, refusal),
-            wasm: backend(examined.wasm(), asked != crate::Backend::Webnn, examined.blockers()),
+            blockers: remarks(blockers),
         }
     }
 }

@@ -1,9 +1,9 @@
 //! `inspect`'s report for a reader.
 
 use anstyle::Style;
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 
-use super::report::{Backend, Backends, Dimension, Handover, Operator, Remark, Report, Share, Tensor};
+use super::report::{Backend, Dimension, Handover, Operator, Remark, Report, Share, Tensor};
 use crate::cli::output::{BAD, GOOD, size};
 use crate::examine::Examined;
 
@@ -18,8 +18,7 @@ pub(super) fn render(report: &Report, examined: &Examined) -> String {
         (!report.opsets.is_empty()).then(|| format!("opsets: {}", opsets.format(", "))),
     ];
     let weights = report.weight_bytes.iter().map(|(dtype, &bytes)| vec![(*dtype).into(), size(bytes)]);
-    let Backends { webnn, wasm } = &report.backends;
-    let sections = [
+    let about_the_model = [
         (report.model.clone(), about.into_iter().flatten().collect()),
         ("Inputs".into(), tensors(&report.inputs)),
         ("Outputs".into(), tensors(&report.outputs)),
@@ -27,16 +26,18 @@ pub(super) fn render(report: &Report, examined: &Examined) -> String {
         ("Guards, which the module checks".into(), shortened(messages(&report.guards))),
         ("Weights".into(), table(weights)),
         ("ONNX operators".into(), table(report.operators.iter().map(operator))),
-        operations("WebNN", webnn),
-        operations("WebAssembly", wasm),
-        ("Back ends".into(), if report.compiles { backends(webnn, wasm) } else { Vec::new() }),
+    ];
+    let shares = report.backends.values().filter(|_| report.compiles).flat_map(share);
+    let about_the_module = [
+        ("Back ends".into(), shares.collect()),
         (
             "Where WebNN hands over to WebAssembly".into(),
             shortened(report.handovers.iter().map(handover).collect()),
         ),
         ("Lossy or range-limited steps".into(), messages(&report.notes)),
     ];
-    let shown = sections.iter().filter(|(_, lines)| !lines.is_empty());
+    let sections = chain!(about_the_model, report.backends.values().map(operations), about_the_module);
+    let shown = sections.filter(|(_, lines)| !lines.is_empty());
     let shown =
         shown.map(|(title, lines)| format!("{HEADING}{title}{HEADING:#}\n  {}\n\n", lines.join("\n  ")));
     let verdict = match &examined.module {
@@ -47,24 +48,24 @@ pub(super) fn render(report: &Report, examined: &Examined) -> String {
     format!("{}{verdict}{next}", shown.format("")).trim_end().into()
 }
 
-fn operations(name: &str, backend: &Backend) -> (String, Vec<String>) {
+fn operations(backend: &Backend) -> (String, Vec<String>) {
     let total: usize = backend.operations.values().sum();
     let rows = backend.operations.iter().map(|(name, count)| format!("{count} {name}")).chunks(6);
-    (format!("{name} operations: {total}"), rows.into_iter().map(|mut row| row.join(", ")).collect())
+    (
+        format!("{} operations: {total}", backend.title),
+        rows.into_iter().map(|mut row| row.join(", ")).collect(),
+    )
 }
 
-fn backends(webnn: &Backend, wasm: &Backend) -> Vec<String> {
-    let lines = |(name, backend): (&str, &Backend)| {
-        let share = match backend.runs {
-            Share::All => "runs the whole model",
-            Share::Part => "runs a part, and leaves the rest to WebAssembly",
-            Share::None if backend.blockers.is_empty() => "is left out",
-            Share::None => "cannot run it",
-        };
-        let reasons = backend.blockers.iter().map(|blocker| format!("  {}", with_node(blocker)));
-        shortened([format!("{name} {share}")].into_iter().chain(reasons).collect())
+fn share(backend: &Backend) -> Vec<String> {
+    let share = match backend.runs {
+        Share::All => "runs the whole model",
+        Share::Part => "runs a part, and leaves the rest to WebAssembly",
+        Share::None if backend.blockers.is_empty() => "is left out",
+        Share::None => "cannot run it",
     };
-    [("WebNN", webnn), ("WebAssembly", wasm)].into_iter().flat_map(lines).collect()
+    let reasons = backend.blockers.iter().map(|blocker| format!("  {}", with_node(blocker)));
+    shortened([format!("{} {share}", backend.title)].into_iter().chain(reasons).collect())
 }
 
 fn with_node(remark: &Remark) -> String {

@@ -18,6 +18,7 @@ use super::output::{self, BAD, GOOD};
 use super::trial::{Trial, parse_sizes};
 use super::{model, suggestion};
 use crate::error::{InFile, Result};
+use crate::pipeline::{BACKENDS, Registration};
 use crate::verify::compare::{Tolerance, compare};
 use crate::verify::reference::Reference;
 use crate::verify::session::scratch_folder;
@@ -73,6 +74,10 @@ impl Try {
         let mut files = module_files(folder.path()).context(|| "cannot read the module")?;
         drop(folder);
         let described = |(name, tensor): (&String, &Tensor)| json!({ "name": name, "dataType": tensor.dtype().name(), "shape": tensor.shape() });
+        let card = |backend: &Registration| {
+            let is_in_module = compiled.costs.iter().any(|(own, _)| own.name == backend.info.name);
+            json!({ "name": backend.info.name, "title": backend.info.title, "isInModule": is_in_module })
+        };
         let plan = json!({
             "model": self.model.to_string_lossy(),
             "folder": name.to_string_lossy(),
@@ -81,7 +86,7 @@ impl Try {
             "notes": compiled.notes,
             "data": trial.data.as_ref().map(|folder| folder.to_string_lossy()),
             "dims": trial.sizes.clone().unwrap_or_default(),
-            "backends": { "webnn": compiled.webnn.is_some(), "wasm": compiled.wasm.is_some() },
+            "backends": BACKENDS.iter().map(card).collect_vec(),
             "inputs": trial.inputs.iter().map(described).collect_vec(),
             "outputs": trial.expected.iter().map(described).collect_vec(),
         });

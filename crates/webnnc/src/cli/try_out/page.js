@@ -2,16 +2,18 @@
 
 /** @typedef {{ name: string, dataType: string, shape: number[] }} Port */
 /** @typedef {{ data: ArrayBufferView & ArrayLike<number | bigint>, dataType: string, shape: number[] }} Result */
+/** @typedef {{ name: string, title: string, isInModule: boolean }} Card */
 /** @typedef {{ maxError: number | null, relativeError: number | null, mismatch: string | null }} Comparison */
 
 /**
  * @type {{ model: string, folder: string, command: string, weights: string, notes: string[], data: string | null,
- *   dims: Record<string, number>, inputs: Port[], outputs: Port[], backends: Record<string, boolean> }}
+ *   dims: Record<string, number>, inputs: Port[], outputs: Port[], backends: Card[] }}
  */
 const plan = await (await fetch('plan.json')).json();
 
 /** Later runs are timed until there are this many, or they have taken this long. */
-const [MOST_RUNS, MOST_MS] = [20, 2000];
+const MOST_RUNS = 20;
+const MOST_MS = 2000;
 const SHOWN_ELEMENTS = 4;
 
 /** @param {string} selector */
@@ -67,6 +69,10 @@ function describe() {
   find('#about').textContent =
     `${plan.weights} of weights. Run on ${reference}${sizes && ` (${sizes})`}, and checked against ${judge}.`;
   find('#notes').append(...plan.notes.map((note) => element('p', [`Note: ${note}`])));
+  for (const { name, title } of plan.backends) {
+    const heading = element('h2', [`${title} `, element('span', ['Waiting'], 'verdict')]);
+    find('#backends').append(Object.assign(element('section', [heading]), { id: name }));
+  }
   find('#command').textContent = plan.command;
   find('#script').textContent = snippet();
   for (const button of document.querySelectorAll('button')) {
@@ -142,32 +148,34 @@ function outputRow(name, { data, dataType, shape }, { maxError, relativeError, m
   ]);
 }
 
-/** @param {string} backend */
-async function hasBackend(backend) {
-  if (backend === 'wasm') return 'WebAssembly' in globalThis;
-  return navigator.ml?.createContext().then((context) => (context.destroy(), true), () => false);
-}
+/**
+ * How to tell whether this browser has a back end, and what to say if not.
+ * @type {Record<string, { isHere(): Promise<unknown>, advice: string } | undefined>}
+ */
+const PROBES = {
+  webnn: {
+    isHere: async () => navigator.ml?.createContext().then((context) => (context.destroy(), true), () => false),
+    advice: 'In Chrome or Edge, turn on WebNN at chrome://flags. A visitor without it gets WebAssembly.',
+  },
+  wasm: { isHere: async () => globalThis.WebAssembly, advice: 'WebAssembly is turned off in this browser.' },
+};
 
-/** @param {'webnn' | 'wasm'} backend */
-async function tryBackend(backend) {
+/** @param {Card} card */
+async function tryBackend({ name: backend, title, isInModule }) {
   const card = find(`#${backend}`);
   const show = (/** @type {string} */ state, /** @type {string} */ verdict, /** @type {Node[]} */ ...details) => {
     card.dataset.state = state;
     find(`#${backend} .verdict`).textContent = verdict;
     card.append(...details);
   };
-  if (!plan.backends[backend]) return show('missing', 'Not in this module');
-  if (!(await hasBackend(backend))) {
-    const advice = {
-      webnn: 'In Chrome or Edge, turn on WebNN at chrome://flags. A visitor without it gets WebAssembly.',
-      wasm: 'WebAssembly is turned off in this browser.',
-    };
-    return show('missing', 'Not in this browser', element('p', [advice[backend]]));
-  }
+  if (!isInModule) return show('missing', 'Not in this module');
+  const probe = PROBES[backend];
+  if (probe && !(await probe.isHere())) return show('missing', 'Not in this browser', element('p', [probe.advice]));
   show('running', 'Running…');
   try {
     const { results, times, isMixed } = await measure(backend);
-    const [rows, timings] = [element('div', [], 'outputs'), element('dl', [])];
+    const rows = element('div', [], 'outputs');
+    const timings = element('dl', []);
     let agrees = true;
     for (const { name } of plan.outputs) {
       const comparison = await compare(backend, name, results[name]);
@@ -178,7 +186,7 @@ async function tryBackend(backend) {
       timings.append(element('div', [element('dt', [step]), element('dd', [milliseconds(time)])]));
     }
     show(agrees ? 'agrees' : 'differs', agrees ? '✓ Outputs agree' : '✗ Outputs differ', timings, rows);
-    if (isMixed) card.append(element('p', ['The steps that WebNN cannot express ran on WebAssembly.']));
+    if (isMixed) card.append(element('p', [`The steps that ${title} cannot express ran on WebAssembly.`]));
     if (!agrees) card.append(element('p', [`"webnnc verify --backend ${backend}" finds the node that goes wrong.`]));
   } catch (error) {
     show('failed', '✗ Failed', element('p', [String(error)]));
@@ -186,6 +194,5 @@ async function tryBackend(backend) {
 }
 
 describe();
-// One after the other, so that neither slows the other down.
-await tryBackend('webnn');
-await tryBackend('wasm');
+// One after the other, so that none slows another down.
+for (const card of plan.backends) await tryBackend(card);

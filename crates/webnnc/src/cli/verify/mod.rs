@@ -11,6 +11,7 @@ use clap::Args;
 use itertools::Itertools;
 use webnnc_browser::{Browser, Request};
 use webnnc_ir::{Bindings, NamedTensors, error, eval};
+use webnnc_module::{BackendInfo, Form};
 
 use self::diagnosis::diagnose;
 use self::report::{Report, RunReport};
@@ -23,11 +24,7 @@ use crate::error::{InFile, Result};
 use crate::verify::compare::Tolerance;
 use crate::verify::reference::Reference;
 use crate::verify::session::{Session, scratch_folder};
-use crate::{Backend, Options, pipeline};
-
-/// The back ends, as a module and `--backend` name them.
-const WEBNN: &str = "webnn";
-const WASM: &str = "wasm";
+use crate::{Options, pipeline};
 
 /// Compile a model, run it in a browser, check its outputs, and find the node that goes wrong
 #[derive(Args)]
@@ -35,7 +32,7 @@ const WASM: &str = "wasm";
   webnnc verify model.onnx --data test_data_set_0
   webnnc verify model.onnx --data test_data_set_0 --backend wasm --browser firefox
   webnnc verify model.onnx --dims batch_size=1,length=1 --dims batch_size=3,length=77")]
-#[command(mut_arg("backend", |flag| flag.help("The back ends to check [default: webnn, if it can hold the model]")))]
+#[command(mut_arg("backend", |flag| flag.help("The back ends to check [default: all that the module has]")))]
 pub(super) struct Verify {
     /// The model's file, or hf:OWNER/REPO[/FILE][@REVISION] on the Hugging Face Hub
     model: PathBuf,
@@ -99,7 +96,7 @@ impl Verify {
         let folder = scratch_folder()?;
         let compiled = crate::compile(&self.model, folder.path(), &options)?;
         print_notes(&compiled);
-        let backends = self.backends(&compiled)?;
+        let mut backends = self.backends(&compiled)?;
         let model = Reference::open(&self.model, &options)?;
         let trials = self.trials(&model).in_file(&self.model)?;
         let tolerance = Tolerance {
@@ -110,14 +107,16 @@ impl Verify {
         };
         let tolerance = tolerance.suited_to(&model.graphs[0]);
 
-        let mut browser = self.launch(&backends)?;
+        let mut browser = self.browser.launch()?;
+        let mut notes = compiled.notes;
+        notes.extend(self.leave_out_missing(&mut backends, &mut browser)?);
         let device = &self.browser.device;
-        let mut report = Report::new(&self.model, device, compiled.notes);
+        let mut report = Report::new(&self.model, device, notes);
         let mut first_wrong = None;
         for (&backend, trial) in backends.iter().cartesian_product(&trials) {
             let sizes = trial.sizes.clone().unwrap_or_default();
             let request = Request {
-                backend: Some(backend),
+                backend: backend.name,
                 device,
                 repeats: self.runs,
                 with_shapes: trial.sizes.is_none(),
@@ -135,8 +134,12 @@ impl Verify {
         }
         if let Some((backend, trial, outputs)) = first_wrong.filter(|_| !self.no_locate) {
             output::status("looking for the first node that goes wrong");
-            let options = if backend == WASM { options.backend(Backend::Wasm) } else { options };
-            let mut session = Session { browser, backend, device, model: &self.model, options };
+            let mut options = options;
+            // A static back end may need another for what it cannot hold.
+            if backend.form == Form::Dynamic {
+                options.chosen_backends = Some(pipeline::backends_named(&[backend.name]));
+            }
+            let mut session = Session { browser, backend: backend.name, device, model: &self.model, options };
             match diagnose(&mut session, &model, trial, &outputs, tolerance, self.save_case.as_deref()) {
                 Ok(diagnosis) => self.say(report.diagnosis.insert(diagnosis)),
                 Err(error) => output::note(format_args!("the search failed: {error}")),
@@ -148,32 +151,39 @@ impl Verify {
         report.verdict().in_file(&self.model)
     }
 
-    /// The back ends to check: those that were named, or else the first that the module has.
-    fn backends(&self, compiled: &crate::Report) -> Result<Vec<&'static str>> {
-        let written = [compiled.webnn.map(|_| WEBNN), compiled.wasm.map(|_| WASM)];
-        let written = written.into_iter().flatten().collect_vec();
-        if self.profile && !written.contains(&WASM) {
+    /// Those that the module has. A profile is of those that can give one, unless some are named.
+    fn backends(&self, compiled: &crate::Report) -> Result<Vec<&'static BackendInfo>> {
+        let mut backends = compiled.costs.iter().map(|&(backend, _)| backend).collect_vec();
+        if self.profile && !backends.iter().any(|backend| backend.profiles) {
             return Err(error!("only WebAssembly can be profiled").with_help("give --backend wasm").into());
         }
-        Ok(match (&self.flags.backend, &written[..]) {
-            (None, _) if self.profile => vec![WASM],
-            (None, [WEBNN, WASM]) => {
-                output::note("this checks WebNN; --backend wasm or both checks WebAssembly");
-                vec![WEBNN]
-            }
-            _ => written,
-        })
+        if self.profile && self.flags.backend.is_empty() {
+            backends.retain(|backend| backend.profiles);
+        }
+        Ok(backends)
     }
 
-    fn launch(&self, backends: &[&str]) -> webnnc_ir::Result<Browser> {
-        let mut browser = self.browser.launch()?;
-        if backends.contains(&WEBNN) {
-            browser.require_webnn().map_err(|error| {
-                let help = format!("{}. --backend wasm needs no WebNN", error.help().unwrap_or_default());
-                error.replace_help(help)
-            })?;
+    /// A back end that the browser lacks is an error if it was asked for, or if no other is left. Otherwise it gets
+    /// a note.
+    fn leave_out_missing(
+        &self,
+        backends: &mut Vec<&'static BackendInfo>,
+        browser: &mut Browser,
+    ) -> webnnc_ir::Result<Vec<String>> {
+        let is_asked_for = !self.flags.backend.is_empty() || self.browser.asks_for_device();
+        let mut notes = Vec::new();
+        for backend in backends.clone() {
+            let Err(error) = browser.require(backend.name) else { continue };
+            if is_asked_for || backends.len() == 1 {
+                let advice = format!("--backend wasm needs no {}", backend.title);
+                let help = error.help().into_iter().chain([&*advice]).join(". ");
+                return Err(error.replace_help(help));
+            }
+            backends.retain(|other| other.name != backend.name);
+            notes.push(format!("{} is not checked: {}", backend.title, error.message()));
         }
-        Ok(browser)
+        notes.iter().for_each(output::note);
+        Ok(notes)
     }
 
     /// A CPU back end computes float16 in float32, so only the evaluator would show an overflow.

@@ -8,9 +8,10 @@ use itertools::Itertools;
 use serde::Serialize;
 use webnnc_browser::{KernelTime, Run};
 use webnnc_ir::{Bindings, NamedTensors, Result, Tensor, ensure};
+use webnnc_module::BackendInfo;
 
 use super::diagnosis::Diagnosis;
-use super::{Trial, WASM, profile};
+use super::{Trial, profile};
 use crate::cli::output::{BAD, GOOD};
 use crate::verify::compare::{Comparison, Tolerance, compare};
 
@@ -32,6 +33,8 @@ pub(super) struct Report {
 #[serde(rename_all = "camelCase")]
 pub(super) struct RunReport {
     backend: &'static str,
+    #[serde(skip)]
+    backend_title: &'static str,
     data: Option<String>,
     dims: Bindings,
     first_result_ms: f64,
@@ -73,7 +76,7 @@ impl Report {
 
 impl RunReport {
     pub fn new(
-        backend: &'static str,
+        backend: &'static BackendInfo,
         trial: &Trial,
         run: &Run,
         in_float16: Option<&NamedTensors>,
@@ -89,7 +92,8 @@ impl RunReport {
             trial.expected.iter().map(report).collect()
         };
         Self {
-            backend,
+            backend: backend.name,
+            backend_title: backend.title,
             profile: run.profile.clone(),
             data: trial.data.as_ref().map(|folder| folder.display().to_string()),
             dims: trial.sizes.clone().unwrap_or_default(),
@@ -120,7 +124,7 @@ impl fmt::Display for OutputReport {
 impl fmt::Display for RunReport {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let sizes = self.dims.iter().map(|(name, size)| format!(", {name} = {size}")).join("");
-        let backend = if self.backend == WASM { "WebAssembly" } else { "WebNN" };
+        let backend = self.backend_title;
         writeln!(f, "{backend} against {}{sizes}", self.data.as_deref().unwrap_or("the evaluator"))?;
         self.outputs.iter().try_for_each(|output| writeln!(f, "  {output}"))?;
         self.float16_outputs

@@ -58,10 +58,29 @@ fn search() -> Onnx {
     model.node("NonZero", &["positive"], "places").output("places").output("product")
 }
 
-/// The two greatest of 10,000 numbers, which WebNN finds only slowly.
-fn ranking() -> Onnx {
-    let model = Onnx::new(21).input("x", "float32[10000]").weight("k", Tensor::vector(vec![2_i64]));
-    model.node_with("TopK", &["x", "k"], &["values", "places"], []).output("values").output("places")
+/// With `next` as the state of `total`, `y` is the sum of each element over the runs.
+fn totals() -> Onnx {
+    let model = Onnx::new(21).input("x", "float32[n]").input("total", "float32[n]");
+    model.node("Add", &["total", "x"], "next").node("Abs", &["next"], "y").output("y").output("next")
+}
+
+/// Adds `step` to its state once for each trip. With `next` as the state of `total`, `y` is the sum so far.
+fn spinner() -> Onnx {
+    let body = Onnx::new(21).input("trip", "int64[]").input("more", "bool[]").input("sum", "float32[1]");
+    let body = body.node("Add", &["sum", "step"], "grown").node("Identity", &["more"], "again");
+    let body = body.output("again").output("grown").subgraph("body");
+    let model =
+        Onnx::new(21).input("trips", "int64[]").input("step", "float32[1]").input("total", "float32[1]");
+    let model = model.node_with("Loop", &["trips", "", "total"], &["next"], [body]);
+    model.node("Abs", &["next"], "y").output("y").output("next")
+}
+
+/// A byte for each pair of a row and an index.
+fn columns() -> Onnx {
+    let model = Onnx::new(21).input("x", "uint8[n, 1]").input("at", "int32[m]");
+    let mut model = model.node_with("Gather", &["x", "at"], &["y"], [int("axis", 1)]).output("y");
+    model.graph.node[0].name = "pick".into();
+    model
 }
 
 fn binary(operator: &str, ty: &str, constant: Tensor) -> Onnx {
@@ -81,7 +100,9 @@ fn models() -> Vec<(&'static str, Onnx, Backend)> {
         ("pair", pair(), Backend::Both),
         ("counter", counter(), Backend::Both),
         ("search", search(), Backend::Both),
-        ("ranking", ranking(), Backend::Both),
+        ("totals", totals(), Backend::Both),
+        ("spinner", spinner(), Backend::Both),
+        ("columns", columns(), Backend::Both),
         ("four-bit", four_bit(), Backend::Both),
         ("product", square.node("MatMul", &["a", "b"], "y").output("y"), Backend::Both),
         ("bytes", bytes.node("Not", &["flags"], "not").output("y").output("not"), Backend::Both),
@@ -97,13 +118,16 @@ type Files = Vec<(String, Vec<u8>)>;
 fn workshop() -> TempDir {
     static MODULES: LazyLock<Vec<(&str, Files)>> = LazyLock::new(|| {
         let compile = |(name, model, backend): (&'static str, Onnx, Backend)| {
-            let state = Vec::from_iter((name == "counter").then(|| ("next".into(), "total".into())));
+            let state = Vec::from_iter(
+                ["counter", "totals", "spinner"].contains(&name).then(|| ("next".into(), "total".into())),
+            );
             let pipeline = Pipeline { state, ..Pipeline::new(Target::portable(), backend) };
             let model = Model::open(&model.save().path().join("model.onnx")).unwrap();
             let options = ModuleOptions { shard_bytes: 10_000, ..ModuleOptions::default() };
             let source = Source::Onnx(&model, &ImportOptions::default());
             let mut files = files(written(&pipeline, source, &options).unwrap().0.path());
-            files.retain(|(file, _)| name != "no-kernels" || file == "model.js" || file.ends_with(".bin"));
+            let is_wasms = |file: &str| file.starts_with("wasm-") || file.ends_with(".wasm");
+            files.retain(|(file, _)| name != "no-kernels" || !is_wasms(file));
             (name, files)
         };
         models().into_iter().map(compile).collect()
@@ -165,9 +189,18 @@ fn node_runs_it_and_exits_by_itself() {
     let folder = workshop();
     let mut node = Command::new("node");
     node.arg(folder.path().join("node-main.js")).arg(site::serve(folder.path()));
-    let run = finish(node.arg(workspace().join("crates/module/runtime/wasm/arena.js")));
+    let run = finish(&mut node);
     assert_eq!((run.code, &*run.stderr), (Some(0), ""), "{run:?}");
     assert_none_fail(&serde_json::from_str(&run.stdout).unwrap());
+}
+
+/// The runtime's own files, in Node.js, with no module around them.
+#[test]
+fn its_parts_work_alone() {
+    let tests = workspace().join("crates/module/tests");
+    let scripts = files(&tests).into_iter().map(|(name, _)| tests.join(name));
+    let run = finish(Command::new("node").arg("--test").args(scripts));
+    assert_eq!(run.code, Some(0), "{}{}", run.stdout, run.stderr);
 }
 
 #[test]

@@ -44,7 +44,7 @@ impl Site {
         let mut body = file.unwrap_or_default();
         match fault {
             "html" => body = b"<!doctype html><title>Our site</title>".into(),
-            "corrupt" => body[0] ^= 1,
+            "corrupt" => *body.last_mut().unwrap() ^= 1,
             "long" => body.push(0),
             _ => {}
         }

@@ -5,7 +5,9 @@ const model = await load();
 const { rows, negated } = await model.run({ ids: { data: [1], shape: [1] } });
 export const typed: [Float32Array, bigint, 'int64'] = [rows.data, negated.data[0], negated.dataType];
 const kept = await model.run({ ids: negated }, { keep: ['negated'] });
-await model.run({ ids: kept.negated });
+await model.run({ ids: kept.negated }, { signal: AbortSignal.timeout(1000) });
+export const read: BigInt64Array = await kept.negated.read();
+kept.negated.dispose();
 await (await loadHalf({ backend: 'wasm', threads: 2 })).run({ x: new Uint16Array(16) });
 
 const context: MLContext = model.context;

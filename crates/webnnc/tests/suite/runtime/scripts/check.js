@@ -79,6 +79,19 @@ export async function multiplies(model) {
   same(y.data.findIndex((value, at) => value !== 128 * (at >> 7) * (at & 127)), -1);
 }
 
+/** Checks that a signal ends a run of `spinner` that would take hours, and one that waits behind it. */
+export async function stopsARunawayLoop(model) {
+  const spin = async (trips, signal) => (await model.run({ trips: [trips], step: floats(1) }, { signal })).y.data;
+  same(await spin(3), [3]);
+  const stop = new AbortController();
+  const runaway = spin(2 ** 31 - 2, stop.signal);
+  await fails(spin(1, AbortSignal.timeout(60)), 'TimeoutError');
+  const later = spin(4);
+  stop.abort(new Error('enough'));
+  await fails(runaway, 'enough');
+  same(await later, [7]);
+}
+
 /** Runs every check, and describes those that fail. */
 export async function failures(scripts, site) {
   const found = [];

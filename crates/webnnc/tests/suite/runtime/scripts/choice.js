@@ -1,8 +1,9 @@
 // Which back end `load` takes.
-/* global ML, MLContext */
-import { fails, load, looksUp, mentions, replace, requests, same, spy } from './check.js';
+/* global ML */
+import { fails, load, looksUp, mentions, replace, requests, same } from './check.js';
 
 const SIZED = { dims: { n: 100 } };
+const ON_WEBNN = { ...SIZED, device: 'cpu' };
 
 /** Checks the back end, and that there is a reason just if `reason` is given. */
 async function takes(backend, name, options, reason) {
@@ -16,17 +17,23 @@ const onAnyDevice = () => replace(ML.prototype, 'createContext', (create) => fun
   return create.call(this);
 });
 
-export async function followsTheSizes() {
+export async function takesWebnnOnlyOnRequest() {
   onAnyDevice();
   const downloads = requests(/\.bin$/);
-  await looksUp(await takes('webnn', 'lookup', SIZED));
-  await looksUp(await takes('wasm', 'lookup', {}, 'left to run()'));
+  await looksUp(await takes('wasm', 'lookup', SIZED, 'not asked for'));
+  await looksUp(await takes('wasm', 'lookup', {}, 'not asked for'));
   same(downloads(), 6);
-  await takes('webnn', 'half');
-  await takes('wasm', 'pair', { dims: { n: 1 } }, 'left to run()');
-  await takes('wasm', 'lookup', { device: 'cpu' }, 'left to run()');
-  await takes('wasm', 'lookup', { dims: { n: 0 } }, '"n"');
-  for (const device of ['gpu', 'npu']) await looksUp(await takes('webnn', 'lookup', { device }));
+  await takes('wasm', 'half', {}, 'not asked for');
+  for (const device of ['cpu', 'gpu', 'npu']) await looksUp(await takes('webnn', 'lookup', { device }));
+  await takes('wasm', 'lookup', { device: 'cpu', dims: { n: 0 } }, '"n"');
+}
+
+export async function isExactByDefault() {
+  const model = await load('lookup', { dims: { n: 1 } });
+  await fails(model.run({ ids: [100] }), 'RangeError', '"embed"', 'index 100');
+  for (const use of [() => model.context, () => model.dispatch({}, {})]) {
+    await fails(use, "Pass { backend: 'webnn' }, a context or a device to load()");
+  }
 }
 
 export async function followsAContext() {
@@ -34,41 +41,22 @@ export async function followsAContext() {
   for (const name of ['lookup', 'four-bit']) same((await takes('webnn', name, { context })).context === context, true);
 }
 
-export async function keepsFourBitWeightsSmall() {
-  const models = [await takes('wasm', 'four-bit', {}, 'expanded'), await takes('webnn', 'four-bit', { device: 'cpu' })];
+export async function readsFourBitWeightsOnEither() {
+  const models = [await takes('wasm', 'four-bit', {}, 'asked'), await takes('webnn', 'four-bit', { device: 'cpu' })];
   for (const model of models) same((await model.run({ x: new Float32Array(64).fill(1) })).y.data, Array(16).fill(192));
 }
 
 export async function sharesAModelThatWebnnCannotHoldWhole() {
   const downloads = requests(/\.bin$/);
-  const mixed = await takes('mixed', 'search', { dims: { n: 1 } });
+  const mixed = await takes('mixed', 'search', { device: 'cpu', dims: { n: 1 } });
   same(downloads(), 1);
   await fails(() => mixed.dispatch({}, {}), 'needs the whole model on WebNN', 'NonZero');
-  for (const model of [mixed, await takes('wasm', 'search', {}, 'left to run()')]) {
+  for (const model of [mixed, await takes('wasm', 'search', {}, 'not asked for')]) {
     const run = (...values) => model.run({ x: { data: Float32Array.from(values), shape: [values.length / 4, 4] } });
     const [one, two, none] = await Promise.all([run(1, -1, 0, 3), run(0, 0, 0, 0, 0, 5, 0, 0), run()]);
     same([one.product.data, one.places.data], [[2, -2, 0, 6], [0n, 0n, 0n, 3n]]);
     same([two.places.data, none.places.shape], [[1n, 1n], [2, 0]]);
   }
-}
-
-export async function handsSlowOperatorsOver() {
-  const x = Object.assign(new Float32Array(10000), { 7: 1, 9000: 2 });
-  const dispatches = spy(MLContext.prototype, 'dispatch');
-  const mixed = await takes('mixed', 'ranking');
-  same([(await mixed.run({ x })).places.data, dispatches.length], [[9000n, 7n], 0]);
-
-  const tensors = async (ports, usage) => Object.fromEntries(await Promise.all(Object.entries(ports).map(
-    async ([name, { tensor }]) => [name, await mixed.context.createTensor({ ...tensor, [usage]: true })],
-  )));
-  const [inputs, outputs] = [await tensors(mixed.inputs, 'writable'), await tensors(mixed.outputs, 'readable')];
-  mixed.context.writeTensor(inputs.x, x);
-  mixed.dispatch(inputs, outputs);
-  same(new Float32Array(await mixed.context.readTensor(outputs.values)), [2, 1]);
-
-  await takes('webnn', 'ranking', { backend: 'webnn' });
-  replace(globalThis, 'WebAssembly', () => undefined);
-  same((await (await takes('webnn', 'ranking')).run({ x })).places.data, [9000n, 7n]);
 }
 
 export async function followsWhatIsAskedFor() {
@@ -86,24 +74,24 @@ export async function followsWhatIsAskedFor() {
 export async function doesWithoutWebnn() {
   replace(ML.prototype, 'createContext', () => () => Promise.reject(new Error('not built in')));
   const downloads = requests(/\.bin$/);
-  await looksUp(await takes('wasm', 'lookup', SIZED, 'not built in'));
+  await looksUp(await takes('wasm', 'lookup', ON_WEBNN, 'not built in'));
   same(downloads(), 3);
   replace(navigator, 'ml', () => undefined);
-  await looksUp(await takes('wasm', 'lookup', SIZED, 'no WebNN'));
+  await looksUp(await takes('wasm', 'lookup', ON_WEBNN, 'no WebNN'));
   await fails(load('lookup', { backend: 'webnn' }), 'no WebNN', 'chrome://flags');
   await fails(load('no-kernels'), 'Cannot load', 'wasm-', 'no WebNN');
 }
 
 export async function doesWithoutWebAssembly() {
-  await looksUp(await takes('webnn', 'no-kernels'));
+  await looksUp(await takes('webnn', 'no-kernels', {}, 'Cannot load'));
   await fails(load('no-kernels', { backend: 'wasm' }), 'Cannot load', 'wasm-');
   replace(globalThis, 'WebAssembly', () => undefined);
-  await looksUp(await takes('webnn', 'lookup'));
+  await looksUp(await takes('webnn', 'lookup', {}, 'no WebAssembly'));
   await fails(load('wide'), 'no WebAssembly', 'WebNN cannot hold');
 }
 
 export async function takesOverFromARefusal() {
-  const model = await takes('webnn', 'lookup', { dims: { n: 1 } });
+  const model = await takes('webnn', 'lookup', { device: 'cpu', dims: { n: 1 } });
   let attempts = 0;
   replace(MLGraphBuilder.prototype, 'build', () => async () => {
     attempts++;
@@ -112,5 +100,5 @@ export async function takesOverFromARefusal() {
   await looksUp(model);
   await looksUp(model);
   same(attempts, 1);
-  await looksUp(await takes('wasm', 'lookup', SIZED, 'too large'));
+  await looksUp(await takes('wasm', 'lookup', ON_WEBNN, 'too large'));
 }

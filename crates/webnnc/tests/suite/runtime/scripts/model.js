@@ -1,5 +1,5 @@
 // What holds on any back end.
-import { fails, floats, load, looksUp, mentions, replace, same } from './check.js';
+import { fails, floats, load, looksUp, mentions, replace, same, setting } from './check.js';
 
 export async function takesAnySizeAndEveryFormOfInput() {
   const model = await load('lookup');
@@ -89,15 +89,65 @@ export async function reportsProgressAndAborts() {
   await fails(load('lookup', { onProgress }), 'onProgress threw SyntaxError');
 }
 
-export async function warnsOfUnknownNames() {
+export async function warnsOnceOfEachUnknownName() {
   const warnings = [];
   replace(console, 'warn', () => (message) => warnings.push(message));
   const model = await load('lookup', { deviceType: 'gpu', dims: { n: 1, batch: 1 } });
   await model.resize({ N: 2 });
-  same(warnings.length, 3);
-  mentions(warnings[0], 'option "deviceType"', ' device,');
-  mentions(warnings[1], 'dimension "batch"', ': n');
-  mentions(warnings[2], 'dimension "N"');
+  for (let run = 0; run < 2; run++) await model.run({ ids: [1], idz: [2] }, { keep: ['row'], singal: null, Keep: [] });
+  const expected = [
+    ['option "deviceType"', '"device"'],
+    ['dimension "batch"', '"n"'],
+    ['dimension "N"', '"n"'],
+    ['option "Keep"', '"keep"'],
+    ['output "row"', '"rows"'],
+    ['input "idz"', '"ids"'],
+  ];
+  same(warnings.length, expected.length);
+  expected.forEach(([unknown, nearest], index) => mentions(warnings[index], unknown, `nearest known one is ${nearest}`));
+}
+
+export async function refusesABadOption() {
+  const model = await load('lookup', { dims: { n: 1 } });
+  await fails(model.run({ ids: [1] }, { keep: 'rows' }), 'TypeError', 'keep must be an array');
+  await fails(model.run({ ids: [1] }, { signal: new AbortController() }), 'TypeError', 'signal must be');
+  await fails(load('lookup', { seed: 'one' }), 'TypeError', 'seed must be a number');
+}
+
+export async function aKeptResultIsReadFedAndDisposed() {
+  const model = await load('lookup');
+  const other = await load('lookup');
+  const { negated } = await model.run({ ids: { data: [-3, -5], shape: [2] } }, { keep: ['negated'] });
+  same([negated.shape, negated.dataType, await negated.read()], [[2], 'int64', [3n, 5n]]);
+  const runs = [model, other].map((each) => each.run({ ids: negated }));
+  negated.dispose();
+  same((await Promise.all(runs)).map(({ rows }) => rows.data[64]), [5, 5]);
+  await fails(negated.read(), 'disposed');
+  for (const each of [model, other]) await fails(each.run({ ids: negated }), 'disposed');
+}
+
+export async function aRunOfAnotherShapeLeavesTheStateAlone() {
+  const model = await load('totals');
+  const add = async (...values) => (await model.run({ x: floats(...values) })).y.data;
+  same(await add(1, 2), [1, 2]);
+  await fails(add(1, 2, 3), 'RangeError', 'state "total" has the shape [2]', 'needs [3]', 'reset()');
+  same(await add(1, 2), [2, 4]);
+  same((await model.run({ x: floats(1), total: floats(10) })).y.data, [11]);
+  await fails(add(1, 2), 'has the shape [1]');
+  model.reset();
+  same([await add(1, 2, 3), await add(1, 2, 3)], [[1, 2, 3], [2, 4, 6]]);
+}
+
+export async function anAbortedRunChangesNothing() {
+  const model = await load('totals');
+  await fails(model.run({ x: floats(1) }, { signal: AbortSignal.abort(new Error('too late')) }), 'too late');
+  const stop = new AbortController();
+  const first = model.run({ x: floats(1) });
+  const second = model.run({ x: floats(10) }, { signal: stop.signal });
+  const third = model.run({ x: floats(100) }, { signal: new AbortController().signal });
+  stop.abort();
+  await fails(second, 'AbortError');
+  same([(await first).y.data, (await third).y.data], [[1], [101]]);
 }
 
 export async function takesFloat16AsBits() {
@@ -107,7 +157,8 @@ export async function takesFloat16AsBits() {
 }
 
 export async function takesEmptyStretchedAndSameNamedSizes() {
-  const model = await load('pair', { backend: 'auto', dims: { n: 2, m: 2 } });
+  const device = setting.backend === 'webnn' ? 'cpu' : undefined;
+  const model = await load('pair', { backend: 'auto', device, dims: { n: 2, m: 2 } });
   const run = async (a, b, c) => Object.values(await model.run({ a, b, c })).map(({ data }) => data);
   same(await run(floats(), floats(), floats()), [[], []]);
   same(await run(floats(1, 2), floats(10), floats(1, 2)), [[11, 12], [-1, -2]]);

@@ -1,5 +1,5 @@
 // What only WebAssembly does.
-import { fails, floats, load, looksUp, multiplies, same } from './check.js';
+import { fails, floats, load, looksUp, multiplies, same, stopsARunawayLoop } from './check.js';
 
 const ids = (...data) => ({ ids: { data, shape: [data.length] } });
 
@@ -9,7 +9,7 @@ export async function keepsResultsInItsMemory() {
   same([negated.data, negated.shape, rows.data[0]], [undefined, [2], 1]);
   const kept = (await other.run(ids(8, 9), { keep: ['negated', 'rows'] })).rows;
   await looksUp(model);
-  await fails(other.run({ ids: negated }), 'TypeError', 'another model');
+  await fails(model.run({ ids: { ...negated, shape: [1] } }), 'TypeError', 'another shape');
   await fails(other.run({ ids: { ...kept, shape: [2] } }), 'TypeError', '"ids" is int64, not float32');
   const [read, again] = [negated.read(), model.run({ ids: negated })];
   negated.dispose();
@@ -22,7 +22,7 @@ export async function hasNoContext() {
   const model = await load('lookup', { dims: { n: 1 } });
   same([model.backend, model.inputs.ids], ['wasm', { dataType: 'int64', shape: [1], tensor: null }]);
   await fails(() => model.context, 'context needs', 'WebNN');
-  await fails(() => model.dispatch({}, {}), 'dispatch() needs', 'WebNN', 'run()');
+  await fails(() => model.dispatch({}, {}), 'dispatch() needs', 'WebNN', 'load()');
 }
 
 export async function namesTheNodeOfAnIndexOutOfRange() {
@@ -36,11 +36,24 @@ export async function hasTrueInt64() {
   same((await (await load('cube')).run({ x: [2 ** 20] })).y.data, [2n ** 40n]);
 }
 
-export async function saysHowMuchMemoryItLacks() {
-  const model = await load('product');
-  const [a, b] = [[40_000, 1], [1, 40_000]].map((shape) => ({ data: new Float32Array(40_000), shape }));
-  await fails(model.run({ a, b }), 'RangeError', 'needs 640', 'MB that it has');
-  await multiplies(model);
+export async function refusesATensorPastTheLimit() {
+  const size = 46_500;
+  const columns = await load('columns');
+  const run = (count) => columns.run({
+    x: { data: new Uint8Array(count).fill(7), shape: [count, 1] },
+    at: { data: new Int32Array(count), shape: [count] },
+  });
+  await fails(run(size), 'RangeError', `= ${size}`, '2³¹ - 1 bytes', 'Gather node "pick"');
+  same((await run(2)).y.data, [7, 7, 7, 7]);
+
+  const product = await load('product');
+  const [a, b] = [[30_000, 1], [1, 30_000]].map((shape) => ({ data: new Float32Array(30_000), shape }));
+  await fails(product.run({ a, b }), 'RangeError', '2³¹ - 1 bytes', 'MatMul');
+  await multiplies(product);
+}
+
+export async function aSignalStopsARunawayLoop() {
+  for (const threads of [1, 2]) await stopsARunawayLoop(await load('spinner', { threads }));
 }
 
 export async function takesAnyNumberOfThreads() {
@@ -63,6 +76,8 @@ export async function givesTheSameBitsOnAnyNumberOfThreads() {
 export async function keepsItsStateThroughAFailedRun() {
   const model = await load('counter');
   await model.run({ x: floats(2) });
-  await fails(model.run({ x: { slot: 1, dataType: 'float32', shape: [1] } }), 'kept tensor');
+  const { y } = await model.run({ x: floats() }, { keep: ['y'] });
+  y.dispose();
+  await fails(model.run({ x: y }), 'kept tensor');
   same((await model.run({ x: floats() })).y.data, [2]);
 }

@@ -18,7 +18,7 @@ export async function keepsTheLastFewGraphs() {
 
 export async function fetchesNothingOfWebAssemblys() {
   const others = requests(/(?<!\.bin)$/);
-  await looksUp(await load('lookup', { backend: 'auto', dims: { n: 100 } }));
+  await looksUp(await load('lookup', { backend: 'auto', device: 'cpu', dims: { n: 100 } }));
   same(others(), 0);
 }
 

@@ -10,7 +10,7 @@ const INLINE_ELEMENTS: usize = 8;
 pub enum Storage<'a> {
     Inline,
     Plain,
-    /// For `dequantizer` in the runtime.
+    /// For `dequantizing` in the runtime.
     Quantized {
         integers: &'a Constant,
         scale: &'a Constant,
@@ -25,10 +25,17 @@ pub enum Storage<'a> {
 }
 
 /// What a weight file holds for a constant.
-pub(crate) struct Stored {
+pub(super) struct Stored {
     pub parts: Vec<Buffer>,
-    /// Unless the bytes are the elements.
-    pub quantization: Option<Quantization>,
+    pub encoding: Encoding,
+}
+
+/// How a weight's bytes stand for its elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Encoding {
+    /// They are elements of this type, which a cast turns into the constant's own.
+    Elements(DType),
+    Quantized(Quantization),
 }
 
 /// A weight that is stored as float32 scales, their zero points as bytes unless they share one, and unsigned
@@ -79,9 +86,13 @@ impl<'a> Storage<'a> {
         if constant.len() > INLINE_ELEMENTS { Self::Plain } else { Self::Inline }
     }
 
-    pub(crate) fn store(constant: &Constant) -> Result<Stored> {
+    pub(super) fn store(constant: &Constant) -> Result<Stored> {
         let Storage::Quantized { integers, scale, zero_point, run } = Storage::of(constant) else {
-            return Ok(Stored { parts: vec![constant.tensor()?.bytes().clone()], quantization: None });
+            let tensor = narrowed(constant.tensor()?);
+            return Ok(Stored {
+                parts: vec![tensor.bytes().clone()],
+                encoding: Encoding::Elements(tensor.dtype()),
+            });
         };
         // The decoder takes four-bit integers two at a time.
         let unpacked = if integers.ty().dtype.is_unsigned() { DType::U8 } else { DType::I8 };
@@ -92,11 +103,20 @@ impl<'a> Storage<'a> {
         let mut parts = vec![scale.tensor()?.cast(DType::F32).bytes().clone()];
         parts.extend(shared_zero.is_none().then(|| zeros.bytes().clone()));
         parts.push(without_sign(&integers.tensor()?.cast(dtype)).bytes().clone());
-        Ok(Stored {
-            parts,
-            quantization: Some(Quantization { bits: dtype.bits(), run, scales: scale.len(), shared_zero }),
-        })
+        let quantization = Quantization { bits: dtype.bits(), run, scales: scale.len(), shared_zero };
+        Ok(Stored { parts, encoding: Encoding::Quantized(quantization) })
     }
+}
+
+/// 64-bit integers are nearly always indices and sizes, which take half the download as int32.
+fn narrowed(tensor: Tensor) -> Tensor {
+    let least = match tensor.dtype() {
+        DType::I64 => i32::MIN.into(),
+        DType::U64 => 0,
+        _ => return tensor,
+    };
+    let fits = tensor.elements::<i64>().iter().all(|value| (least..=i32::MAX.into()).contains(value));
+    if fits { tensor.cast(DType::I32) } else { tensor }
 }
 
 /// Adds half the range to signed integers, by flipping their top bit.

@@ -1,0 +1,38 @@
+// A text generator in WebAssembly's memory. The caches grow in place, and the next token is chosen here.
+import { byteLength, bytesOf } from '../arrays.js';
+import { penalize, sample } from '../sampling.js';
+import { Instance } from './instance.js';
+
+export class GeneratorInstance extends Instance {
+  /** @type {WasmInput[] | undefined} With room for all the tokens. */
+  #caches;
+  /** @type {WasmInput[]} What the prelude has computed from a call's inputs. */
+  #carried = [];
+
+  /** @param {WasmSteps & Pick<WasmRun, 'inputs' | 'ticket'>} request */
+  async begin({ inputs, caches, carried, ticket }) {
+    this.#caches ??= caches.map(([dataType, shape]) => ({
+      dataType,
+      shape,
+      address: this.reserve(byteLength({ dataType, shape })),
+    }));
+    if (!inputs.length) return;
+    const outputs = carried.map((dataType, index) => ({ dataType, slot: `carried ${index}` }));
+    const answer = await this.run({ entry: 'prelude', inputs, outputs, ticket });
+    this.#carried = answer.outputs.map(({ shape }, index) => ({ ...outputs[index], shape }));
+  }
+
+  /** @param {Step & Pick<WasmRun, 'ticket'>} request */
+  async step({ ids, position, choice, ticket }) {
+    /** @type {WasmInput[]} */
+    const inputs = [
+      { dataType: 'int32', shape: [1, ids.length], bytes: bytesOf(Int32Array.from(ids)) },
+      ...(this.#caches ?? []).map((cache) => ({ ...cache, shape: cache.shape.with(-2, position) })),
+      ...this.#carried,
+    ];
+    const choose = choice && ((/** @type {Uint8Array} */ { buffer, byteOffset, length }) =>
+      sample(penalize(new Float32Array(buffer, byteOffset, length / 4), choice), choice));
+    const answer = await this.run({ entry: 'cases', inputs, outputs: [{ dataType: 'float32' }], ticket }, choose);
+    return answer.outputs[0].bytes;
+  }
+}

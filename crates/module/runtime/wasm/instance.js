@@ -1,0 +1,186 @@
+// A model in WebAssembly's memory: its weights, its state, and its runs.
+import { byteLength, isSameShape } from '../arrays.js';
+import { stateMismatch } from '../errors.js';
+import { Arena } from './arena.js';
+import { WrongCase, createMachine } from './machine.js';
+
+/** @typedef {{ address: number, length: number, shape: number[] }} Resident */
+
+const NEVER_CALLED = { ms: 0, operations: 0 };
+
+export class Instance {
+  /** @type {Map<Slot, Resident>} State, and the results that the caller keeps here. */
+  #slots = new Map();
+  /** @type {number[]} The address of each weight that has begun to arrive, or 0 if it is not needed. */
+  #weights = [];
+  /** The bytes of the latest weight that are here. */
+  #filled = 0;
+  #inputNames;
+  #lengths;
+  #arena;
+  #threads;
+  #pacer;
+  #machine;
+  #schedule;
+  #neededWeights;
+  #setUp;
+  /** The set-up's latest step, which has the place of the weight that it waits for. */
+  #awaited;
+
+  /**
+   * @param {WasmModel} model
+   * @param {InstanceSetting} setting
+   */
+  constructor({ schedule, inputNames }, { threads, pacer, lengths, seed }) {
+    this.#inputNames = inputNames;
+    this.#lengths = lengths;
+    this.#threads = threads;
+    this.#pacer = pacer;
+    this.#arena = new Arena(threads.memory);
+    this.#machine = createMachine({ arena: this.#arena, threads, pacer, seed });
+    this.#machine.begin();
+    this.#schedule = schedule(this.#machine, this.#weights);
+    this.#neededWeights = new Set(this.#schedule.places);
+    this.#setUp = this.#schedule.setUp();
+    this.#awaited = this.#setUp.next();
+    this.#arena.keep();
+  }
+
+  /**
+   * Takes the next bytes of the weights, and prepares each weight that is then whole.
+   * @param {Uint8Array} piece
+   */
+  receive(piece) {
+    for (let at = 0; at < piece.length; ) {
+      if (!this.#filled) this.#beginWeight();
+      const place = this.#weights.length - 1;
+      const address = this.#weights[place];
+      const length = this.#lengths[place];
+      const part = piece.subarray(at, at + length - this.#filled);
+      if (address) this.#arena.bytes.set(part, address + this.#filled);
+      at += part.length;
+      this.#filled = (this.#filled + part.length) % length;
+      while (!this.#filled && !this.#awaited.done && this.#awaited.value <= place) this.#awaited = this.#setUp.next();
+    }
+    this.#arena.keep();
+    return piece.buffer;
+  }
+
+  #beginWeight() {
+    const place = this.#weights.length;
+    this.#weights.push(this.#neededWeights.has(place) ? this.#arena.allocate(this.#lengths[place]) : 0);
+  }
+
+  /**
+   * The address of an input. State starts as zeros.
+   * @param {WasmInput} input
+   */
+  #place({ dataType, shape, bytes, slot, address: fixed }) {
+    if (fixed) return fixed;
+    const resident = slot === undefined || bytes ? undefined : this.#slots.get(slot);
+    if (resident && isSameShape(resident.shape, shape)) return resident.address;
+    if (typeof slot === 'number') throw new TypeError('A kept tensor has been disposed, or given another shape');
+    if (resident) throw stateMismatch(String(slot), resident.shape, shape);
+    const length = byteLength({ dataType, shape });
+    const address = this.#arena.allocate(length);
+    if (bytes) this.#arena.bytes.set(bytes, address);
+    else this.#arena.bytes.fill(0, address, address + length);
+    return address;
+  }
+
+  /**
+   * The value of each of an entry's sizes.
+   * @param {number[][]} axes for each input and axis, which size it is, or -1
+   * @param {WasmInput[]} inputs
+   */
+  #sizes(axes, inputs) {
+    /** @type {number[]} */
+    const sizes = [];
+    const names = this.#inputNames;
+    axes.forEach((own, input) => own.forEach((size, axis) => {
+      const given = inputs[input].shape[axis];
+      if (size < 0 || (sizes[size] ??= given) === given) return;
+      const wanted = `${sizes[size]}, as in "${names[axes.findIndex((each) => each.includes(size))]}"`;
+      throw new WrongCase(`Axis ${axis} of the input "${names[input]}" has size ${given}, but must be ${wanted}`);
+    }));
+    return sizes;
+  }
+
+  /**
+   * Runs the first case whose assumptions hold.
+   * @param {Entry[]} entries
+   * @param {WasmInput[]} inputs
+   * @returns {ReturnType<Entry[1]>}
+   */
+  *#runCases([[axes, run], ...others], inputs) {
+    try {
+      return yield* run(inputs.map((input) => this.#place(input)), this.#sizes(axes, inputs));
+    } catch (error) {
+      if (!(error instanceof WrongCase && others.length)) throw error;
+      this.#arena.sweep();
+      return yield* this.#runCases(others, inputs);
+    }
+  }
+
+  /** @param {number} length of a block that outlives every run */
+  reserve(length) {
+    const address = this.#arena.allocate(length);
+    this.#arena.keep([address]);
+    return address;
+  }
+
+  /**
+   * A run that fails changes no slot.
+   * @param {WasmRun} request
+   * @param {(bytes: Uint8Array) => any} take gives what leaves the Worker for a result
+   * @returns {Promise<WasmAnswer>}
+   */
+  async run({ entry, inputs, outputs, staging, ticket }, take = (bytes) => bytes.slice().buffer) {
+    this.#threads.setRunning(true);
+    this.#machine.begin();
+    try {
+      const results = await this.#pacer.drive(this.#runCases(this.#schedule[entry], inputs), ticket);
+      const answers = results.map(([address, shape], index) => {
+        const { dataType, slot } = outputs[index];
+        const resident = { address, length: byteLength({ dataType, shape }), shape };
+        if (slot === undefined) return { shape, bytes: take(this.#bytes(resident)) };
+        this.release([slot]);
+        this.#arena.keep([address]);
+        this.#slots.set(slot, resident);
+        return { shape };
+      });
+      return { outputs: answers, staging };
+    } finally {
+      this.#threads.setRunning(false);
+      this.#arena.sweep();
+    }
+  }
+
+  /** @param {Resident} resident */
+  #bytes({ address, length }) {
+    return this.#arena.bytes.subarray(address, address + length);
+  }
+
+  /** @param {number} slot */
+  read(slot) {
+    const resident = this.#slots.get(slot);
+    if (!resident) throw new TypeError('A kept tensor has been disposed');
+    return this.#bytes(resident).slice().buffer;
+  }
+
+  /** @param {Slot[]} slots */
+  release(slots) {
+    for (const slot of slots) {
+      const resident = this.#slots.get(slot);
+      if (resident) this.#arena.free(resident.address);
+      this.#slots.delete(slot);
+    }
+  }
+
+  /** The time of each call since this was last asked. */
+  profile() {
+    const laps = this.#machine.laps.splice(0);
+    return this.#schedule.calls?.map(([node, operator, kernel], call) =>
+      ({ node, operator, kernel, ...(laps[call] ?? NEVER_CALLED) }));
+  }
+}

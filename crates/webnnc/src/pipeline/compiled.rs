@@ -1,0 +1,122 @@
+//! A model that is ready to be written as a module.
+
+#![allow(missing_docs, reason = "it is public only for our own tests")]
+
+use std::path::Path;
+
+use itertools::{Itertools, izip};
+use webnnc_ir::{Graph, Result};
+use webnnc_module::{BackendInfo, Contribution, Description, Emitted, ModuleOptions, ModuleWriter, Prepared};
+use webnnc_onnx::Blockers;
+
+use super::build::Whole;
+use super::{Cost, Report, parallel};
+
+pub struct Compiled {
+    pub description: Description,
+    /// One for each back end that was asked for. The last holds the whole model.
+    pub shares: Vec<Share>,
+}
+
+/// What one back end runs of a model.
+pub struct Share {
+    pub backend: &'static BackendInfo,
+    /// The whole model, or with a shortfall, its first part or nothing.
+    pub prepared: Option<Box<dyn Prepared>>,
+    /// Why it cannot hold the whole model.
+    pub shortfall: Option<Blockers>,
+}
+
+impl Share {
+    pub(super) fn of(backend: &'static BackendInfo, attempt: Result<Whole, Blockers>) -> Self {
+        match attempt {
+            Ok(Whole { prepared, .. }) => Self { backend, prepared: Some(prepared), shortfall: None },
+            Err(blockers) => Self { backend, prepared: None, shortfall: Some(blockers) },
+        }
+    }
+
+    /// Its general case.
+    pub fn graph(&self) -> Option<&Graph> {
+        self.prepared.as_ref().map(|prepared| prepared.graphs().cases[0])
+    }
+
+    pub fn is_part(&self) -> bool {
+        self.prepared.is_some() && self.shortfall.is_some()
+    }
+
+    /// The first reason why it cannot hold the whole model.
+    fn reason(&self) -> Option<String> {
+        let title = self.backend.title;
+        Some(match self.shortfall.as_ref()?.errors.first() {
+            Some(error) if let Some(origin) = error.origin() => {
+                format!("{title} cannot hold the {origin}: {}", error.message())
+            }
+            Some(error) => format!("{title} cannot hold the model: {}", error.message()),
+            None => format!("{title} cannot hold the model"),
+        })
+    }
+}
+
+impl Compiled {
+    /// The back end that holds the whole model, and runs what others leave.
+    pub fn last(&self) -> &Share {
+        self.shares.last().expect("a module has a back end")
+    }
+
+    /// What the last back end runs after another's part.
+    pub fn rest(&self) -> Option<&Graph> {
+        self.last().prepared.as_ref()?.graphs().rest
+    }
+
+    fn prepared(&self) -> impl Iterator<Item = &dyn Prepared> {
+        self.shares.iter().filter_map(|share| share.prepared.as_deref())
+    }
+
+    pub fn write(&self, folder: &Path, options: &ModuleOptions) -> Result<Report> {
+        let requests: Vec<_> = self.prepared().map(Prepared::constants).try_collect()?;
+        let writer = ModuleWriter::new(folder, options, &self.description, &requests)?;
+        let weights = &writer.weights;
+        let emit =
+            |share: &Share| share.prepared.as_ref().map(|prepared| prepared.emit(&self.description, weights));
+        let emitted: Vec<Option<Emitted>> =
+            parallel::map(&self.shares, emit).into_iter().map(Option::transpose).try_collect()?;
+
+        let reasons = self.shares.iter().map(Share::reason).collect_vec();
+        let contributions =
+            izip!(&self.shares, &emitted, &reasons).map(|(share, emitted, reason)| Contribution {
+                backend: share.backend,
+                emitted: emitted.as_ref(),
+                shortfall: reason.as_deref(),
+                rest: share.is_part().then_some(self.last().backend),
+            });
+        let size = writer.finish(&contributions.collect_vec())?;
+
+        let costs =
+            izip!(&self.shares, &emitted, size.code_bytes).filter_map(|(share, emitted, code_bytes)| {
+                let &Emitted { weight_memory, run_memory, .. } = emitted.as_ref()?;
+                Some((share.backend, Cost { code_bytes, weight_memory, run_memory }))
+            });
+        let costs = costs.collect_vec();
+        let cost_of = |name| costs.iter().find(|(backend, _)| backend.name == name).map(|&(_, cost)| cost);
+        let open_dims = self.description.sizes().names().map(String::from).collect();
+        Ok(Report {
+            script_bytes: size.script_bytes,
+            weight_bytes: size.weight_bytes,
+            weight_files: size.weight_files,
+            open_dims: if self.description.generation.is_some() { Vec::new() } else { open_dims },
+            notes: self.notes(),
+            webnn: cost_of("webnn"),
+            wasm: cost_of("wasm"),
+            costs,
+        })
+    }
+
+    fn notes(&self) -> Vec<String> {
+        let shortfalls = self.shares.iter().filter_map(|share| {
+            let extent = if share.is_part() { "a part of this model" } else { "this model" };
+            Some(format!("{} runs {extent}, since {}", self.last().backend.title, share.reason()?))
+        });
+        let graphs = self.prepared().flat_map(|prepared| prepared.graphs().all());
+        shortfalls.chain(graphs.flat_map(Graph::notes).map(|note| note.message.clone())).unique().collect()
+    }
+}
