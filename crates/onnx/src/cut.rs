@@ -17,6 +17,8 @@ const MAX_SUGGESTED: usize = 32;
 
 pub(crate) struct Cut<'a> {
     pub inputs: Vec<(&'a str, Result<Type>)>,
+    /// The inputs with a default that do not become constants.
+    pub overridable: Vec<&'a str>,
     /// The inputs that the user has given values to.
     pub fixed: Vec<(&'a str, Tensor)>,
     /// In an order in which they can be lowered.
@@ -26,6 +28,11 @@ pub(crate) struct Cut<'a> {
 
 impl<'a> Cut<'a> {
     pub fn new(model: &'a Model, options: &'a ImportOptions) -> Result<Self> {
+        Self::overriding(model, options, &model.overridable_inputs(options))
+    }
+
+    /// Of the inputs with a default, keeps those that are named.
+    pub fn overriding(model: &'a Model, options: &'a ImportOptions, overridable: &[&str]) -> Result<Self> {
         let typed: Vec<_> = options.inputs.iter().map(|input| split_type(model, input)).try_collect()?;
         let typed = typed.into_iter().unique_by(|&(name, _)| name).collect_vec();
         let fed = typed.iter().map(|&(name, _)| name).collect_vec();
@@ -34,7 +41,7 @@ impl<'a> Cut<'a> {
         if outputs.is_empty() {
             outputs = model.graph.output.iter().map(|output| output.name.as_str()).unique().collect();
         }
-        let mut cut = Self::between(model, options, &fed, outputs)?;
+        let mut cut = Self::between(model, options, overridable, &fed, outputs)?;
         if options.inputs.is_empty() && options.outputs.is_empty() {
             return Ok(cut);
         }
@@ -49,8 +56,9 @@ impl<'a> Cut<'a> {
         cut.inputs.retain(|(name, ty)| {
             !fed.contains(name) && (needed.contains(name) || fed.is_empty() && ty.is_ok())
         });
-        let with_type =
-            |(name, given): (_, Option<_>)| (name, given.map_or_else(|| type_of(model, options, name), Ok));
+        let with_type = |(name, given): (_, Option<_>)| {
+            (name, given.map_or_else(|| type_of(model, options, overridable, name), Ok))
+        };
         cut.inputs.splice(..0, typed.into_iter().map(with_type));
         Ok(cut)
     }
@@ -58,11 +66,14 @@ impl<'a> Cut<'a> {
     fn between(
         model: &'a Model,
         options: &ImportOptions,
+        overridable: &[&str],
         fed: &[&str],
         outputs: Vec<&'a str>,
     ) -> Result<Self> {
         let mut inputs =
             model.inputs().map(|input| (input.name.as_str(), declared_type(input))).collect_vec();
+        let mut defaulted = model.defaulted_inputs();
+        inputs.extend(defaulted.iter().map(|input| (input.name, Ok(input.ty.clone()))));
         let mut fixed = Vec::new();
         for (name, text) in &options.values {
             let Some(place) = inputs.iter().position(|(known, _)| known == name) else {
@@ -74,7 +85,10 @@ impl<'a> Cut<'a> {
             let tensor = ty.and_then(|ty| literal::parse(text, &options.pinned(&ty)));
             fixed.push((name, tensor.map_err(|error| error.about(format_args!("the value of {name:?}")))?));
         }
-        Ok(Self { inputs, fixed, nodes: schedule(&model.graph.node, &outputs, fed)?, outputs })
+        let constants = defaulted.extract_if(.., |input| !overridable.contains(&input.name)).collect_vec();
+        inputs.retain(|&(name, _)| constants.iter().all(|constant| constant.name != name));
+        let overridable = defaulted.iter().map(|input| input.name).collect();
+        Ok(Self { inputs, overridable, fixed, nodes: schedule(&model.graph.node, &outputs, fed)?, outputs })
     }
 
     /// The outputs of the largest part that lowered: the last tensors that no failed node had a part in.
@@ -129,8 +143,8 @@ fn split_type<'a>(model: &Model, text: &'a str) -> Result<(&'a str, Option<Type>
 }
 
 /// A tensor's type, from lowering what comes before it, or failing that, as the model declares it.
-fn type_of(model: &Model, options: &ImportOptions, name: &str) -> Result<Type> {
-    let before = Cut::between(model, options, &[], vec![name])?;
+fn type_of(model: &Model, options: &ImportOptions, overridable: &[&str], name: &str) -> Result<Type> {
+    let before = Cut::between(model, options, overridable, &[], vec![name])?;
     let lowered = |g: Builder| -> Result<Option<Type>> {
         let importer = Importer::new(model, options, &g);
         let ports = importer.main_graph(&Scope::main(&importer), &before)?;

@@ -19,7 +19,7 @@ use crate::program::OpenAxes;
 use crate::proto::ValueInfoProto;
 use crate::scope::Scope;
 use crate::types::declared_type;
-use crate::{Blockers, Model};
+use crate::{Blockers, Model, Overridable};
 
 /// The most nodes that a model may have once its functions and loops are written out, and the most IR
 /// nodes that those may become.
@@ -48,6 +48,8 @@ pub struct ImportOptions {
     pub outputs: Vec<String>,
     /// Inputs that become constants, each with its elements as text.
     pub values: Vec<(String, String)>,
+    /// Which inputs with a default stay inputs.
+    pub overridable: Overridable,
 }
 
 impl ImportOptions {

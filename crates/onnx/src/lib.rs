@@ -4,6 +4,7 @@ mod attribute;
 mod binding;
 mod blockers;
 mod cut;
+mod defaults;
 mod export;
 mod function;
 mod import;
@@ -23,6 +24,7 @@ mod types;
 mod upgrade;
 
 pub use blockers::{Blockers, shell_word};
+pub use defaults::{Constancy, Defaults, Overridable};
 pub use export::Export;
 pub use import::ImportOptions;
 pub use model::Model;

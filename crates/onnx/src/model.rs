@@ -97,7 +97,8 @@ impl Model {
 
     /// The dimensions that the inputs leave open.
     pub fn dimensions(&self) -> BTreeSet<Symbol> {
-        declared_symbols(self.inputs())
+        let optional = self.defaulted_inputs().into_iter().flat_map(|input| input.ty.shape);
+        &declared_symbols(self.inputs()) | &symbols(optional)
     }
 
     /// The names on outputs and inner tensors. They are hints, and giving one a size changes nothing.
@@ -119,7 +120,7 @@ pub(crate) fn weight_names(graph: &GraphProto) -> impl Iterator<Item = &str> {
     graph.initializer.iter().chain(sparse).map(|tensor| tensor.name.as_str())
 }
 
-/// The inputs that must be fed. Old exporters list every weight as an input too.
+/// The inputs that must be fed, since they have no initializer.
 pub(crate) fn fed_inputs(graph: &GraphProto) -> impl Iterator<Item = &ValueInfoProto> {
     let weights: BTreeSet<&str> = weight_names(graph).collect();
     graph.input.iter().filter(move |input| !weights.contains(&*input.name))

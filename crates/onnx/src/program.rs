@@ -113,15 +113,18 @@ impl OpenAxes {
 impl Model {
     /// Unlike [`Model::import`], this may give operators and sizes that WebNN has not.
     pub fn import_program(&self, options: &ImportOptions) -> Result<Program, Blockers> {
-        let cut = Cut::new(self, options)?;
+        self.program_of(options, &Cut::new(self, options)?)
+    }
+
+    pub(crate) fn program_of(&self, options: &ImportOptions, cut: &Cut) -> Result<Program, Blockers> {
         let declared = |(name, ty): &(&str, webnnc_ir::Result<Type>)| {
             Some((name.to_string(), options.pinned(ty.as_ref().ok()?)))
         };
         let inputs: IndexMap<String, Type> = cut.inputs.iter().filter_map(declared).collect();
-        let mut cases = self.import_cases(options, &cut, &OpenAxes::new(&inputs, Dim::count));
+        let mut cases = self.import_cases(options, cut, &OpenAxes::new(&inputs, Dim::count));
         if cases.is_err() && inputs.values().any(|ty| ty.sizes().is_none()) {
             // Some proofs need sizes of at least 1.
-            cases = self.import_cases(options, &cut, &OpenAxes::new(&inputs, Dim::symbol));
+            cases = self.import_cases(options, cut, &OpenAxes::new(&inputs, Dim::symbol));
         }
         Ok(Program { inputs, cases: cases? })
     }

@@ -8,12 +8,13 @@ use itertools::Itertools;
 use webnnc_format::document::GraphFile;
 use webnnc_format::weights::Weights;
 use webnnc_ir::{Bindings, Graph, Symbol, Type, error};
-use webnnc_onnx::{ImportOptions, Model};
+use webnnc_onnx::{ImportOptions, Model, Overridable};
 
-use crate::Options;
 use crate::error::{InFile, Result};
+use crate::{Backend, Options};
 
-/// The model's graph, with the dimensions that the options pin.
+/// The model's graph, with the dimensions that the options pin. A graph has no defaults, so those of an ONNX
+/// model become constants.
 pub(crate) fn open(path: &Path, options: &Options) -> Result<Graph> {
     if GraphFile::is_at(path) {
         if !options.inputs.is_empty() || !options.outputs.is_empty() {
@@ -29,7 +30,7 @@ pub(crate) fn open(path: &Path, options: &Options) -> Result<Graph> {
         return if dims.is_empty() { Ok(graph) } else { graph.bind(&dims).in_file(path) };
     }
     let (model, import) = open_onnx(path, options)?;
-    model.import(&import).in_file(path)
+    model.import(&ImportOptions { overridable: Overridable::Never, ..import }).in_file(path)
 }
 
 /// The graph in WebNN's operators alone, as files and reports show it.
@@ -42,15 +43,36 @@ pub(crate) fn open_onnx(path: &Path, options: &Options) -> Result<(Model, Import
     let model = Model::open(path).in_file(path)?;
     let dims = pinned(options, &model.dimensions(), &model.hinted_dimensions()).in_file(path)?;
     let Options { inputs, outputs, values, .. } = options.clone();
-    Ok((model, ImportOptions { dims, inputs, outputs, values }))
+    let overridable = match options.backend {
+        _ if options.kv_cache.is_some() => Overridable::Never,
+        Backend::Webnn => Overridable::InStaticGraph,
+        _ => Overridable::InProgram,
+    };
+    Ok((model, ImportOptions { dims, inputs, outputs, values, overridable }))
 }
 
-/// The inputs that the model declares, without lowering an ONNX model's nodes.
-pub(crate) fn declared_inputs(path: &Path) -> Result<IndexMap<String, Type>> {
-    if GraphFile::is_at(path) {
-        return Ok(open_graph(path)?.interface().inputs);
+/// The inputs that a model declares.
+pub(crate) struct DeclaredInputs {
+    pub required: IndexMap<String, Type>,
+    /// Those with a default, and listed weights.
+    pub initialized: IndexMap<String, Type>,
+}
+
+impl DeclaredInputs {
+    pub fn get(&self, name: &str) -> Option<&Type> {
+        self.required.get(name).or_else(|| self.initialized.get(name))
     }
-    Model::open(path).and_then(|model| model.input_types()).map(IndexMap::from_iter).in_file(path)
+}
+
+/// Does not lower an ONNX model's nodes.
+pub(crate) fn declared_inputs(path: &Path) -> Result<DeclaredInputs> {
+    if GraphFile::is_at(path) {
+        let required = open_graph(path)?.interface().inputs;
+        return Ok(DeclaredInputs { required, initialized: IndexMap::new() });
+    }
+    let model = Model::open(path).in_file(path)?;
+    let required = model.input_types().in_file(path)?.into_iter().collect();
+    Ok(DeclaredInputs { required, initialized: model.initialized_input_types() })
 }
 
 /// A `.webnn` or GraphJson file, as it is written, with the weights beside it.

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
-use indexmap::IndexMap;
 use itertools::Itertools;
 use webnnc_format::npy;
 use webnnc_format::source::suggest;
@@ -14,6 +13,7 @@ use webnnc_onnx::proto::Message;
 use super::files::Files;
 use super::output;
 use crate::error::{InFile, Result};
+use crate::source::DeclaredInputs;
 use crate::verify::reference::Reference;
 use crate::{Options, source};
 
@@ -46,8 +46,6 @@ enum Format {
     Pb,
 }
 
-type Declared = IndexMap<String, Type>;
-
 impl Run {
     pub fn run(mut self) -> Result<()> {
         self.model = super::model::fetch(&self.model)?;
@@ -55,7 +53,7 @@ impl Run {
         let (mut inputs, mut sizes) = (NamedTensors::new(), Vec::new());
         for flag in &self.input {
             for (name, tensor) in read_flag(flag, &declared)? {
-                let ty = &declared[&name];
+                let ty = declared.get(&name).ok_or_else(|| no_such_input(&name, &declared))?;
                 let axes = ty.shape.iter().zip(tensor.shape());
                 sizes.extend(axes.filter_map(|(dim, &size)| Some((dim.as_symbol()?, size as u64))));
                 let tensor =
@@ -65,7 +63,7 @@ impl Run {
                 }
             }
         }
-        if let Some((name, ty)) = declared.iter().find(|(name, _)| !inputs.contains_key(*name)) {
+        if let Some((name, ty)) = declared.required.iter().find(|(name, _)| !inputs.contains_key(*name)) {
             let error = error!("the input {name:?} is missing: it must be {ty}");
             return Err(error.with_help(format!("give --input {name}=FILE"))).in_file(&self.model);
         }
@@ -74,8 +72,9 @@ impl Run {
             |(name, sizes): (&str, Vec<u64>)| Some((name.into(), sizes.into_iter().all_equal_value().ok()?));
         let shared_dims = sizes.into_iter().into_group_map().into_iter().filter_map(agreed).collect();
         let options = Options { shared_dims, ..Options::default() };
-        let outputs = Reference::open(&self.model, &options)?.run(&inputs).in_file(&self.model)?;
-        self.write(&outputs)
+        let model = Reference::open(&self.model, &options)?;
+        let inputs = model.defaults.complete(inputs).in_file(&self.model)?;
+        self.write(&model.run(&inputs).in_file(&self.model)?)
     }
 
     fn write(&self, outputs: &NamedTensors) -> Result<()> {
@@ -106,9 +105,9 @@ impl Run {
 }
 
 /// The tensors that one `--input` gives. Names and paths may both hold `=`, so the model's names decide.
-fn read_flag(flag: &str, declared: &Declared) -> webnnc_ir::Result<Vec<(String, Tensor)>> {
+fn read_flag(flag: &str, declared: &DeclaredInputs) -> webnnc_ir::Result<Vec<(String, Tensor)>> {
     let mut cuts = flag.rmatch_indices('=').map(|(at, _)| (&flag[..at], &flag[at + 1..]));
-    if let Some((name, file)) = cuts.find(|(name, _)| declared.contains_key(*name)) {
+    if let Some((name, file)) = cuts.find(|(name, _)| declared.get(name).is_some()) {
         let mut tensors = read_tensors(Path::new(file))?;
         let index = tensors.get_index_of(name).or((tensors.len() == 1).then_some(0));
         let tensor = index.and_then(|index| tensors.swap_remove_index(index));
@@ -118,8 +117,8 @@ fn read_flag(flag: &str, declared: &Declared) -> webnnc_ir::Result<Vec<(String, 
         return Err(no_such_input(name, declared));
     }
     let named = read_tensors(Path::new(flag))?.into_iter().map(|(name, tensor)| {
-        match declared.keys().exactly_one() {
-            _ if declared.contains_key(&name) => Ok((name, tensor)),
+        match declared.required.keys().exactly_one() {
+            _ if declared.get(&name).is_some() => Ok((name, tensor)),
             Ok(only) if name.is_empty() => Ok((only.clone(), tensor)),
             _ if name.is_empty() => {
                 Err(error!("{flag} does not name its input").with_help(format!("give it as NAME={flag}")))
@@ -130,10 +129,11 @@ fn read_flag(flag: &str, declared: &Declared) -> webnnc_ir::Result<Vec<(String, 
     named.collect()
 }
 
-fn no_such_input(name: &str, declared: &Declared) -> webnnc_ir::Error {
-    let error = suggest(error!("the model has no input {name:?}"), name, declared.keys().map(String::as_str));
-    error
-        .with_help(format!("its inputs are [{}]", declared.keys().map(|name| format!("{name:?}")).join(", ")))
+fn no_such_input(name: &str, declared: &DeclaredInputs) -> webnnc_ir::Error {
+    let names = declared.required.keys().chain(declared.initialized.keys());
+    let error = suggest(error!("the model has no input {name:?}"), name, names.map(String::as_str));
+    let required = declared.required.keys().map(|name| format!("{name:?}")).join(", ");
+    error.with_help(format!("its inputs are [{required}]"))
 }
 
 /// A tensor that its file does not name has an empty name.

@@ -26,13 +26,13 @@ impl Trial {
             model.bind(&inputs)?;
             Ok(Self { data: Some(folder), sizes: model.sizes_of(&inputs), inputs, expected: outputs })
         };
-        data::read(folder, &model.graphs[0])?.into_iter().map(trial).collect()
+        data::read(folder, model)?.into_iter().map(trial).collect()
     }
 
     pub fn seeded(model: &Reference, sizes: &Bindings, seed: u64) -> Result<Self> {
         check_sizes(model, sizes)?;
         let inputs = model.seeded_inputs(sizes, seed)?;
-        Ok(Self { data: None, sizes: Some(sizes.clone()), expected: model.run(&inputs)?, inputs })
+        Ok(Self { data: None, sizes: model.sizes_of(&inputs), expected: model.run(&inputs)?, inputs })
     }
 }
 

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use itertools::izip;
 use webnnc_format::document::GraphFile;
 use webnnc_ir::{Bindings, ErrorKind, Graph, NamedTensors, Result, Symbol, Type, eval, symbols};
-use webnnc_onnx::Program;
+use webnnc_onnx::{Defaults, Program};
 
 use super::seeded;
 use crate::error::InFile;
@@ -18,24 +18,30 @@ pub(crate) struct Reference {
     pub inputs: IndexMap<String, Type>,
     /// Its static graph, if it has one, and then the cases of its program. There is at least one.
     pub graphs: Vec<Graph>,
+    pub defaults: Defaults,
 }
 
 impl Reference {
     pub fn open(path: &Path, options: &Options) -> Result<Self, Error> {
-        let Program { inputs, cases } = if GraphFile::is_at(path) || options.backend == Backend::Webnn {
-            source::open(path, options)?.into()
+        if GraphFile::is_at(path) {
+            let Program { inputs, cases } = source::open(path, options)?.into();
+            return Ok(Self { inputs, graphs: cases, defaults: Defaults::default() });
+        }
+        let (model, import) = source::open_onnx(path, options)?;
+        let Program { inputs, cases } = if options.backend == Backend::Webnn {
+            model.import(&import).in_file(path)?.into()
         } else {
-            let (model, import) = source::open_onnx(path, options)?;
             let mut program = model.import_program(&import).in_file(path)?;
             program.cases.splice(..0, model.import(&import).ok());
             program
         };
-        Ok(Self { inputs, graphs: cases })
+        Ok(Self { inputs, graphs: cases, defaults: model.defaults(&import).in_file(path)? })
     }
 
-    /// The dimensions that the inputs leave open.
+    /// The dimensions that the inputs without a default leave open.
     pub fn symbols(&self) -> BTreeSet<Symbol> {
-        symbols(self.inputs.values().flat_map(|ty| &ty.shape).copied())
+        let required = self.inputs.iter().filter(|(name, _)| !self.defaults.optional.contains_key(*name));
+        symbols(required.flat_map(|(_, ty)| &ty.shape).copied())
     }
 
     /// The sizes that these inputs give the dimensions, unless two give one of them different sizes.
@@ -61,6 +67,7 @@ impl Reference {
         self.first_that_suits(|graph| eval::run(graph, inputs))
     }
 
+    /// Random inputs of these sizes, and the default of each that has one.
     pub fn seeded_inputs(&self, sizes: &Bindings, seed: u64) -> Result<NamedTensors> {
         self.first_that_suits(|graph| {
             // A program has a symbol of its own for each axis.
@@ -71,8 +78,18 @@ impl Reference {
             let own = axes.filter_map(|(own, declared)| {
                 Some((own.as_symbol()?.into(), *sizes.get(declared.as_symbol()?)?))
             });
-            seeded::inputs(&graph.bind(&sizes.clone().into_iter().chain(own).collect())?, seed)
+            let bindings = sizes.clone().into_iter().chain(own).chain(self.sizes_of_defaults(graph));
+            let mut inputs = seeded::inputs(&graph.bind(&bindings.collect())?, seed)?;
+            inputs.extend(self.defaults.optional.clone());
+            Ok(inputs)
         })
+    }
+
+    fn sizes_of_defaults(&self, graph: &Graph) -> Bindings {
+        let axes = graph.inputs().iter().filter_map(|input| {
+            Some(izip!(graph.shape(input.value), self.defaults.optional.get(&input.name)?.shape()))
+        });
+        axes.flatten().filter_map(|(dim, &size)| Some((dim.as_symbol()?.into(), size as u64))).collect()
     }
 
     /// If none does, the error is the first that says more than that a graph is for other sizes.

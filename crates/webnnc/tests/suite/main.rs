@@ -9,6 +9,7 @@ mod contrib;
 mod control_flow;
 mod cuts;
 mod debugging;
+mod defaults;
 mod differential;
 mod errors;
 mod export;
