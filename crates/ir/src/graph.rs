@@ -120,6 +120,8 @@ pub struct Graph {
     pub(crate) guards: Vec<Guard>,
     pub(crate) notes: Vec<Note>,
     pub(crate) names: FxHashMap<Value, Arc<str>>,
+    /// The outputs whose last bit matters to the graph that reads them.
+    pub(crate) exact_outputs: BTreeSet<String>,
     /// How many graphs are around this one.
     pub(crate) depth: usize,
     /// How many symbols its builders have made up.
@@ -138,6 +140,7 @@ impl Graph {
             guards: Vec::new(),
             notes: Vec::new(),
             names: FxHashMap::default(),
+            exact_outputs: BTreeSet::new(),
             depth: 0,
             names_made: 0,
             premises: None,
@@ -166,6 +169,20 @@ impl Graph {
 
     pub fn outputs(&self) -> &[Port] {
         &self.outputs
+    }
+
+    /// The outputs whose last bit matters to the graph that reads them. Passes keep this mark.
+    pub fn exact_outputs(&self) -> impl Iterator<Item = Value> {
+        self.outputs
+            .iter()
+            .filter(|output| self.exact_outputs.contains(&output.name))
+            .map(|output| output.value)
+    }
+
+    /// Marks the outputs at the positions for which `is_exact` holds.
+    pub fn with_exact_outputs(self, is_exact: impl Fn(usize) -> bool) -> Self {
+        let exact = self.outputs.iter().enumerate().filter(|&(index, _)| is_exact(index));
+        Self { exact_outputs: exact.map(|(_, output)| output.name.clone()).collect(), ..self }
     }
 
     pub fn guards(&self) -> &[Guard] {

@@ -6,7 +6,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use crate::op::{Arg, Field, If, Loop, Op};
-use crate::{Dim, Graph, Node, Result, Symbol, bail, symbols};
+use crate::{Dim, Graph, Node, NodeId, Result, Symbol, bail, symbols};
 
 /// A graph that gets its tensors as inputs, and sees the sizes of the graphs around it.
 #[derive(Clone)]
@@ -135,15 +135,15 @@ impl Graph {
     }
 
     /// Replaces each region of this graph's own nodes with one that has the same ports, or is `None` if there are none.
-    pub fn map_regions(&self, change: &mut dyn FnMut(&Self) -> Result<Self>) -> Result<Option<Self>> {
+    pub fn map_regions(&self, change: &mut dyn FnMut(NodeId, &Self) -> Result<Self>) -> Result<Option<Self>> {
         if self.nodes().all(|(_, node)| node.op.regions().is_empty()) {
             return Ok(None);
         }
         let mut graph = Self { nodes: boxcar::Vec::new(), ..self.clone() };
-        for (_, node) in self.nodes() {
+        for (id, node) in self.nodes() {
             let mut node = node.clone();
             for region in node.op.regions_mut() {
-                *region = change(region)?.into();
+                *region = change(id, region)?.into();
                 let is_new =
                     |note: &&crate::Note| graph.notes.iter().all(|known| known.message != note.message);
                 let notes: Vec<_> = region.notes().iter().filter(is_new).cloned().collect();

@@ -7,6 +7,8 @@ use rustc_hash::FxHashMap;
 use webnnc_ir::op::*;
 use webnnc_ir::{Builder, Dim, Graph, Node, NodeId, Port, Result, Stage, Symbol, Value, symbols};
 
+use crate::exactness::ExactValues;
+
 /// How the names of the tensors between two parts start.
 pub const CARRIED: &str = "carried#";
 
@@ -142,7 +144,8 @@ impl<'a> Cut<'a> {
             .iter()
             .enumerate()
             .map(|(index, value)| Port { name: name(index), value: moved.0[value] });
-        let first = g.finish(outputs.collect());
+        let exact = ExactValues::of(graph);
+        let first = g.finish(outputs.collect()).with_exact_outputs(|output| exact.has(crossing[output]));
 
         let (g, mut moved) = (Builder::succeeding(graph, graph.dialect()).keeping_nodes(), Moved::default());
         for input in graph.inputs().iter().filter(|input| !crossing.contains(&input.value)) {

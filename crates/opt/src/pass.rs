@@ -1,8 +1,11 @@
 //! Named passes, and the one loop that runs a table of them.
 
 use std::borrow::Cow;
+use std::cell::LazyCell;
 
 use webnnc_ir::{Graph, Result};
+
+use crate::exactness::ExactValues;
 
 /// A step from one graph to the next. `C` holds the settings of the table that it stands in.
 pub struct Pass<C> {
@@ -15,8 +18,11 @@ pub struct Pass<C> {
 impl<C> Pass<C> {
     /// Runs the pass on the graphs inside a graph, and then on that.
     fn apply(&self, graph: &Graph, settings: &C) -> Result<Option<Graph>> {
-        let inside = graph
-            .map_regions(&mut |region| Ok(self.apply(region, settings)?.unwrap_or_else(|| region.clone())))?;
+        let exact = LazyCell::new(|| ExactValues::of(graph));
+        let inside = graph.map_regions(&mut |owner, region| {
+            let region = region.clone().with_exact_outputs(|output| exact.has_region_output(owner, output));
+            Ok(self.apply(&region, settings)?.unwrap_or(region))
+        })?;
         Ok((self.run)(inside.as_ref().unwrap_or(graph), settings)?.or(inside))
     }
 }

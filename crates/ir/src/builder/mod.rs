@@ -102,6 +102,7 @@ impl<'r> Builder<'r> {
     pub fn in_place_of(graph: &Graph, dialect: Dialect) -> Self {
         let mut builder = Self::new(dialect);
         (builder.graph.depth, builder.state.get_mut().names_made) = (graph.depth, graph.names_made);
+        builder.graph.exact_outputs = graph.exact_outputs.clone();
         builder.with_premises(graph.premises.clone())
     }
 
@@ -278,6 +279,7 @@ impl<'r> Builder<'r> {
             outputs,
             guards,
             notes,
+            exact_outputs: self.graph.exact_outputs,
             depth,
             names_made,
             premises,
