@@ -69,6 +69,8 @@ impl<'a> Stacks<'a> {
     }
 }
 
+/// The body's condition counts even without a first one. The specification ignores it then, but ONNX Runtime does
+/// not, and that is how ONNX Script writes `break`.
 fn repeat(g: &Builder, n: &Node) -> Result<Vec<Binding>> {
     let body: &GraphProto = n.required("body")?;
     if !g.may_be_dynamic() {
@@ -99,8 +101,7 @@ fn keep_loop(g: &Builder, n: &Node, body: &GraphProto) -> Result<Vec<Binding>> {
         let mut results = n.scope.inside(region).call(body, arguments)?;
         let goes_on = results.remove(0).tensor("the body's condition")?;
         let rows = results.split_off(count).iter().map(|row| row.tensor("a scan output")).try_collect()?;
-        // Without a first condition, the body's is ignored.
-        Ok((if given.is_some() { as_condition(g, goes_on)? } else { always }, results, rows))
+        Ok((as_condition(g, goes_on)?, results, rows))
     })
 }
 
@@ -174,11 +175,8 @@ fn unroll(g: &Builder, n: &Node, body: &GraphProto) -> Result<Vec<Binding>> {
         stacks.take_from(&mut results)?;
         let goes_on = results.remove(0).tensor("the body's condition")?;
         state = if is_certain { results } else { choose(g, going, &results, &state)? };
-        // Without a first condition, the body's is ignored.
-        if given.is_some() {
-            let goes_on = as_condition(g, goes_on)?;
-            going = if is_certain { goes_on } else { g.and(going, goes_on)? };
-        }
+        let goes_on = as_condition(g, goes_on)?;
+        going = if is_certain { goes_on } else { g.and(going, goes_on)? };
     }
     for index in 0..stacks.rows.len() {
         state.push(Binding::Tensor(stacks.stack(g, n, index, 0)?));
