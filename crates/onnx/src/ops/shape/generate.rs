@@ -1,6 +1,6 @@
 //! Operators that make a tensor from sizes or attributes.
 
-use webnnc_ir::{Builder, DType, Dim, Result, Stage, Tensor, Value, bail, ensure, error};
+use webnnc_ir::{Builder, DType, Dim, MAX_SIZE, Result, Stage, Tensor, Value, bail, ensure, error};
 
 use crate::node::{self, Node};
 use crate::ops::{Operator, op};
@@ -81,30 +81,41 @@ fn range_length(g: &Builder, [start, limit, delta]: [Result<Value>; 3]) -> Resul
     let (start, limit, delta) = (start?, limit?, delta?);
     ensure!(g.as_scalar(delta).is_none_or(|delta| delta.as_f64() != 0.0), "`delta` must not be zero");
     let count = if g.dtype(start).is_float() {
-        let wide =
-            |value| g.cast(value, if g.dtype(value).bits() < 32 { DType::F32 } else { g.dtype(value) });
+        // ONNX's reference and ONNX Runtime count in float64, where float32's 0.3 / 0.1 is a little over 3.
+        let wide = |value| g.cast(value, DType::F64);
         let steps = g.ceil(g.div(g.sub(wide(limit)?, wide(start)?)?, wide(delta)?)?)?;
         g.force_dims(g.cast(steps, DType::I64)?, "the length of the range")?[0]
-    } else if let Some(span) = run_time_span(g, start, limit)? {
-        let delta = g.force_dims(delta, "`delta`")?[0];
-        g.require(delta.abs().at_least(1), || "`delta` must not be zero".into())?;
-        -(-span).div_floor(delta)
     } else {
-        let size = |value, what| Ok::<_, webnnc_ir::Error>(g.force_dims(value, what)?[0]);
-        -(size(start, "`start`")? - size(limit, "`limit`")?).div_floor(size(delta, "`delta`")?)
+        integer_range_length(g, start, limit, delta)?
     };
     g.abbreviate(count.max(0), "the length of the range")
 }
 
-/// `limit - start`, where the start is known only at run time. It may be fixed all the same, as in
-/// `arange(past, past + n)`. Taking the difference first also suits ends that are too large to be sizes.
-fn run_time_span(g: &Builder, start: Value, limit: Value) -> Result<Option<Dim>> {
-    if g.stage(start) != Stage::Run {
-        return Ok(None);
+/// It is negative where the steps lead away from the limit.
+fn integer_range_length(g: &Builder, start: Value, limit: Value, delta: Value) -> Result<Dim> {
+    let size = |value, what| Ok::<_, webnnc_ir::Error>(g.force_dims(value, what)?[0]);
+    let is_given = |value| g.stage(value) == Stage::Run;
+    let step = size(delta, "`delta`")?;
+    g.require(step.abs().at_least(1), || "`delta` must not be zero".into())?;
+    // A start that is known only at run time may be a fixed way from the limit, as in `arange(past, past + n)`.
+    if is_given(start)
+        && !is_given(delta)
+        && let Some(span) = g.fixed_gap(g.element(start, 0)?, g.element(limit, 0)?)
+    {
+        return Ok(-(-span).div_floor(step));
     }
-    let fixed = g.fixed_gap(g.element(start, 0)?, g.element(limit, 0)?);
-    if fixed.is_some() || !g.may_be_dynamic() {
-        return Ok(fixed);
+    // A value saturates when it is read as a size, so a limit is read only where it is about the length.
+    let starts_low =
+        |start: Dim| start.as_int().is_none_or(|start| start.unsigned_abs() <= MAX_SIZE as u64 / 2);
+    let has_exact_ends = !is_given(start)
+        && !is_given(delta)
+        && (!is_given(limit) || step.abs() == 1 && starts_low(size(start, "`start`")?));
+    if has_exact_ends || !g.may_be_dynamic() {
+        return Ok(-(size(start, "`start`")? - size(limit, "`limit`")?).div_floor(step));
     }
-    g.read_size(g.sub(g.cast(limit, DType::I64)?, g.cast(start, DType::I64)?)?, "span").map(Some)
+    let wide = |value| g.cast(value, DType::I64);
+    let distance = g.mul(g.sub(wide(limit)?, wide(start)?)?, g.sign(wide(delta)?)?)?;
+    let stride = g.max(g.abs(wide(delta)?)?, 1)?;
+    let steps = g.add(g.div(g.sub(distance, 1)?, stride)?, 1)?;
+    g.read_count(g.select(g.greater(distance, 0)?, steps, 0)?)
 }
