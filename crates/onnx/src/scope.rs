@@ -13,7 +13,7 @@ use crate::binding::Binding;
 use crate::function::{Call, is_reference};
 use crate::import::Importer;
 use crate::node::Node;
-use crate::ops::{self, OR_CUT, Operator, canonical_domain};
+use crate::ops::{self, OR_CUT, Operator, Phases, canonical_domain};
 use crate::proto::{FunctionProto, GraphProto, NodeProto, SparseTensorProto, TensorProto, ValueInfoProto};
 use crate::schedule::schedule;
 use crate::upgrade::upgrade;
@@ -148,7 +148,8 @@ impl<'a> Scope<'a> {
 
     /// Lowers nodes that are in order, and returns what the `wanted` names then stand for.
     pub fn lower(&self, nodes: &[&NodeProto], wanted: &[&str]) -> Result<Vec<Binding>> {
-        nodes.iter().for_each(|node| self.lower_or_poison(node));
+        let phases = Phases::among(nodes);
+        nodes.iter().for_each(|node| self.lower_or_poison(node, &phases));
         wanted.iter().map(|name| Ok(self.given(name)?.unwrap_or(Binding::Nothing))).collect()
     }
 
@@ -182,7 +183,7 @@ impl<'a> Scope<'a> {
         (!name.is_empty()).then(|| self.lookup(name)).transpose()
     }
 
-    fn lookup(&self, name: &str) -> Result<Binding> {
+    pub fn lookup(&self, name: &str) -> Result<Binding> {
         if let Some(binding) = self.bound(name) {
             return Ok(binding);
         }
@@ -206,10 +207,11 @@ impl<'a> Scope<'a> {
         Ok(binding)
     }
 
-    fn lower_or_poison(&self, proto: &NodeProto) {
+    fn lower_or_poison(&self, proto: &NodeProto, phases: &Phases) {
         let origin = self.call.map_or_else(|| origin(proto), |call| call.origin_of(proto));
         self.builder().set_origin(origin.clone());
-        let results = self.lower_node(proto).map_err(|error| {
+        let results = self.lower_node(proto).and_then(|results| phases.corrected(self, proto, results));
+        let results = results.map_err(|error| {
             self.importer.block(error.at(&origin).with_help(INVALID));
         });
         for (index, name) in proto.output.iter().enumerate().filter(|(_, name)| !name.is_empty()) {

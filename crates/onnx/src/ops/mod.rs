@@ -22,6 +22,7 @@ use webnnc_ir::{Builder, Result, Value, ensure, unsupported};
 
 pub(crate) use self::control::List;
 pub(crate) use self::shape::masked::Masked;
+pub(crate) use self::signal::Phases;
 use crate::binding::Binding;
 use crate::node::Node;
 use crate::proto::NodeProto;

@@ -2,12 +2,14 @@
 
 mod fourier;
 mod mel;
+mod phase;
 
 use std::f64::consts::TAU;
 
 use webnnc_ir::{Builder, DType, Dim, MAX_SIZE, Result, Value, bail, dims, ensure, error};
 
 use self::fourier::{Complex, Fourier};
+pub(crate) use self::phase::Phases;
 use crate::node::{self, Node};
 use crate::ops::math::arithmetic::in_full_precision;
 use crate::ops::{Operator, op};
