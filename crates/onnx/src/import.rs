@@ -89,14 +89,15 @@ impl Model {
         Cut::new(self, options)?.inputs.into_iter().map(typed).collect()
     }
 
-    /// Lowers the model in a caller's builder, with these values for its inputs.
+    /// Lowers the model in the builder of a text generator's step, with these values for its inputs.
     pub fn call(
         &self,
         options: &ImportOptions,
         g: &Builder,
         arguments: &[Port],
     ) -> Result<Vec<Port>, Blockers> {
-        let (mut cut, importer) = (Cut::new(self, options)?, Importer::new(self, options, g));
+        let mut cut = Cut::new(self, options)?;
+        let importer = Importer { is_generator_step: true, ..Importer::new(self, options, g) };
         let scope = Scope::main(&importer);
         for (name, _) in std::mem::take(&mut cut.inputs) {
             let argument = arguments.iter().find(|argument| argument.name == name);
@@ -130,6 +131,8 @@ pub(crate) struct Importer<'a> {
     pub model: &'a Model,
     pub g: &'a Builder<'a>,
     pub functions: Functions<'a>,
+    /// Whether a text generator calls the model, and so cuts the caches that it gives to lengths of its own.
+    pub is_generator_step: bool,
     options: &'a ImportOptions,
     /// The inputs' sizes, in a dynamic graph.
     axes: Option<&'a OpenAxes>,
@@ -147,6 +150,7 @@ impl<'a> Importer<'a> {
             model,
             g,
             functions: Functions::of(model),
+            is_generator_step: false,
             options,
             axes: None,
             dimensions: model.dimensions(),

@@ -109,6 +109,12 @@ impl Padder<'_> {
             (Op::Triangular(old), Op::Triangular(new)) => self.triangular(old, new.input),
             (Op::Reshape(old), op) if self.open_axes(of(old.input)) == self.open_axes(shape) => g.push(op),
             (Op::Reduce(old), op) if steady(old.input, &old.axes) => g.push(op),
+            (Op::Reduce(old), Op::Reduce(new))
+                if old.kind == ReduceKind::Max && g.dtype(new.input).is_float() =>
+            {
+                let mask = |x, &axis: &usize| self.masked(x, axis, of(old.input)[axis], f64::NEG_INFINITY);
+                g.push(Reduce { input: old.axes.iter().try_fold(new.input, mask)?, ..new })
+            }
             (Op::CumulativeSum(old), op) if !old.reversed => g.push(op),
             (
                 Op::Leaf(_)

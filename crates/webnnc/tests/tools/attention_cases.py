@@ -75,6 +75,13 @@ def case(
     save(Path(sys.argv[1]) / name, tested, fed, dict(zip(wanted, runner.run(None, fed), strict=True)))
 
 
+def left_padding(penalty: Any) -> np.ndarray:
+    """A bias that hides the first two of the second sequence's five keys."""
+    bias = np.zeros((2, 1, 5, 5), np.float32)
+    bias[1, :, :, :2] = penalty
+    return bias
+
+
 def self_attention() -> None:
     def projected(columns: int = 24) -> Inputs:
         return [floats(2, 5, 8), Weight(floats(8, columns) * 0.4), weight(columns)]
@@ -90,6 +97,7 @@ def self_attention() -> None:
         for causal in (0, 1):
             options: dict[str, Any] = {"num_heads": 2, "unidirectional": causal, "mask_filter_value": -100.0}
             case(f"attention_{name}_{causal}", "Attention", [*projected(), mask], **options)
+    case("attention_open_mask", "Attention", [*projected(), ints([4, 5, 1, 2])], "y", (2, 4), num_heads=2)
     past = [ints([[1, 0] + [1] * 6, [1] * 8]), floats(2, 2, 2, 3, 4)]
     case("attention_past", "Attention", projected() + past, "yp", (3, 5), num_heads=2, unidirectional=1)
     biased = [*projected(28), None, None, floats(1, 2, 5, 5)]
@@ -109,6 +117,11 @@ def multi_head() -> None:
     attend("cached_cross", [floats(2, 5, 8), floats(2, 2, 7, 4), floats(2, 2, 7, 4), weight(24)])
     attend("running_totals", [*operands(5, 5), None, ints([3, 5, 0, 5, 10, 0, 5, 10])])
     rest = [weight(24), ints([[1, 0] + [1] * 6, [1] * 8]), floats(2, 1, 5, 8), floats(2, 2, 3, 4), floats(2, 2, 3, 4)]
+    for name, penalty in {"infinite": -np.inf, "lowest": np.finfo(np.float32).min}.items():
+        attend(f"hidden_bias_{name}", [*operands(5, 5), None, None, left_padding(penalty)], unidirectional=1)
+        padded = [*operands(5, 5), None, ints([[1] * 5, [0, 0, 1, 1, 1]])]
+        attend(f"hidden_keys_{name}", padded, unidirectional=1, mask_filter_value=float(penalty))
+    attend("open_running_totals", [*operands(5, 5), None, ints([3, 5, 0, 5, 10, 0, 5, 10])], open_sizes=(2, 8))
     attend("past", operands(5, 5) + rest, "ykv", unidirectional=1)
 
 
@@ -118,7 +131,7 @@ def group_query() -> None:
         parts: Inputs = [floats(batch, new, 64), floats(batch, keys, 32), floats(batch, keys, 32)]
         parts = [np.concatenate(parts, 2), None, None] if options.pop("packed", False) else parts
         cache = [floats(batch, 2, past, 16), floats(batch, 2, past, 16)]
-        sizes = [ints(lengths) - 1, options.pop("total", ints(past + keys))]
+        sizes = [ints(lengths) - 1, options.pop("total", Weight(ints(past + keys)))]
         inputs = [*parts, *cache, *sizes, weight(30, 8), weight(30, 8), *rest]
         options.setdefault("outputs", "ykv")
         case(f"group_query_{name}", "GroupQueryAttention", inputs, num_heads=4, kv_num_heads=2, do_rotary=1, **options)
@@ -138,6 +151,12 @@ def group_query() -> None:
     attend("later_positions", 1, 4, [5, 5], np.array([[3], [9]]))
     attend("bidirectional", 3, 7, [8], causal=0)
     attend("borrowed_cache", 2, 7, [7], keys=0)
+    attend("borrowed_prefix", 2, 7, [5], keys=0, open_sizes=(7,))
+    attend("padded_prompt", 5, 0, [5, 2])
+    attend("padded_window", 5, 0, [5, 2], local_window_size=2)
+    attend("open_roomy_past", 3, 9, [5], total=Weight(ints(5)), open_sizes=(3, 9))
+    for name, penalty in {"infinite": -np.inf, "lowest": np.finfo(np.float32).min}.items():
+        attend(f"hidden_rows_{name}", 5, 0, [5, 5], None, left_padding(penalty))
     attend("query_lengths", 3, 7, [5, 8], *[None] * 7, ints([3, 3]))
 
 

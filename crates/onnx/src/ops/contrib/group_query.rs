@@ -2,7 +2,7 @@
 //!
 //! Only a prefix of the cache need be valid: `seqlens_k` says, at run time, where the new tokens go.
 
-use webnnc_ir::{Builder, DType, Dim, Result, Type, Value, bail, dims, ensure, error};
+use webnnc_ir::{Builder, DType, Dim, ErrorKind, Result, Type, Value, bail, dims, ensure, error};
 
 use crate::node::Node;
 use crate::ops::nn::heads::{self, Attention, Mask, key_positions, query_positions, sizes, split_heads};
@@ -25,19 +25,26 @@ fn group_query_attention(g: &Builder, n: &Node) -> Result<Vec<Value>> {
     };
     let positions = query_positions(g, count, start)?;
 
+    let past = heads::past(g, n.optional(3)?, n.optional(4)?)?;
+    let added = new_keys(g, key, count, past)?;
+
     let rotation = rotation(g, n, positions)?;
     let prepare = |x, weight, epsilon| {
         let epsilon = n.attr_or(epsilon, n.attr_or("qk_norm_epsilon", 1e-6)?)?;
         let x = n.optional(weight)?.map_or(Ok(x), |weight| rms_norm(g, x, 3, weight, epsilon))?;
-        rotation.as_ref().filter(|_| !g.ty(x).is_empty()).map_or(Ok(x), |rotation| rotation.apply(g, x, 1))
+        match &rotation {
+            Some(rotation) if !g.ty(x).is_empty() => rotation.first(g, g.shape(x)[2])?.apply(g, x, 1),
+            _ => Ok(x),
+        }
     };
     let (query, key) = (prepare(query, 14, "q_norm_epsilon")?, prepare(key, 15, "k_norm_epsilon")?);
-    let present = match heads::past(g, n.optional(3)?, n.optional(4)?)? {
-        // A layer that borrows another's cache brings no keys of its own.
-        Some(past) if g.ty(key).is_empty() => past,
+    let present = match past {
+        Some(past) if added == 0 => [valid_part(g, past[0], lengths)?, valid_part(g, past[1], lengths)?],
         Some(past) if !g.ty(past[0]).is_empty() => {
-            let capacity = capacity(g, n, g.shape(past[0])[2], count)?;
-            [insert(g, past[0], key, start, capacity)?, insert(g, past[1], value, start, capacity)?]
+            let capacity = capacity(g, n, g.shape(past[0])[2], added)?;
+            // Without new keys, those of the queries' own tokens are in the past too.
+            let kept = if added == count { start } else { g.min(g.add(start, count - added)?, lengths)? };
+            [insert(g, past[0], key, kept, capacity)?, insert(g, past[1], value, kept, capacity)?]
         }
         _ => [key, value],
     };
@@ -47,6 +54,7 @@ fn group_query_attention(g: &Builder, n: &Node) -> Result<Vec<Value>> {
         scale: n.attr("scale")?.filter(|&scale| scale != 0.0),
         softcap: n.attr_or("softcap", 0.0)?,
         bias: bias(g, n, g.dtype(query), positions, lengths, g.shape(present[0])[2])?,
+        hidden_at: hidden_at(n, g.dtype(query), count)?,
         sink: n.optional(11)?.or(is_smooth.then(|| g.scalar(DType::F32, 0)).transpose()?),
         softmax_dtype: None,
         shows_steps: n.has_output(3),
@@ -117,19 +125,55 @@ fn rotation(g: &Builder, n: &Node, positions: Value) -> Result<Option<Rotation>>
     Rotation::at(g, [cos, sin], positions, is_interleaved).map(Some)
 }
 
-/// The length of the present cache. It grows by the new tokens, unless the past is known to have room.
-fn capacity(g: &Builder, n: &Node, cached: Dim, count: Dim) -> Result<Dim> {
-    Ok(match g.as_dims(n.input(6)?).as_deref() {
-        Some(&[total]) if cached.at_least(total).is_proven() => cached,
-        _ => cached + count,
-    })
+/// How many keys the node brings: one for each query, or none in a layer that borrows another's cache.
+fn new_keys(g: &Builder, key: Value, queries: Dim, past: Option<[Value; 2]>) -> Result<Dim> {
+    let keys = g.shape(key)[2];
+    let failure = || format!("there are {queries} queries, but {keys} keys");
+    if past.is_none() || g.truth(keys.at_least(1)) == Some(true) {
+        return g.unify(keys, queries, failure).map(|_| queries);
+    }
+    g.require((keys * (keys - queries)).equals(0), failure).map(|()| keys)
+}
+
+/// The length of the present cache. It grows by the new keys, unless the past has room for all the tokens.
+fn capacity(g: &Builder, n: &Node, cached: Dim, added: Dim) -> Result<Dim> {
+    const TOTAL: &str = "total_sequence_length";
+    let grown = cached + added;
+    let is_seen = (n.has_output(1) || n.has_output(2)) && !n.scope.importer.is_generator_step;
+    if !is_seen && g.as_dims(n.input(6)?).is_none() {
+        return Ok(grown);
+    }
+    let help = "WebAssembly reads it on each run: compile with --backend both, or fix it with --input-value";
+    let total = n.dim(6, TOTAL).map_err(|error| match error.kind() {
+        ErrorKind::RunTimeValue => error.replace_help(help),
+        _ => error,
+    })?;
+    let total = total.ok_or_else(|| error!("the input `{TOTAL}` is missing"))?;
+    let capacity = g.abbreviate(cached.max(total), "the cache's length")?;
+    g.require(((capacity - cached) * (capacity - grown)).equals(0), || {
+        format!("`{TOTAL}` is {total}, but must be {grown}, or at most {cached}")
+    })?;
+    Ok(capacity)
+}
+
+/// The first `lengths` rows of each sequence's past, then zeros.
+fn valid_part(g: &Builder, past: Value, lengths: Value) -> Result<Value> {
+    let cached = g.shape(past)[2];
+    if are_all(g, lengths, cached) {
+        return Ok(past);
+    }
+    g.select(g.lesser(g.coordinates(DType::I32, g.shape(past), 2)?, lengths)?, past, 0)
+}
+
+/// Whether each sequence's number is known to be this one.
+fn are_all(g: &Builder, numbers: Value, size: Dim) -> bool {
+    g.as_dims(numbers).is_some_and(|numbers| numbers.iter().all(|&number| number == size))
 }
 
 /// The first `start` rows of each sequence's past, then the new rows, then zeros.
 fn insert(g: &Builder, past: Value, new: Value, start: Value, capacity: Dim) -> Result<Value> {
     let ([batch, heads, count, width], cached) = (sizes(g, new, "key")?, g.shape(past)[2]);
-    let is_full = g.as_dims(start).is_some_and(|starts| starts.iter().all(|&start| start == cached));
-    if is_full && capacity == cached + count {
+    if are_all(g, start, cached) && capacity == cached + count {
         return g.concat(&[past, new], 2);
     }
     let zeros = g.full(&Type::new(g.dtype(new), dims![batch, heads, 1, width]), 0)?;
@@ -140,6 +184,18 @@ fn insert(g: &Builder, past: Value, new: Value, start: Value, capacity: Dim) -> 
     let sources = g.select(g.lesser(slots, start)?, slots, later)?;
     let lanes = g.reshape(g.iota(DType::I32, batch * heads)?, &dims![batch, heads, 1])?;
     g.gather(rows, g.add(g.mul(lanes, cached + count + 1)?, g.squeeze(sources, &[2])?)?, 0)
+}
+
+/// See [`Attention::hidden_at`].
+fn hidden_at(n: &Node, dtype: DType, queries: Dim) -> Result<Option<f64>> {
+    let may_lie_in_padding = n.attr_or("local_window_size", -1i64)? > 0 && queries != 1;
+    // ONNX Runtime's kernel for the usual case takes the lowest float for infinite too.
+    let is_usual = dtype == DType::F32
+        && n.attr_or("causal", true)?
+        && n.attr_or("softcap", 0.0)? <= 0.0
+        && n.attr_or("qk_output", 0i64)? == 0;
+    let limit = if is_usual { f32::MIN.into() } else { f64::NEG_INFINITY };
+    Ok((may_lie_in_padding || n.optional(10)?.is_some()).then_some(limit))
 }
 
 fn bias(
@@ -154,7 +210,9 @@ fn bias(
     let window = n.attr_or("local_window_size", -1i64)?;
     if n.attr_or("causal", true)? {
         ensure!(window != 0, "`local_window_size` is 0, so no key can be seen");
-        mask.keep_window(positions, slots, [(window > 0).then(|| window - 1), Some(0)])?;
+        // A query in the padding of a first prompt sees none of that padding.
+        mask.keep(g.lesser_or_equal(slots, g.min(positions, g.sub(lengths, 1)?)?)?)?;
+        mask.keep_window(positions, slots, [(window > 0).then(|| window - 1), None])?;
     } else {
         ensure!(window == -1, "`local_window_size` needs `causal`");
         mask.keep(g.lesser(slots, lengths)?)?;

@@ -1,6 +1,6 @@
 //! The attention that ONNX Runtime's optimiser writes into encoders and older decoders.
 
-use webnnc_ir::{Builder, Dim, Result, Value, bail, dims, ensure, error};
+use webnnc_ir::{Builder, DType, Dim, Result, Value, bail, dims, ensure, error};
 
 use crate::node::Node;
 use crate::ops::nn::heads::{self, Attention, Mask, key_positions, query_positions, sizes, split_heads};
@@ -13,6 +13,9 @@ pub(super) const OPERATORS: &[Operator] = &[
     microsoft("MultiHeadAttention", 1..=10).lower_many(4, multi_head_attention),
     microsoft("QAttention", 5..=9).lower_many(2, quantized_attention),
 ];
+
+/// Below this, a penalty may round to an infinite one.
+const LOWEST_FLOAT16: f64 = -65504.0;
 
 /// Attention together with the projection that makes its queries, keys and values.
 fn self_attention(g: &Builder, n: &Node) -> Result<Vec<Value>> {
@@ -124,13 +127,21 @@ fn attend(
             // The last query sees every key, even where there are more keys than queries.
             positions = g.select(g.equal(positions, cached + queries - 1)?, keys, positions)?;
         }
-        mask.keep_window(positions, key_positions(g, keys)?, [None, Some(0)])?;
+        // ONNX Runtime's penalty is finite, which shows in a row whose earlier keys are all hidden.
+        let penalty = if g.dtype(query) == DType::F32 { f32::MIN.into() } else { f64::NEG_INFINITY };
+        mask.overwrite(g.lesser_or_equal(key_positions(g, keys)?, positions)?, penalty)?;
     }
     bias.map_or(Ok(()), |bias| mask.add(bias))?;
 
     let scale = n.attr("scale")?.filter(|&scale| scale != 0.0);
-    let attention =
-        Attention { scale, bias: mask.bias, shows_steps: n.has_output(3), ..Attention::default() };
+    let may_hide_all = bias.is_some() || (padding.is_some() && penalty < LOWEST_FLOAT16);
+    let attention = Attention {
+        scale,
+        bias: mask.bias,
+        hidden_at: may_hide_all.then_some(f64::NEG_INFINITY),
+        shows_steps: n.has_output(3),
+        ..Attention::default()
+    };
     let attended = attention.apply(g, query, present)?;
     Ok(vec![heads::merge_heads(g, attended.output)?, present[0], present[1], attended.biased])
 }
@@ -141,13 +152,21 @@ fn unpadded(g: &Builder, mask: Value, [batch, queries, keys]: [Dim; 3], cached: 
     let bounds = |bounds| heads::per_sequence(g, bounds, batch, "the mask");
     let before = |ends| g.lesser(key_positions(g, keys)?, bounds(ends)?);
     match *g.shape(mask) {
-        [length] if length == batch * 2 => {
-            let starts = bounds(g.narrow(mask, 0, batch, batch)?)?;
-            g.and(before(g.narrow(mask, 0, 0, batch)?)?, g.greater_or_equal(key_positions(g, keys)?, starts)?)
+        // The ends may be followed by the starts, or by running totals, which say nothing more.
+        [length] => {
+            let forms = [batch, batch * 2, batch * 3 + 2];
+            let matches = forms.into_iter().map(|form| length.is_equal(form)).fold(Dim::ZERO, Dim::max);
+            g.require(matches.at_least(1), || {
+                format!("the mask has {length} elements, but must have one of {forms:?}")
+            })?;
+            let is_before_end = before(g.narrow(mask, 0, 0, batch)?)?;
+            let has_starts = length.is_equal(batch * 2);
+            if has_starts == 0 {
+                return Ok(is_before_end);
+            }
+            let starts = g.mul(bounds(g.narrow(mask, 0, batch * has_starts, batch)?)?, has_starts)?;
+            g.and(is_before_end, g.greater_or_equal(key_positions(g, keys)?, starts)?)
         }
-        // The lengths are followed by running totals, which say nothing more.
-        [length] if length == batch * 3 + 2 => before(g.narrow(mask, 0, 0, batch)?),
-        [_] => before(mask),
         [_, _] => g.greater(g.unsqueeze(mask, &[1, 2])?, 0),
         [_, _, _] => g.greater(g.unsqueeze(mask, &[1])?, 0),
         [_, _, _, _] => g.greater(g.narrow(g.narrow(mask, 2, cached, queries)?, 3, 0, keys)?, 0),

@@ -29,26 +29,19 @@ fn attention(g: &Builder, n: &Node) -> Result<Vec<Value>> {
         softcap: n.attr_or("softcap", 0.0)?,
         softmax_dtype: n.dtype_attr("softmax_precision")?,
         bias,
+        hidden_at: may_hide_all.then_some(f64::NEG_INFINITY),
         sink: None,
         shows_steps: n.has_output(3),
     };
     let attended = attention.apply(g, query, present)?;
-    // A query that may see no key gives zeros, where a softmax gives NaN.
-    let guarded = |x| match bias.filter(|_| may_hide_all) {
-        Some(bias) => {
-            let sees_none = g.equal(g.max_over(bias, &[g.rank(bias) - 1])?, f64::NEG_INFINITY)?;
-            g.select(sees_none, 0, x)
-        }
-        None => Ok(x),
-    };
     let step = match n.attr_or("qk_matmul_output_mode", 0i64)? {
         0 => attended.scores,
         1 => attended.capped,
         2 => attended.biased,
-        3 => guarded(attended.weights)?,
+        3 => attended.weights,
         mode => bail!("`qk_matmul_output_mode` is {mode}, but must be from 0 to 3"),
     };
-    let output = guarded(attended.output)?;
+    let output = attended.output;
     Ok(vec![if is_packed { heads::merge_heads(g, output)? } else { output }, present[0], present[1], step])
 }
 

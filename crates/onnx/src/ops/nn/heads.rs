@@ -85,6 +85,13 @@ impl<'a> Mask<'a> {
         self.add(self.g.select(is_visible, self.g.scalar(self.dtype, 0)?, penalty)?)
     }
 
+    /// Like [`Mask::penalise`], in place of what the earlier rules gave there.
+    pub fn overwrite(&mut self, is_visible: Value, penalty: f64) -> Result<()> {
+        let earlier = self.bias.map_or_else(|| self.g.scalar(self.dtype, 0), Ok)?;
+        self.bias = Some(self.g.select(is_visible, earlier, penalty)?);
+        Ok(())
+    }
+
     pub fn keep(&mut self, is_visible: Value) -> Result<()> {
         self.penalise(is_visible, f64::NEG_INFINITY)
     }
@@ -106,6 +113,9 @@ pub(crate) struct Attention {
     /// If positive, the bound that the scores approach.
     pub softcap: f64,
     pub bias: Option<Value>,
+    /// Set if the bias can hide every key from a query, by being at most this. Such a query gives zeros, where a
+    /// softmax gives NaN, which the next layer would spread from the padding to every token.
+    pub hidden_at: Option<f64>,
     /// For each head or for all, the score of an extra key that has no value.
     pub sink: Option<Value>,
     pub softmax_dtype: Option<DType>,
@@ -151,7 +161,15 @@ impl Attention {
         } else {
             g.grouped_matmul(weights, value)?
         };
+        let weights = self.without_blind_queries(g, weights)?;
+        let output = self.without_blind_queries(g, output)?;
         Ok(Attended { scores, capped, biased, weights, output })
+    }
+
+    fn without_blind_queries(&self, g: &Builder, x: Value) -> Result<Value> {
+        let Some((bias, hidden_at)) = self.bias.zip(self.hidden_at) else { return Ok(x) };
+        let bias = g.with_rank(bias, 4)?;
+        g.select(g.lesser_or_equal(g.max_over(bias, &[3])?, hidden_at)?, 0, x)
     }
 
     /// Whether the IR's own operator gives the output. The steps are then dropped, since nothing reads them.

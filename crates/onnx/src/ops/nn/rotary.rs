@@ -32,6 +32,11 @@ impl Rotation {
         Ok(Self { cos: look_up(cos, "cos_cache")?, sin: look_up(sin, "sin_cache")?, is_interleaved })
     }
 
+    /// The angles of the first tokens.
+    pub fn first(&self, g: &Builder, tokens: Dim) -> Result<Self> {
+        Ok(Self { cos: g.narrow(self.cos, 1, 0, tokens)?, sin: g.narrow(self.sin, 1, 0, tokens)?, ..*self })
+    }
+
     fn pairs(&self, g: &Builder) -> Result<Dim> {
         g.require_shape("`sin_cache`", g.shape(self.sin), g.shape(self.cos))?;
         Ok(sizes::<3>(g, self.cos, "cos_cache")?[2])
