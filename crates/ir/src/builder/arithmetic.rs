@@ -89,6 +89,13 @@ impl Builder<'_> {
         self.push(Reduce { kind, input: x, axes: axes.to_vec(), keep_dimensions })
     }
 
+    /// The number nearest to 0 between the least and the greatest element over some axes, which are kept. Less this,
+    /// no element grows and equal ones are exactly 0, so the rounding of a mean cannot pass for variance.
+    pub fn common_offset(&self, x: Value, axes: &[usize]) -> Result<Value> {
+        let least = self.reduce(ReduceKind::Min, x, axes, true)?;
+        self.min(self.relu(least)?, self.max_over(x, axes)?)
+    }
+
     pub fn matmul(&self, a: Value, b: Value) -> Result<Value> {
         self.push(Matmul::new(a, b))
     }

@@ -8,6 +8,9 @@ use crate::Exactness;
 /// A larger term is there to make a sum round, as in `x + 12582912 - 12582912`.
 const MAX_MERGED_BIAS: f32 = 65536.0;
 
+/// From a mean of this many deviations on, `x · scale − mean · scale` cancels the digits that `x − mean` keeps.
+const MAX_FOLDED_MEAN: f32 = 256.0;
+
 /// One half of an affine map: a constant to multiply by, or to add.
 #[derive(Clone, Copy)]
 enum Affine {
@@ -52,6 +55,9 @@ fn batch_normalization(g: &Builder, op: &BatchNormalization) -> Result<Option<Va
     }
     let deviation = g.sqrt(g.add(op.variance, op.epsilon)?)?;
     let scale = g.affine(g.reciprocal(deviation)?, op.scale, None)?;
+    if !is_within(g, g.mul(op.mean, scale)?, MAX_FOLDED_MEAN) {
+        return Ok(None);
+    }
     let shift = g.affine(g.neg(op.mean)?, Some(scale), op.bias)?;
     let per_channel = |vector| g.along_axis(vector, op.axis, g.rank(op.input)).map(Some);
     g.affine(op.input, per_channel(scale)?, per_channel(shift)?).map(Some)

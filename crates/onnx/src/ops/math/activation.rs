@@ -120,7 +120,10 @@ fn leaky_relu(g: &Builder, n: &Node) -> Result<Value> {
 fn prelu(g: &Builder, n: &Node) -> Result<Value> {
     let [x, mut slope] = n.inputs()?;
     // Before broadcasting existed, a vector held one slope for each channel.
-    if n.opset < 7 && g.rank(slope) == 1 && g.shape(x).get(1) == g.shape(slope).first() {
+    if n.opset < 7
+        && let (&[_, channels, ..], &[slopes]) = (g.shape(x), g.shape(slope))
+        && g.truth(slopes.equals(channels)) != Some(false)
+    {
         slope = g.along_axis(slope, 1, g.rank(x))?;
     }
     g.push(Prelu::new(x, g.fitted_to(slope, g.shape(x))?))

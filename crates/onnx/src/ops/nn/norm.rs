@@ -52,9 +52,11 @@ fn batch_normalization(g: &Builder, n: &Node) -> Result<Vec<Value>> {
 
 /// The mean and the variance over some axes, which are kept.
 pub(crate) fn moments(g: &Builder, x: Value, axes: &[usize]) -> Result<(Value, Value)> {
-    let mean = g.mean_over(x, axes)?;
-    let centred = g.sub(x, mean)?;
-    Ok((mean, g.mean_over(g.mul(centred, centred)?, axes)?))
+    let offset = g.common_offset(x, axes)?;
+    let shifted = g.sub(x, offset)?;
+    let mean = g.mean_over(shifted, axes)?;
+    let centred = g.sub(shifted, mean)?;
+    Ok((g.add(mean, offset)?, g.mean_over(g.mul(centred, centred)?, axes)?))
 }
 
 fn instance_normalization(g: &Builder, n: &Node) -> Result<Value> {

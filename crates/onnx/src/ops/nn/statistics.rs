@@ -3,7 +3,7 @@
 use webnnc_ir::op::{Pool2d, PoolKind, ReduceKind};
 use webnnc_ir::{Builder, Dim, Result, Value, bail, dims, ensure, volume};
 
-use super::norm::{layer_norm, moments};
+use super::norm::layer_norm;
 use crate::node::{self, Node};
 use crate::ops::math::arithmetic::in_full_precision;
 use crate::ops::{Operator, op};
@@ -29,7 +29,8 @@ fn group_normalization(g: &Builder, n: &Node) -> Result<Value> {
     let grouped = g.reshape(x, &dims![batch, groups, channels.div_floor(groups) * volume(space)])?;
     let normalized = in_full_precision(g, grouped, |x| layer_norm(g, x, 2, None, None, epsilon))?;
     // Before opset 21, the scale and the bias had one entry for each group.
-    let is_per_group = n.opset < 21 && g.shape(scale) == dims![groups];
+    let entries = g.ty(scale).volume();
+    let is_per_group = n.opset < 21 && entries != channels && g.truth(entries.equals(groups)) != Some(false);
     let normalized = if is_per_group { normalized } else { g.reshape(normalized, g.shape(x))? };
     let along_channels = |name, parameter| {
         g.require_shape(name, g.shape(parameter), &g.shape(normalized)[1..2])?;
@@ -72,6 +73,8 @@ fn standardize(g: &Builder, n: &Node, x: Value) -> Result<Value> {
         axes.extend(0..g.rank(x));
     }
     axes.sort();
-    let (mean, variance) = moments(g, x, &axes)?;
-    g.div(g.sub(x, mean)?, g.add(g.sqrt(variance)?, n.attr_since(29, "epsilon", 1e-9)?)?)
+    let shifted = g.sub(x, g.common_offset(x, &axes)?)?;
+    let centred = g.sub(shifted, g.mean_over(shifted, &axes)?)?;
+    let variance = g.mean_over(g.mul(centred, centred)?, &axes)?;
+    g.div(centred, g.add(g.sqrt(variance)?, n.attr_since(29, "epsilon", 1e-9)?)?)
 }

@@ -33,6 +33,7 @@ impl Grid {
                 return Ok(parameter);
             }
             let axis = node::axis(axis, g.rank(x))?;
+            let parameter = g.stretch(parameter, &[g.shape(x)[axis]])?;
             g.require_shape("a scale or zero point", g.shape(parameter), &[g.shape(x)[axis]])?;
             g.along_axis(parameter, axis, g.rank(x))
         })
