@@ -37,6 +37,23 @@ impl Row {
         self.fold(0.0, term, |a, b| a + b)
     }
 
+    /// The mean of `term(vector)`, as a float64. That of equal elements is exact, and a long row does not drift.
+    fn mean(self, term: impl Fn(Val) -> Val) -> Val {
+        let totals = [(); 2].map(|()| var(F64x2.of(0)));
+        let include = |x: Val| {
+            totals[0].set(totals[0] + x.to(F64x2));
+            totals[1].set(totals[1] + x.shuffle(x, [2, 3, 2, 3]).to(F64x2));
+        };
+        let bytes = self.length * 4;
+        range_by(0, bytes & -16, 16, |at| include(term(load(F32x4, self.start + at))));
+        range_by(bytes & -16, bytes, 16, |at| {
+            let is_inside = lanes([0, 4, 8, 12]).lt((bytes - at).splat());
+            include(is_inside.select(term(load(F32x4, self.start + at)), 0.0));
+        });
+        let total = totals[0] + totals[1];
+        (total.lane(0) + total.lane(1)) / self.length.to(F64)
+    }
+
     /// Writes `function(offset, vector)` for each element, and no more.
     pub fn map(self, target: Val, function: impl FnOnce(Val, Val) -> Val) {
         range_by(0, self.length, 4, |index| {
@@ -84,7 +101,7 @@ pub(crate) struct Normalize {
 impl Normalize {
     pub(super) fn write(&self, call: &Call) {
         let NormalizeArguments { input, output, length, scale, bias } = NormalizeArguments::read(call);
-        let (count, one) = (length.to(F32).splat(), F32x4.of(1));
+        let one = F32x4.of(1);
         call.for_each_unit(|unit| {
             let offset = unit * length * 4;
             let (row, output) = (Row { start: input + offset, length }, output + offset);
@@ -92,10 +109,15 @@ impl Normalize {
                 let factor = one / row.exponentiate(row.peak(|_, x| x), call.scratch);
                 return Row { start: call.scratch, length }.map(output, |_, weight| weight * factor);
             }
-            let mean = (self.norm == Norm::Layer).then(|| row.sum(|_, x| x) / count);
-            let centred = |x: Val| mean.map_or(x, |mean| x - mean);
+            // In two parts, since what rounding drops of the mean may be as large as the deviation.
+            let mean = (self.norm == Norm::Layer).then(|| {
+                let mean = row.mean(|x| x);
+                let rounded = mean.to(F32);
+                [rounded, (mean - rounded.to(F64)).to(F32)].map(Val::splat)
+            });
+            let centred = |x: Val| mean.map_or(x, |[rounded, rest]| x - rounded - rest);
             let square = |x: Val| x * x;
-            let variance = row.sum(|_, x| square(centred(x))) / count;
+            let variance = row.mean(|x| square(centred(x))).to(F32).splat();
             let factor = one / (variance + f64::from_bits(self.epsilon)).sqrt();
             row.map(output, |at, x| {
                 let normal = centred(x) * factor;

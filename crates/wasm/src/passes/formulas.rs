@@ -120,7 +120,9 @@ fn reduce(g: &Builder, op: &Reduce, ty: &Type) -> Result<Option<Value>> {
 }
 
 fn standardize(g: &Builder, x: Value, axes: &[usize], epsilon: f64) -> Result<Value> {
-    divide_by_rms(g, g.sub(x, g.mean_over(x, axes)?)?, axes, epsilon)
+    let centred = |x| g.sub(x, g.mean_over(x, axes)?);
+    // The second time takes away the first mean's rounding error, which would pass for variance.
+    divide_by_rms(g, centred(centred(x)?)?, axes, epsilon)
 }
 
 fn divide_by_rms(g: &Builder, x: Value, axes: &[usize], epsilon: f64) -> Result<Value> {
