@@ -1,6 +1,7 @@
 //! Turning any graph into one that a target builds and computes correctly, in a few replays.
 
 mod bfloat16;
+mod centring;
 mod decompose;
 mod empty;
 mod finish;
@@ -35,6 +36,7 @@ pub const PASSES: &[Pass<Legalizer>] = &[
     Pass { name: "expand", run: |graph, _| webnnc_opt::expand(graph) },
     Pass { name: "load-weights", run: load_weights },
     Pass { name: "remove-empty", run: |graph, _| empty::remove(graph) },
+    Pass { name: "centre-norms", run: |graph, _| centring::centre(graph) },
     Pass { name: "decompose", run: |graph, to| decompose::decompose(graph, &to.target).map(Some) },
     Pass { name: "fit-ranks", run: fit_ranks },
     Pass { name: "convert-types", run: convert_types },
