@@ -12,6 +12,7 @@ mod debugging;
 mod defaults;
 mod differential;
 mod errors;
+mod exact;
 mod export;
 mod folding;
 mod functions;

@@ -18,6 +18,7 @@ from onnx_cases import save
 
 RANDOM = np.random.default_rng(0)
 MICROSOFT = "com.microsoft"
+PENALTIES = {"infinite": -np.inf, "lowest": float(np.finfo(np.float32).min)}
 
 
 @dataclass
@@ -75,7 +76,7 @@ def case(
     save(Path(sys.argv[1]) / name, tested, fed, dict(zip(wanted, runner.run(None, fed), strict=True)))
 
 
-def left_padding(penalty: Any) -> np.ndarray:
+def left_padding(penalty: float) -> np.ndarray:
     """A bias that hides the first two of the second sequence's five keys."""
     bias = np.zeros((2, 1, 5, 5), np.float32)
     bias[1, :, :, :2] = penalty
@@ -117,10 +118,10 @@ def multi_head() -> None:
     attend("cached_cross", [floats(2, 5, 8), floats(2, 2, 7, 4), floats(2, 2, 7, 4), weight(24)])
     attend("running_totals", [*operands(5, 5), None, ints([3, 5, 0, 5, 10, 0, 5, 10])])
     rest = [weight(24), ints([[1, 0] + [1] * 6, [1] * 8]), floats(2, 1, 5, 8), floats(2, 2, 3, 4), floats(2, 2, 3, 4)]
-    for name, penalty in {"infinite": -np.inf, "lowest": np.finfo(np.float32).min}.items():
+    for name, penalty in PENALTIES.items():
         attend(f"hidden_bias_{name}", [*operands(5, 5), None, None, left_padding(penalty)], unidirectional=1)
         padded = [*operands(5, 5), None, ints([[1] * 5, [0, 0, 1, 1, 1]])]
-        attend(f"hidden_keys_{name}", padded, unidirectional=1, mask_filter_value=float(penalty))
+        attend(f"hidden_keys_{name}", padded, unidirectional=1, mask_filter_value=penalty)
     attend("open_running_totals", [*operands(5, 5), None, ints([3, 5, 0, 5, 10, 0, 5, 10])], open_sizes=(2, 8))
     attend("past", operands(5, 5) + rest, "ykv", unidirectional=1)
 
@@ -155,7 +156,7 @@ def group_query() -> None:
     attend("padded_prompt", 5, 0, [5, 2])
     attend("padded_window", 5, 0, [5, 2], local_window_size=2)
     attend("open_roomy_past", 3, 9, [5], total=Weight(ints(5)), open_sizes=(3, 9))
-    for name, penalty in {"infinite": -np.inf, "lowest": np.finfo(np.float32).min}.items():
+    for name, penalty in PENALTIES.items():
         attend(f"hidden_rows_{name}", 5, 0, [5, 5], None, left_padding(penalty))
     attend("query_lengths", 3, 7, [5, 8], *[None] * 7, ints([3, 3]))
 
