@@ -32,7 +32,9 @@ impl Trial {
     pub fn seeded(model: &Reference, sizes: &Bindings, seed: u64) -> Result<Self> {
         check_sizes(model, sizes)?;
         let inputs = model.seeded_inputs(sizes, seed)?;
-        Ok(Self { data: None, sizes: model.sizes_of(&inputs), expected: model.run(&inputs)?, inputs })
+        // The inputs add the sizes of defaults, but may lack one that they hold only in a formula.
+        let sizes = model.sizes_of(&inputs).map(|own| sizes.clone().into_iter().chain(own).collect());
+        Ok(Self { data: None, sizes, expected: model.run(&inputs)?, inputs })
     }
 }
 

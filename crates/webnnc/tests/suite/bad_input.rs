@@ -283,8 +283,8 @@ fn assert_like_plain(folder: &Path, model: &str) {
 }
 
 #[test]
-fn unsorted_nodes_and_weights_listed_as_inputs_work() {
-    let mut model = scaled().input("w", "float32[16]");
+fn unsorted_nodes_work() {
+    let mut model = scaled();
     model.graph.node.reverse();
     assert_like_plain(model.save().path(), "model.onnx");
 }

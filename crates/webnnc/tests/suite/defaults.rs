@@ -107,6 +107,13 @@ fn a_default_can_be_fixed_at_another_value() {
 }
 
 #[test]
+fn verify_uses_a_default_and_its_sizes() {
+    let finished = webnnc(three_steps().save().path(), &["verify", "model.onnx", "--backend", "both"]);
+    assert_eq!(finished.code, Some(0), "{finished:?}");
+    assert_mentions(&finished.stdout, &[r#""y" float32[2, 1]"#]);
+}
+
+#[test]
 fn run_takes_a_default_or_its_override_and_refuses_a_weight() {
     let run = |model: Onnx, flags: &[&str]| {
         let folder = model.save();
