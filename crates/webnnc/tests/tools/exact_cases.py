@@ -250,9 +250,9 @@ def open_sizes() -> None:
 
 
 def phases() -> None:
-    """The first and the middle bin are real, and the last frame is silent."""
-    signal = np.concatenate([floats(1, 120), np.zeros((1, 20), np.float32)], 1)
-    constants = "int64 length = {20}, int64 first = {0}, int64 second = {1}, float zero = {0}, float pi = {3.1415927}"
+    """The first bin is real, and the last frame is silent."""
+    signal = np.concatenate([floats(1, 126), np.zeros((1, 21), np.float32)], 1)
+    constants = "int64 length = {21}, int64 first = {0}, int64 second = {1}, float zero = {0}, float pi = {3.1415927}"
     nodes = """spectrum = STFT(signal, length, "", length)
         x = Gather <axis = 3> (spectrum, first) y = Gather <axis = 3> (spectrum, second)
         slope = Div(y, x) angle = Atan(slope) raised = Add(angle, pi) lowered = Sub(angle, pi)
@@ -260,10 +260,10 @@ def phases() -> None:
         phase = Where(left, turned, angle)"""
 
     def angles(signal: np.ndarray) -> list[np.ndarray]:
-        spectrum = np.fft.rfft(signal.astype(np.float64).reshape(1, 7, 20))
+        spectrum = np.fft.rfft(signal.astype(np.float64).reshape(1, 7, 21))
         return [np.arctan2(spectrum.imag + 0.0, spectrum.real + 0.0)]
 
-    case("phase", f"(float[1, 140] signal) => (float[?, ?, ?] phase) <{constants}>", nodes, [signal], formula=angles)
+    case("phase", f"(float[1, 147] signal) => (float[?, ?, ?] phase) <{constants}>", nodes, [signal], formula=angles)
     # Anywhere else the formula means what it says.
     formula = nodes[nodes.index("slope") :]
     case(

@@ -63,15 +63,6 @@ pub(super) struct Fourier<'a> {
 impl Fourier<'_> {
     /// The first `bins` results for a signal that is cut, or padded with zeros, to `length`.
     pub fn transform(&self, x: Complex, length: Dim, bins: Dim) -> Result<Complex> {
-        let g = self.g;
-        let spectrum = self.rounded_transform(x, length, bins)?;
-        let (None, Some(imaginary)) = (x.imaginary, spectrum.imaginary) else { return Ok(spectrum) };
-        // A real signal's middle bin is real. Rounding errors there would flip its phase between π and −π.
-        let is_middle = g.equal(g.mul(g.iota(DType::I32, bins)?, 2)?, length)?;
-        Ok(Complex { imaginary: Some(g.select(is_middle, 0, imaginary)?), ..spectrum })
-    }
-
-    fn rounded_transform(&self, x: Complex, length: Dim, bins: Dim) -> Result<Complex> {
         let (g, last) = (self.g, self.g.rank(x.real) - 1);
         let (outer, given) = (&g.shape(x.real)[..last], g.shape(x.real)[last].min(length));
         let rows = x.map(|x| g.flatten(g.narrow(x, last, 0, given)?, &[last]))?;
