@@ -4,6 +4,7 @@ use itertools::iproduct;
 use webnnc_ir::op::Layout;
 use webnnc_ir::{Graph, Tensor};
 use webnnc_opt::optimise;
+use webnnc_opt::partition::hoist;
 
 use crate::harness::{parse, run_converting};
 
@@ -69,4 +70,20 @@ fn a_division_folds_where_no_whole_number_can_come_of_it() {
 fn a_large_term_that_is_added_and_taken_away_still_rounds() {
     let graph = optimised(1, "p = matmul(x, ones); a = add(p, magic); m = neg(magic); y = add(a, m);");
     assert_eq!(first_result(&graph, [2.25, 0.5]), 3.0);
+}
+
+#[test]
+fn the_first_part_of_a_partition_knows_what_the_rest_reads_exactly() {
+    // It hands on its input, and the mean.
+    for (reader, exact_outputs) in [("floor", 2), ("sigmoid", 0)] {
+        let graph = parse(&format!(
+            "webnn_graph \"case\" v3 @extended {{
+                inputs {{ x: f32[41]; z: f32[]; }}
+                nodes {{ m = reduceMean(x); s = add(m, z); y = {reader}(s); }}
+                outputs {{ y; }}
+            }}"
+        ));
+        let first = hoist(&graph, &|name| name == "x").unwrap().first;
+        assert_eq!(optimise(&first, Layout::Nhwc).unwrap().exact_outputs().count(), exact_outputs);
+    }
 }
