@@ -247,6 +247,19 @@ def open_sizes() -> None:
         "y = DequantizeLinear(x, scale)",
         *([np.arange(6, dtype=np.int8).reshape(2, 3), floats(count)] for count in (3, 1)),
     )
+    case(
+        "einsum_with_a_batch_of_one",
+        "(float[a, 2, 3] x, float[b, 3, 2] z) => (float[?, ?, ?] y)",
+        'y = Einsum <equation = "...ij,...jk->...ik"> (x, z)',
+        *([floats(a, 2, 3), floats(b, 3, 2)] for a, b in [(4, 4), (1, 4), (4, 1)]),
+    )
+    case(
+        "nothing_yet",
+        "(float[n] start, float[2, 3] x) => (float[?, ?] y)",
+        "y = Concat <axis = 1> (start, x)",
+        [floats(0), floats(2, 3)],
+        formula=lambda _, x: [x],
+    )
 
 
 def phases() -> None:

@@ -16,7 +16,11 @@ fn concat(g: &Builder, n: &Node) -> Result<Value> {
     let mut parts = n.variadic()?;
     // PyTorch writes an empty vector for "nothing yet", whatever the rank of the rest.
     if parts.iter().any(|&part| g.rank(part) > 1) {
-        parts.retain(|&part| g.shape(part) != [Dim::ZERO]);
+        for vector in parts.extract_if(.., |&mut part| g.rank(part) == 1) {
+            let failure =
+                || format!("{} has a lower rank than the other inputs, and is not empty", g.ty(vector));
+            g.require(g.shape(vector)[0].equals(0), failure)?;
+        }
     }
     let axis = if n.opset < 4 { n.attr_or("axis", 1)? } else { n.required("axis")? };
     g.concat(&parts, node::axis(axis, g.rank(parts[0]))?)

@@ -2,7 +2,7 @@
 
 mod equation;
 
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 use rustc_hash::FxHashMap;
 use webnnc_ir::op::ReduceKind;
 use webnnc_ir::{Builder, DType, Dim, Result, Value};
@@ -27,6 +27,7 @@ fn einsum(g: &Builder, n: &Node) -> Result<Value> {
     let Equation { inputs: labels, output } =
         Equation::parse(text, &inputs.iter().map(|&x| g.rank(x)).collect_vec())
             .map_err(|error| error.about(format_args!("the equation {text:?}")))?;
+    let inputs = with_elided_axes_stretched(g, &inputs, &labels)?;
     let mut sum = Summation { g, sizes: FxHashMap::default() };
     let mut terms: Vec<Term> =
         inputs.into_iter().zip(labels).map(|(x, labels)| sum.term(x, labels)).try_collect()?;
@@ -38,6 +39,23 @@ fn einsum(g: &Builder, n: &Node) -> Result<Value> {
     }
     let result = sum.keep_only(terms.remove(0), &output)?;
     sum.arrange(&result, &output.iter().map(std::slice::from_ref).collect_vec())
+}
+
+/// The axes under `...` broadcast, so there an open size may turn out to be 1.
+fn with_elided_axes_stretched(g: &Builder, inputs: &[Value], labels: &[Vec<Label>]) -> Result<Vec<Value>> {
+    let mut joined: FxHashMap<Label, Dim> = FxHashMap::default();
+    let axes = |x: Value, labels: &'_ [Label]| izip!(labels.to_vec(), g.shape(x).to_vec());
+    for (label, size) in izip!(inputs, labels).flat_map(|(&x, labels)| axes(x, labels)) {
+        if let Label::Elided(_) = label {
+            let known = joined.entry(label).or_insert(size);
+            *known = g.broadcast(&[*known], &[size])?[0];
+        }
+    }
+    let stretched = |(&x, labels): (&Value, &Vec<Label>)| {
+        let shape = axes(x, labels).map(|(label, size)| joined.get(&label).copied().unwrap_or(size));
+        g.stretch(x, &shape.collect_vec())
+    };
+    izip!(inputs, labels).map(stretched).collect()
 }
 
 /// The labels that must outlive the product of a pair of terms.
