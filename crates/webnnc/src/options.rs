@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use webnnc_ir::input_files::read_text;
 use webnnc_ir::{Bindings, Graph};
-use webnnc_module::ModuleOptions;
+use webnnc_module::{Form, ModuleOptions};
 use webnnc_opt::{Compression, Tuning};
 use webnnc_webnn::Target;
 
@@ -122,6 +122,11 @@ impl Options {
 
     pub(crate) fn backends(&self) -> Vec<&'static Registration> {
         self.chosen_backends.clone().unwrap_or_else(|| BACKENDS.iter().collect())
+    }
+
+    /// Whether the module must be one static graph, having no back end that could run anything else.
+    pub(crate) fn is_static(&self) -> bool {
+        self.backends().iter().all(|backend| backend.info.form == Form::Static)
     }
 
     pub(crate) fn pipeline(&self) -> Result<Pipeline> {

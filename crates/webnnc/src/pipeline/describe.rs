@@ -3,16 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::{Itertools, chain, izip};
-use webnnc_ir::{Dim, Graph, Guard, Interface, Result, Symbol, Type, symbols};
+use webnnc_ir::{Constant, Dim, Graph, Guard, Interface, NamedTensors, Result, Symbol, Type, error, symbols};
 use webnnc_module::{Description, Form};
-use webnnc_onnx::Program;
+use webnnc_onnx::{Defaults, Program};
 
 use super::build::{Attempts, Pipeline, Source, Whole};
 
 /// A size that only a run can tell.
 const UNKNOWN: &str = "?";
 
-pub(super) fn model(_source: Source, attempts: &Attempts, pipeline: &Pipeline) -> Result<Description> {
+pub(super) fn model(source: Source, attempts: &Attempts, pipeline: &Pipeline) -> Result<Description> {
     let all = chain(attempts.earlier.iter().map(|attempt| attempt.as_ref().ok()), [Some(&attempts.last)]);
     let wholes =
         izip!(&pipeline.backends, all).filter_map(|(backend, whole)| Some((backend.info.form, whole?)));
@@ -24,13 +24,30 @@ pub(super) fn model(_source: Source, attempts: &Attempts, pipeline: &Pipeline) -
         in_form(Form::Static).map_or_else(|| interface(&attempts.last), |whole| whole.prepared.declared());
     let graphs = wholes.iter().flat_map(|(_, whole)| whole.prepared.graphs().cases);
     let read: BTreeSet<String> = graphs.flat_map(read_inputs).collect();
+    let Defaults { optional, constants } = match source {
+        Source::Onnx(model, options) => model.defaults(options)?,
+        Source::Graph(_) => Defaults::default(),
+    };
     Ok(Description {
+        defaults: without_state(optional, &pipeline.state)?,
+        constant_inputs: constants.into_keys().collect(),
         guards: in_form(Form::Dynamic).map_or(Vec::new(), guards),
         unread: declared.inputs.keys().filter(|name| !read.contains(*name)).cloned().collect(),
         declared,
         state: pipeline.state.clone(),
-        ..Description::default()
+        generation: None,
     })
+}
+
+/// State starts as zeros, so that is the only default that its input may have.
+fn without_state(mut defaults: NamedTensors, state: &[(String, String)]) -> Result<NamedTensors> {
+    for (_, input) in state {
+        if defaults.shift_remove(input).is_some_and(|default| !Constant::from(default).is_zero()) {
+            return Err(error!("--state: {input:?} has a default that is not zeros, but state starts as zeros")
+                .with_help("leave --state out, and feed the output back with run()'s keep"));
+        }
+    }
+    Ok(defaults)
 }
 
 fn read_inputs(graph: &Graph) -> Vec<String> {

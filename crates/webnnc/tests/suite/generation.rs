@@ -317,7 +317,7 @@ fn a_bad_option_is_an_error_and_an_unknown_one_gets_a_warning() {
     let expected: &[&[&str]] = &[
         &["\"max_new_tokens\"", "nearest known one is \"maxTokens\""],
         &["\"top_k\"", "nearest known one is \"topK\""],
-        &["TypeError", "stopTokens must be a list"],
+        &["stopTokens must be a list", "260"],
         &["stopTokens holds 260", "from 0 to 49"],
         &["stopTokens holds undefined"],
         &["RangeError", "maxTokens must be"],

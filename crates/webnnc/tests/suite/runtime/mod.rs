@@ -83,6 +83,13 @@ fn columns() -> Onnx {
     model
 }
 
+/// `x * gain`, where the gain is 2 unless it is fed. Its axes are needed to compile.
+fn amplifier() -> Onnx {
+    let model = Onnx::new(21).input("x", "float32[1, 2]").input("gain", "float32[1]").input("axes", "int64[1]");
+    let model = model.weight("gain", Tensor::vector(vec![2_f32])).weight("axes", Tensor::vector(vec![0_i64]));
+    model.node("Mul", &["x", "gain"], "louder").node("Unsqueeze", &["louder", "axes"], "y").output("y")
+}
+
 fn binary(operator: &str, ty: &str, constant: Tensor) -> Onnx {
     Onnx::new(21).input("x", ty).weight("k", constant).node(operator, &["x", "k"], "y").output("y")
 }
@@ -102,6 +109,7 @@ fn models() -> Vec<(&'static str, Onnx, Backend)> {
         ("search", search(), Backend::Both),
         ("totals", totals(), Backend::Both),
         ("spinner", spinner(), Backend::Both),
+        ("amplifier", amplifier(), Backend::Both),
         ("columns", columns(), Backend::Both),
         ("four-bit", four_bit(), Backend::Both),
         ("product", square.node("MatMul", &["a", "b"], "y").output("y"), Backend::Both),

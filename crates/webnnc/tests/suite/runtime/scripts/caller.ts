@@ -1,3 +1,4 @@
+import { load as loadAmplifier } from './amplifier/model.js';
 import { load as loadHalf } from './half/model.js';
 import { load } from './lookup/model.js';
 
@@ -9,6 +10,7 @@ await model.run({ ids: kept.negated }, { signal: AbortSignal.timeout(1000) });
 export const read: BigInt64Array = await kept.negated.read();
 kept.negated.dispose();
 await (await loadHalf({ backend: 'wasm', threads: 2 })).run({ x: new Uint16Array(16) });
+await (await loadAmplifier()).run({ x: new Float32Array(2) });
 
 const context: MLContext = model.context;
 const ids = await model.context.createTensor({ ...model.inputs.ids.tensor!, writable: true });

@@ -107,6 +107,15 @@ export async function warnsOnceOfEachUnknownName() {
   expected.forEach(([unknown, nearest], index) => mentions(warnings[index], unknown, `nearest known one is ${nearest}`));
 }
 
+export async function anInputWithADefaultIsOptional() {
+  const model = await load('amplifier');
+  const x = Float32Array.of(1, 3);
+  same([Object.keys(model.inputs), model.inputs.gain.hasDefault], [['x', 'gain'], true]);
+  const runs = [{ x }, { x, gain: Float32Array.of(10) }, { x }].map((inputs) => model.run(inputs));
+  same((await Promise.all(runs)).map(({ y }) => y.data), [[2, 6], [10, 30], [2, 6]]);
+  await fails(model.run({ x, axes: [1] }), 'TypeError', '"axes" was compiled as a constant');
+}
+
 export async function refusesABadOption() {
   const model = await load('lookup', { dims: { n: 1 } });
   await fails(model.run({ ids: [1] }, { keep: 'rows' }), 'TypeError', 'keep must be an array');

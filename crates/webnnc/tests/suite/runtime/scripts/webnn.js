@@ -36,6 +36,16 @@ export async function throwsWhereAnIntegerPassesInt32() {
   await fails(model.run({ ids: [2n ** 31n] }), 'RangeError', '"ids"', '2147483648');
 }
 
+export async function dispatchSuppliesADefault() {
+  const model = await load('amplifier');
+  const x = await model.context.createTensor({ ...model.inputs.x.tensor, writable: true });
+  const y = await model.context.createTensor({ ...model.outputs.y.tensor, readable: true });
+  model.context.writeTensor(x, Float32Array.of(1, 3));
+  await model.run({ x: new Float32Array(2), gain: Float32Array.of(10) });
+  model.dispatch({ x }, { y });
+  same(new Float32Array(await model.context.readTensor(y)), [2, 6]);
+}
+
 export async function asksForTheDevice() {
   const asked = [];
   replace(ML.prototype, 'createContext', (create) => function (options) {
