@@ -1,17 +1,20 @@
 //! WebAssembly as one of a module's back ends.
 
-use itertools::{Itertools, chain};
+use itertools::chain;
 use webnnc_ir::op::Layout;
 use webnnc_ir::{Constant, Graph, Interface, Port, Result};
 use webnnc_module::syntax::{Object, Sizes, list, string};
 use webnnc_module::{
-    Asset, Backend, BackendInfo, CacheShape, Description, Emitted, Form, Graphs, Hoisted, Imports, Job,
-    Prepared, Script, Steps, WeightTable, check_interface,
+    Asset, Backend, BackendInfo, CacheShape, Description, Emitted, Form, Graphs, Imports, Job, Prepared,
+    Script, Steps, WeightTable, check_interface,
 };
 use webnnc_opt::{Observer, Tuning};
+use webnnc_plan::{Device, Program, passes};
 
-use crate::passes::{PASSES, prepare};
-use crate::schedule::{self, Cache, Plan};
+use crate::device::Cpu;
+use crate::kernels;
+use crate::lang::Simd;
+use crate::passes::PASSES;
 
 pub static INFO: BackendInfo = BackendInfo {
     name: "wasm",
@@ -29,9 +32,9 @@ pub struct Wasm {
 }
 
 impl Wasm {
-    fn prepare_graph(self, optimised: &Graph, observe: &mut Observer) -> Result<Graph> {
+    fn run_passes(self, optimised: &Graph, observe: &mut Observer) -> Result<Graph> {
         check_interface(&optimised.interface())?;
-        prepare(optimised, self.tuning, observe)
+        passes::run(PASSES, optimised, &self.tuning, observe)
     }
 }
 
@@ -41,68 +44,42 @@ impl Backend for Wasm {
     }
 
     fn prepare(&self, job: Job, observe: &mut Observer) -> Result<Box<dyn Prepared>> {
-        let mut program = Program {
-            backend: *self,
-            prelude: None,
-            cases: job.cases.iter().map(|graph| self.prepare_graph(graph, observe)).try_collect()?,
-            rest: None,
-            state: job.state.to_vec(),
-            steps: job.steps.cloned(),
-        };
-        if let Some(steps) = job.steps {
-            let Hoisted { prelude, step } = steps.hoist(program.cases.remove(0))?;
-            program.prelude = prelude;
-            program.cases = vec![step];
-        }
-        Ok(Box::new(program))
+        let program = Program::new(job, |graph| self.run_passes(graph, observe))?;
+        Ok(Box::new(PreparedWasm { backend: *self, program }))
     }
 }
 
-struct Program {
+struct PreparedWasm {
     backend: Wasm,
-    prelude: Option<Graph>,
-    cases: Vec<Graph>,
-    rest: Option<Graph>,
-    state: Vec<(String, String)>,
-    steps: Option<Steps>,
+    program: Program,
 }
 
-impl Prepared for Program {
+impl Prepared for PreparedWasm {
     fn graphs(&self) -> Graphs<'_> {
-        Graphs {
-            prelude: self.prelude.as_ref(),
-            cases: self.cases.iter().collect(),
-            rest: self.rest.as_ref(),
-        }
+        self.program.graphs()
     }
 
     fn declared(&self) -> Interface {
-        self.cases[0].interface()
+        self.program.cases[0].interface()
     }
 
     fn add_rest(&mut self, optimised: &Graph, observe: &mut Observer) -> Result<()> {
-        self.rest = Some(self.backend.prepare_graph(optimised, observe)?);
+        self.program.rest = Some(self.backend.run_passes(optimised, observe)?);
         Ok(())
     }
 
     fn constants(&self) -> Result<Vec<Constant>> {
-        self.graphs().all().map(schedule::stored_constants).flatten_ok().collect()
+        self.program.constants()
     }
 
     fn emit(&self, description: &Description, weights: &WeightTable) -> Result<Emitted> {
-        let cache =
-            self.steps.as_ref().map(|steps| Cache { capacity: steps.capacity, state: self.state.clone() });
-        let plan = Plan {
-            cases: &self.cases,
-            rest: self.rest.as_slice(),
-            prelude: self.prelude.as_slice(),
-            cache: cache.as_ref(),
-            profiles: self.backend.profiles,
-        };
-        let part = schedule::emit(plan, weights)?;
+        let schedule = self.program.schedule(&Cpu, weights)?;
+        let function = schedule.to_javascript(self.backend.profiles.then_some(Cpu::kernel_name))?;
+        let [plain, relaxed] =
+            [Simd::Plain, Simd::Relaxed].map(|simd| kernels::binary(simd, &schedule.kernels));
 
         let imports = Imports::default();
-        let (engine, instance) = match self.steps {
+        let (engine, instance) = match self.program.steps {
             Some(_) => ("WasmGenerator", "GeneratorInstance"),
             None => ("WasmEngine", "Instance"),
         };
@@ -112,43 +89,40 @@ impl Prepared for Program {
             .field("schedule", "schedule");
         let program = Object::new()
             .field("createServer", format!("{}({model})", imports.name("serve")))
-            .field("memoryFlagsAt", part.sharing_flag)
-            .optional("steps", self.steps.as_ref().map(|steps| self.steps_object(steps)));
+            .field("memoryFlagsAt", plain.memory_flags_at)
+            .optional("steps", self.program.steps.as_ref().map(|steps| steps_object(&self.program, steps)));
 
-        let binary = |key, contents| Asset {
-            key,
-            stem: "kernels",
-            extension: "wasm",
-            contents,
-            is_usually_fetched: key == "plain",
-        };
+        let relaxed = (relaxed != plain).then(|| binary("relaxed", relaxed.bytes));
+        let plain = Asset { is_usually_fetched: true, ..binary("plain", plain.bytes) };
         Ok(Emitted {
-            script: Script { code: format!("{}\nconst program = {program};\n", part.script), imports },
+            script: Script { code: format!("{function}\nconst program = {program};\n"), imports },
             engine,
             is_worker: true,
-            files: chain([binary("plain", part.plain)], part.relaxed.map(|bytes| binary("relaxed", bytes)))
-                .collect(),
-            weight_memory: part.weight_memory,
-            run_memory: part.run_memory,
+            files: chain([plain], relaxed).collect(),
+            weight_memory: schedule.weight_memory(),
+            run_memory: schedule.run_memory(),
         })
     }
 }
 
-impl Program {
-    /// The runtime's `WasmSteps`.
-    fn steps_object(&self, steps: &Steps) -> Object {
-        let step = &self.cases[0];
-        let cache = |port: &Port| {
-            let mut room = step.shape(port.value).to_vec();
-            *room.iter_mut().nth_back(1).expect("it counts tokens") = steps.capacity.into();
-            format!("['{}', {}]", step.dtype(port.value), Sizes::default().shape(&room))
-        };
-        let carried = self.prelude.iter().flat_map(|prelude| prelude.interface().outputs.into_values());
-        Object::new()
-            // The ids come first.
-            .field("caches", list(step.inputs()[1..=self.state.len()].iter().map(cache)))
-            .field("carried", list(carried.map(|ty| format!("'{}'", ty.dtype))))
-            .field("readsMany", steps.reads_many)
-            .field("onlyAppends", matches!(steps.cache, CacheShape::Growing { only_appends: true }))
-    }
+fn binary(key: &'static str, contents: Vec<u8>) -> Asset {
+    Asset { key, stem: "kernels", extension: "wasm", contents, is_usually_fetched: false }
+}
+
+/// The runtime's `WasmSteps`.
+fn steps_object(program: &Program, steps: &Steps) -> Object {
+    let step = &program.cases[0];
+    let cache = |port: &Port| {
+        let mut room = step.shape(port.value).to_vec();
+        *room.iter_mut().nth_back(1).expect("it counts tokens") = steps.capacity.into();
+        format!("['{}', {}]", step.dtype(port.value), Sizes::default().shape(&room))
+    };
+    // The ids come first.
+    let caches = &step.inputs()[1..=program.state.len()];
+    let carried = program.prelude.iter().flat_map(|prelude| prelude.interface().outputs.into_values());
+    Object::new()
+        .field("caches", list(caches.iter().map(cache)))
+        .field("carried", list(carried.map(|ty| format!("'{}'", ty.dtype))))
+        .field("readsMany", steps.reads_many)
+        .field("onlyAppends", matches!(steps.cache, CacheShape::Growing { only_appends: true }))
 }

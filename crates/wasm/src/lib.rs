@@ -1,10 +1,10 @@
-//! The WebAssembly back end: passes, a schedule of kernel calls in JavaScript, and the kernels that it calls.
+//! The WebAssembly back end: a device of the planner, its kernels, and the language that they are written in.
 
 mod backend;
+mod device;
 mod kernels;
 mod lang;
 mod passes;
-mod schedule;
 
 pub use backend::{INFO, Wasm};
 pub use passes::PASSES;

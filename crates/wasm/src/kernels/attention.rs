@@ -1,13 +1,15 @@
 //! `softmax(query · keyᵀ + mask) · value`, a few rows of scores at a time.
 
+use webnnc_ir::Dim;
+
 use super::normalize::Row;
 use super::product::Block;
 use super::tile::{Lanes, PANEL_BYTES, TILE_ROWS};
-use super::{Call, arguments};
+use super::{Call, Count, Work, arguments};
 use crate::lang::*;
 
 /// The queries in a unit of the tiled kernel.
-pub(crate) const BLOCK_ROWS: i32 = 4 * TILE_ROWS;
+const BLOCK_ROWS: i32 = 4 * TILE_ROWS;
 
 arguments!(
     /// `group` heads of queries share one of keys and values. Five operands' [`Strides`] follow: the query's,
@@ -33,21 +35,57 @@ pub(crate) struct Attention {
     pub has_mask: bool,
     /// Whether a row of NaN weights, as when every key is masked, counts as zeros.
     pub zeroes_nan: bool,
-    /// Tiles need packed keys and values, which only many queries repay.
-    pub is_tiled: bool,
+    pub method: Method,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Method {
+    /// Blocks of queries, by packed keys and values.
+    Tiled,
+    /// One query at a time, by keys and values with dense rows.
+    Direct,
 }
 
 /// Room for the table of a block's queries, that of its scores, and its sums of weights.
-pub(crate) const TABLE_BYTES: i32 = 16 * BLOCK_ROWS;
+const TABLE_BYTES: i32 = 16 * BLOCK_ROWS;
+
+/// A query's scores, in whole panels.
+fn score_bytes<T: Count>(keys: T) -> T {
+    keys.groups_of(8) * PANEL_BYTES
+}
 
 impl Attention {
+    /// The queries in a unit.
+    fn block_rows(&self) -> i32 {
+        if self.method == Method::Tiled { BLOCK_ROWS } else { 1 }
+    }
+
+    /// A query's result, in whole panels.
+    fn mixed_bytes(&self) -> i32 {
+        (self.value_width + 7) / 8 * PANEL_BYTES
+    }
+
+    pub fn work(
+        &self,
+        batch: Dim,
+        AttentionArguments { heads, queries, keys, .. }: AttentionArguments<Dim>,
+    ) -> Work {
+        let rows = self.block_rows();
+        let widths = Dim::from(self.key_width + self.value_width);
+        let steps_per_cycle = if self.method == Method::Tiled { 8 } else { 3 };
+        let cost = (keys + 8) * rows * (widths + 32).div_ceil(steps_per_cycle);
+        Work::new(batch * heads * queries.div_ceil(rows), cost)
+            .with_scratch((score_bytes(keys) + self.mixed_bytes()) * rows + TABLE_BYTES)
+            .with_multiply_adds(batch * heads * queries * keys * widths)
+    }
+
     pub(super) fn write(&self, call: &Call) {
         let AttentionArguments { heads, group, queries, keys } = AttentionArguments::read(call);
         let [query, key, value, mask, result] = [(); 5].map(|()| Strides::read(call));
-        let block_rows = if self.is_tiled { BLOCK_ROWS } else { 1 };
+        let block_rows = self.block_rows();
         let (table, totals) = (call.scratch, call.scratch + 8 * BLOCK_ROWS);
-        let (mixed, mixed_stride) = (table + TABLE_BYTES, (self.value_width + 7) / 8 * PANEL_BYTES);
-        let (scores, score_stride) = (mixed + block_rows * mixed_stride, keys.div_ceil(8) * PANEL_BYTES);
+        let (mixed, mixed_stride) = (table + TABLE_BYTES, self.mixed_bytes());
+        let (scores, score_stride) = (mixed + block_rows * mixed_stride, score_bytes(keys));
 
         call.for_each_unit(|unit| {
             let (stacked_head, block) = unit.div_rem(queries.div_ceil(block_rows));
@@ -59,7 +97,7 @@ impl Attention {
             let [own_keys, own_values] =
                 [key, value].map(|shared| shared.row(batch, head / group, U32.of(0)));
 
-            if self.is_tiled {
+            if self.method == Method::Tiled {
                 multiply(own_queries, table, U32.of(self.key_width), own_keys, keys, scores, score_stride);
             } else {
                 self.dot_keys(query.row(batch, head, first_row), own_keys, key.row, keys, scores);
@@ -68,7 +106,7 @@ impl Attention {
                 let (scores, mask) = (scores + row * score_stride, mask.row(batch, head, first_row + row));
                 store(totals + row * 4, self.weigh(Row { start: scores, length: keys }, mask).lane(0));
             });
-            if self.is_tiled {
+            if self.method == Method::Tiled {
                 let weights = Block { left: scores, stride: score_stride, first_row: U32.of(0), rows };
                 let (columns, stride) = (U32.of(self.value_width), U32.of(mixed_stride));
                 multiply(weights, table, keys, own_values, columns, mixed, stride);

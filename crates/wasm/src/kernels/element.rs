@@ -144,7 +144,7 @@ fn round_off(bits: Val, dropped: i32) -> Val {
 
 /// Copies between ranges that do not overlap. `memory.copy` is slow on short ones, and on shared memory.
 pub(super) fn copy(to: Val, from: Val, length: Val) {
-    subroutine("copy", [to, from, length], |[to, from, length]| {
+    subroutine((), [to, from, length], |(), [to, from, length]| {
         let whole = length & -16;
         range_by(0, whole, 16, |at| store(to + at, load(I32x4, from + at)));
         range(whole, length, |at| write(DType::U8, to + at, read(DType::U8, from + at)));

@@ -4,72 +4,54 @@ use std::f64::consts::FRAC_1_SQRT_2;
 
 use webnnc_ir::op::*;
 use webnnc_ir::{DType, Value};
+use webnnc_plan::{Formula, Term};
 
 use super::element::{self, lanewise, narrow};
 use super::math;
 use crate::lang::*;
 
-#[derive(Clone, Debug, PartialEq, Hash)]
-pub(crate) enum Term {
-    /// The kernel's operand of this number.
-    Operand(usize),
-    /// What a product or a window has summed.
-    Accumulator,
-    /// The operator's operands are the numbers of earlier terms.
-    Apply(Op),
+/// Roughly the instructions for one element.
+pub(crate) fn cost(formula: &Formula) -> usize {
+    use UnaryKind::*;
+    let cost = |(term, _): &(Term, _)| match term {
+        Term::Apply(Op::Binary(Binary { kind: BinaryKind::Pow, .. })) => 100,
+        Term::Apply(Op::Unary(Unary {
+            kind: Cos | Erf | Exp | Gelu | Log | Sigmoid | Sin | Softplus | Tan | Tanh,
+            ..
+        })) => 20,
+        _ => 1,
+    };
+    formula.terms.iter().map(cost).sum()
 }
 
-/// Terms and their types. The last is the result.
-#[derive(Clone, Debug, Default, PartialEq, Hash)]
-pub(crate) struct Formula(pub Vec<(Term, DType)>);
-
-impl Formula {
-    pub fn result(&self) -> DType {
-        self.0.last().expect("a formula has terms").1
-    }
-
-    /// Roughly the instructions for one element.
-    pub fn cost(&self) -> usize {
-        use UnaryKind::*;
-        let cost = |(term, _): &(Term, _)| match term {
-            Term::Apply(Op::Binary(Binary { kind: BinaryKind::Pow, .. })) => 100,
-            Term::Apply(Op::Unary(Unary {
-                kind: Cos | Erf | Exp | Gelu | Log | Sigmoid | Sin | Softplus | Tan | Tanh,
-                ..
-            })) => 20,
-            _ => 1,
-        };
-        self.0.iter().map(cost).sum()
-    }
-
-    /// Whether four elements can be computed at a time.
-    pub(super) fn has_vector_form(&self) -> bool {
-        self.0.iter().all(|(term, dtype)| {
-            element::has_vector(*dtype)
-                && match term {
-                    Term::Apply(Op::Binary(Binary { kind: BinaryKind::Div | BinaryKind::Pow, .. })) => {
-                        dtype.is_float()
-                    }
-                    Term::Apply(Op::Remainder(_) | Op::Bitwise(_)) => false,
-                    _ => true,
+/// Whether four elements can be computed at a time.
+pub(super) fn has_vector_form(formula: &Formula) -> bool {
+    formula.terms.iter().all(|(term, dtype)| {
+        element::has_vector(*dtype)
+            && match term {
+                Term::Apply(Op::Binary(Binary { kind: BinaryKind::Div | BinaryKind::Pow, .. })) => {
+                    dtype.is_float()
                 }
-        })
-    }
+                Term::Apply(Op::Remainder(_) | Op::Bitwise(_)) => false,
+                _ => true,
+            }
+    })
+}
 
-    /// `read` gives the value of a term that is not an operator.
-    pub(super) fn compute(&self, mut read: impl FnMut(&Term, DType) -> Val) -> Val {
-        let mut values: Vec<Val> = Vec::new();
-        for (term, dtype) in &self.0 {
-            values.push(match term {
-                Term::Apply(op) => {
-                    let number = |operand: Value| operand.node().index();
-                    apply(op, &|operand| values[number(operand)], self.0[number(op.operands()[0])].1, *dtype)
-                }
-                leaf => read(leaf, *dtype),
-            });
-        }
-        values.pop().expect("a formula has terms")
+/// `read` gives the value of a term that is not an operator.
+pub(super) fn compute(formula: &Formula, mut read: impl FnMut(&Term, DType) -> Val) -> Val {
+    let mut values: Vec<Val> = Vec::new();
+    for (term, dtype) in &formula.terms {
+        values.push(match term {
+            Term::Apply(op) => {
+                let number = |operand: Value| operand.node().index();
+                let (_, from) = formula.terms[number(op.operands()[0])];
+                apply(op, &|operand| values[number(operand)], from, *dtype)
+            }
+            leaf => read(leaf, *dtype),
+        });
     }
+    values.pop().expect("a formula has terms")
 }
 
 /// `from` is the first operand's type.

@@ -1,10 +1,10 @@
 //! Moving rows by index.
 
-use webnnc_ir::DType;
 use webnnc_ir::op::BinaryKind;
+use webnnc_ir::{DType, Dim};
 
 use super::formula::binary;
-use super::{Call, FAULT, arguments, element};
+use super::{Call, FAULT, Work, arguments, element};
 use crate::lang::*;
 
 fn read_index(dtype: DType, indices: Val, number: Val) -> Val {
@@ -32,6 +32,10 @@ pub(crate) struct Gather {
 }
 
 impl Gather {
+    pub fn work(rows: Dim, row_bytes: Dim) -> Work {
+        Work::new(rows, row_bytes.div_ceil(8) + 15)
+    }
+
     pub(super) fn write(&self, call: &Call) {
         let GatherArguments { input, indices, output, length, count, row_bytes } =
             GatherArguments::read(call);
@@ -60,6 +64,11 @@ pub(crate) struct Scatter {
 }
 
 impl Scatter {
+    /// A matrix without rows has nowhere to put an update.
+    pub fn work(length: Dim) -> Work {
+        Work::new(length.min(1), 1)
+    }
+
     pub(super) fn write(&self, call: &Call) {
         let ScatterArguments { matrix, rows, updates, length, count, columns } = ScatterArguments::read(call);
         let (dtype, width) = (self.dtype, element::bytes(self.dtype));
@@ -86,6 +95,10 @@ pub(crate) struct CheckIndices {
 }
 
 impl CheckIndices {
+    pub fn work(indices: Dim) -> Work {
+        Work::new(indices, 2)
+    }
+
     pub(super) fn write(&self, call: &Call) {
         let CheckArguments { indices, size } = CheckArguments::read(call);
         call.for_each_unit(|unit| {
@@ -105,6 +118,10 @@ pub(crate) struct Iota {
 }
 
 impl Iota {
+    pub fn work(length: Dim) -> Work {
+        Work::new(length, 2)
+    }
+
     pub(super) fn write(&self, call: &Call) {
         let (output, dtype) = (call.argument(), self.dtype);
         call.for_each_unit(|unit| {

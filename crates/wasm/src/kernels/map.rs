@@ -1,14 +1,14 @@
 //! A formula over strided operands. It is a kernel of its own, and the epilogue of products and windows.
 
 use itertools::{Itertools, izip};
-use webnnc_ir::DType;
+use webnnc_ir::{DType, Dim};
+use webnnc_plan::{Formula, Term};
 
-use super::formula::{Formula, Term};
-use super::{Call, element};
+use super::{Call, Work, element, formula};
 use crate::lang::*;
 
 /// A unit of a map is up to this many elements of one row.
-pub(crate) const SEGMENT: i32 = 2048;
+const SEGMENT: i32 = 2048;
 
 /// What the compiler knows of a stride.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -36,6 +36,15 @@ pub(crate) struct Map {
 }
 
 impl Map {
+    pub fn work(&self, rows: Dim, length: Dim) -> Work {
+        Work::new(rows * length.div_ceil(SEGMENT), length.min(SEGMENT) * self.cost().div_ceil(3) + 20)
+    }
+
+    /// Roughly the instructions for one element.
+    pub(super) fn cost(&self) -> usize {
+        formula::cost(&self.formula)
+    }
+
     pub(super) fn write(&self, call: &Call) {
         let outer_rank = self.operands[0].strides.len() - 1;
         let outer_sizes = (1..outer_rank).map(|_| call.argument()).collect_vec();
@@ -71,7 +80,7 @@ impl Map {
 
     fn has_vector_form(&self) -> bool {
         let is_dense = |access: &Access| access.strides.last() != Some(&Stride::Given);
-        self.formula.has_vector_form() && self.operands.iter().all(is_dense)
+        formula::has_vector_form(&self.formula) && self.operands.iter().all(is_dense)
     }
 }
 
@@ -111,7 +120,7 @@ impl Rows<'_> {
             let read = |dtype, address| {
                 if is_vector { element::read_vector(dtype, address) } else { element::read(dtype, address) }
             };
-            let value = self.map.formula.compute(|term, dtype| match *term {
+            let value = formula::compute(&self.map.formula, |term, dtype| match *term {
                 Term::Operand(index) => match cursors[index] {
                     Cursor::Repeated(value) => value,
                     Cursor::Strided { start, stride } => read(dtype, start + at * stride),
@@ -123,7 +132,7 @@ impl Rows<'_> {
             let Cursor::Strided { start, stride } = cursors[result] else {
                 unreachable!("a result is written")
             };
-            let (dtype, address) = (self.map.formula.result(), start + at * stride);
+            let (dtype, address) = (self.map.formula.result_type(), start + at * stride);
             if is_vector {
                 element::write_vector(dtype, address, value, count - at);
             } else {

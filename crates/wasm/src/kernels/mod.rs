@@ -1,4 +1,5 @@
-//! The kernels. Each is a description, which the schedule chooses, and the code that follows from it.
+//! The kernels. Each is a description, which the device chooses, and what follows from it: its code, its
+//! work, and the layout of its scratch memory.
 //!
 //! A kernel's work comes in units, such as rows or tiles. It is called with the address of its arguments,
 //! a range of units, and the address of its thread's scratch memory, so any thread can take any units.
@@ -7,20 +8,23 @@ pub(crate) mod attention;
 mod element;
 pub(crate) mod formula;
 pub(crate) mod indexing;
+pub(crate) mod lookup;
 pub(crate) mod map;
 mod math;
 pub(crate) mod normalize;
 pub(crate) mod pack;
+pub(crate) mod panel;
 pub(crate) mod product;
 pub(crate) mod reduce;
 pub(crate) mod select;
 mod tile;
 pub(crate) mod window;
+mod work;
 
 use std::cell::Cell;
 
+use self::work::{Count, Work};
 use crate::lang::*;
-pub(crate) use tile::{PANEL_BYTES, TILE_ROWS};
 
 /// Where a kernel reports an index that is out of range: a flag, and eight bytes on, the index.
 const FAULT: i32 = 16;
@@ -61,9 +65,9 @@ kernels!(
     indexing::Gather,
     indexing::Iota,
     indexing::Scatter,
+    lookup::Lookup,
     map::Map,
     normalize::Normalize,
-    pack::Lookup,
     pack::Pack,
     product::Product,
     reduce::Reduce,
@@ -106,7 +110,7 @@ impl Call {
     }
 }
 
-/// A kernel's arguments by name, so that the schedule and the kernel cannot disagree about their order.
+/// A kernel's arguments by name, so that the device and the kernel cannot disagree about their order.
 macro_rules! arguments {
     ($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident),* $(,)? }) => {
         $(#[$doc])*

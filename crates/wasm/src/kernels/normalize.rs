@@ -1,8 +1,9 @@
 //! Softmax and the norms, each in one kernel over rows of float32s.
 
-use webnnc_ir::DType;
+use webnnc_ir::{DType, Dim};
+use webnnc_plan::task::Norm;
 
-use super::{Call, arguments, element, math};
+use super::{Call, Work, arguments, element, math};
 use crate::lang::*;
 
 /// Consecutive float32s.
@@ -80,15 +81,7 @@ impl Row {
 
 arguments!(NormalizeArguments { input, output, length, scale, bias });
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Norm {
-    /// It needs a row of scratch memory.
-    Softmax,
-    Layer,
-    RootMeanSquare,
-}
-
-/// A unit is a row.
+/// A unit is a row. For a softmax, scratch memory holds its weights, in whole vectors.
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub(crate) struct Normalize {
     pub norm: Norm,
@@ -99,6 +92,13 @@ pub(crate) struct Normalize {
 }
 
 impl Normalize {
+    pub fn work(&self, rows: Dim, length: Dim) -> Work {
+        match self.norm {
+            Norm::Softmax => Work::new(rows, length * 4 + 50).with_scratch(length * 4 + 32),
+            Norm::Layer | Norm::RootMeanSquare => Work::new(rows, length + 50),
+        }
+    }
+
     pub(super) fn write(&self, call: &Call) {
         let NormalizeArguments { input, output, length, scale, bias } = NormalizeArguments::read(call);
         let one = F32x4.of(1);

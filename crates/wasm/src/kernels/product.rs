@@ -2,21 +2,28 @@
 //!
 //! A convolution needs no unfolded copy of its input: a tile reads its rows through a table of addresses.
 
+use webnnc_ir::Dim;
+use webnnc_plan::task::Direction;
+
 use super::map::Map;
-use super::pack::{Encoding, Panel};
+use super::pack::Packed;
+use super::panel::{Encoding, Panel};
 use super::tile::{Lanes, PANEL_BYTES, TILE_ROWS};
-use super::window::Geometry;
-use super::{Call, arguments, element};
+use super::window::GeometryArguments;
+use super::{Call, Count, Work, arguments, element};
 use crate::lang::*;
 
 /// The panels in a unit. Their sums for one row fill two cache lines.
-pub(crate) const UNIT_PANELS: i32 = 4;
+const UNIT_PANELS: i32 = 4;
 
 /// The size of one row of a unit's sums.
-pub(crate) const SUM_BYTES: i32 = UNIT_PANELS * PANEL_BYTES;
+const SUM_BYTES: i32 = UNIT_PANELS * PANEL_BYTES;
 
 /// Up to this many rows go one by one, and more in tiles.
 pub(crate) const FEW_ROWS: i32 = 2;
+
+/// The elements of the left operand that a block of rows should have, to stay in the second-level cache.
+const BLOCK_ELEMENTS: i64 = 48 << 10;
 
 arguments!(
     /// A stack of products, each `rows` by `depth` by `columns`. Strides are in bytes, and the right one in panels.
@@ -42,7 +49,6 @@ pub(crate) enum Rows {
 }
 
 /// A unit is a block of rows by `UNIT_PANELS` panels. The epilogue's axes are the stack, rows and columns.
-/// Scratch memory holds the sums, the table of rows, an expanded panel, and a convolution's zero padding.
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub(crate) struct Product {
     pub encoding: Encoding,
@@ -50,7 +56,73 @@ pub(crate) struct Product {
     pub epilogue: Map,
 }
 
+#[derive(Clone, Copy)]
+pub(crate) struct ProductSizes {
+    pub items: Dim,
+    pub rows: Dim,
+    pub block_rows: Dim,
+    /// The pieces that a row comes in.
+    pub taps: Dim,
+}
+
+/// A thread's scratch memory. Its parts lie in the order of these methods.
+struct Scratch<T> {
+    block_rows: T,
+    taps: T,
+    /// Those of a panel, once it is expanded.
+    steps: T,
+}
+
+impl<T: Count> Scratch<T> {
+    fn sums_bytes(&self) -> T {
+        self.block_rows * SUM_BYTES
+    }
+
+    /// The address of each row's piece for each tap. The next part starts on a cache line.
+    fn table_bytes(&self) -> T {
+        self.block_rows * self.taps * 4
+    }
+
+    fn panel_bytes(&self) -> T {
+        self.steps * PANEL_BYTES
+    }
+
+    /// The zeros that a tap in a convolution's padding reads: as many of the widest elements as it has steps.
+    fn padding_bytes(steps_of_tap: T) -> T {
+        steps_of_tap * 8
+    }
+}
+
+impl Scratch<Dim> {
+    /// With room to align the panel, and to write the zeros in whole vectors.
+    fn bytes(&self) -> Dim {
+        self.sums_bytes() + self.table_bytes() + self.panel_bytes() + Self::padding_bytes(self.steps) + 128
+    }
+}
+
 impl Product {
+    /// The rows in a unit: whole tiles, in blocks of about one size. Panels that must be expanded want more rows.
+    pub fn block_rows(&self, rows: Dim, depth: Dim) -> Dim {
+        let wanted_tiles = if self.encoding.per_word() > 1 { 14..=28 } else { 4..=14 };
+        let fitting = depth.as_int().map_or(8, |depth| BLOCK_ELEMENTS / i64::from(TILE_ROWS) / depth.max(1));
+        let limit = fitting.clamp(*wanted_tiles.start(), *wanted_tiles.end());
+        let tiles = rows.div_ceil(TILE_ROWS).max(1);
+        match tiles.as_int() {
+            Some(_) => tiles.div_ceil(tiles.div_ceil(limit)) * TILE_ROWS,
+            None => Dim::int(limit) * TILE_ROWS,
+        }
+    }
+
+    pub fn work(&self, ProductSizes { items, rows, block_rows, taps }: ProductSizes, right: &Packed) -> Work {
+        let steps = right.expanded_depth();
+        let unit_columns = UNIT_PANELS * self.encoding.panel_columns();
+        let units = items * rows.div_ceil(block_rows) * right.columns.div_ceil(unit_columns);
+        let cost = (rows.min(block_rows) + 2) * (steps + self.epilogue.cost() + 4) * UNIT_PANELS;
+        Work::new(units, cost)
+            .with_scratch(Scratch { block_rows, taps, steps }.bytes())
+            .with_multiply_adds(items * rows * right.columns * steps)
+    }
+
     fn lanes(&self) -> Lanes {
         match self.encoding {
             Encoding::Integer { .. } => Lanes::Pairs,
@@ -61,17 +133,18 @@ impl Product {
     pub(super) fn write(&self, call: &Call) {
         let given = ProductArguments::read(call);
         let first_panel = Panel::first(self.encoding, given.right, given.depth, call);
-        let geometry = (self.rows == Rows::Windows).then(|| Geometry::take(call));
+        let geometry = (self.rows == Rows::Windows).then(|| GeometryArguments::take(call));
         let epilogue = self.epilogue.read(call);
 
         let taps = geometry.map_or(U32.of(1), |geometry| geometry.window_height * geometry.window_width);
         let steps = given.depth * if self.lanes() == Lanes::Pairs { 2 } else { self.encoding.per_word() };
+        let scratch = Scratch { block_rows: given.block_rows, taps, steps };
         let sums = call.scratch;
-        let table = sums + given.block_rows * SUM_BYTES;
-        let expanded = (table + given.block_rows * taps * 4 + 63) & -64;
-        let padding = expanded + steps * PANEL_BYTES;
+        let table = sums + scratch.sums_bytes();
+        let expanded = (table + scratch.table_bytes() + 63) & -64;
+        let padding = expanded + scratch.panel_bytes();
         if geometry.is_some() {
-            range_by(0, steps / taps * 8, 16, |at| store(padding + at, I32x4.of(0)));
+            range_by(0, Scratch::padding_bytes(steps / taps), 16, |at| store(padding + at, I32x4.of(0)));
         }
 
         let width = self.encoding.panel_columns();
@@ -164,14 +237,14 @@ impl Block {
         self.for_each_place(|place, row| store(table + place * 4, self.left + row * self.stride));
     }
 
-    fn list_windows(self, table: Val, geometry: Geometry<Val>, padding: Val) {
+    fn list_windows(self, table: Val, geometry: GeometryArguments<Val>, padding: Val) {
         self.for_each_place(|place, row| {
             let (tile, in_tile) = place.div_rem(TILE_ROWS);
             let (line, x) = row.div_rem(geometry.grid_width);
             let (image, y) = line.div_rem(geometry.grid_height);
             let entries =
                 table + (tile * geometry.window_height * geometry.window_width * TILE_ROWS + in_tile) * 4;
-            geometry.for_each_tap(false, image, [y, x], |tap, is_inside, pixel| {
+            geometry.for_each_tap(Direction::Forward, image, [y, x], |tap, is_inside, pixel| {
                 store(
                     entries + tap * (4 * TILE_ROWS),
                     is_inside.select(self.left + pixel * self.stride, padding),

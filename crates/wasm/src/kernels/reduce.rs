@@ -1,32 +1,21 @@
 //! Kernels along the middle axis of `[outer, length, inner]`.
 
-use webnnc_ir::DType;
 use webnnc_ir::op::{ArgKind, BinaryKind};
+use webnnc_ir::{DType, Dim};
+use webnnc_plan::task::ReductionKind;
 
 use super::formula::binary;
 use super::normalize::Row;
-use super::{Call, arguments, element};
+use super::{Call, Work, arguments, element};
 use crate::lang::*;
 
 /// A long sum is taken in pieces of this many elements, which bounds its rounding error.
 const PIECE: i32 = 1024;
 
 /// The columns in a unit of [`Walk::Columns`]: a cache line.
-pub(crate) const COLUMNS: i32 = 16;
+const COLUMNS: i32 = 16;
 
 arguments!(ReduceArguments { input, output, length, inner });
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Reduction {
-    Fold(BinaryKind),
-    Mean,
-    /// The position of the first extreme, as this type.
-    Position(ArgKind, DType),
-    RunningSum {
-        exclusive: bool,
-        reversed: bool,
-    },
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Walk {
@@ -41,11 +30,19 @@ pub(crate) enum Walk {
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub(crate) struct Reduce {
     pub dtype: DType,
-    pub reduction: Reduction,
+    pub kind: ReductionKind,
     pub walk: Walk,
 }
 
 impl Reduce {
+    pub fn work(&self, outer: Dim, length: Dim, inner: Dim) -> Work {
+        match self.walk {
+            Walk::Rows => Work::new(outer, length.div_ceil(2) + 20),
+            Walk::Columns => Work::new(outer * inner.div_ceil(COLUMNS), length * 8 + 20),
+            Walk::Elements => Work::new(outer * inner, length * 3 + 20),
+        }
+    }
+
     pub(super) fn write(&self, call: &Call) {
         let given = ReduceArguments::read(call);
         call.for_each_unit(|unit| match self.walk {
@@ -56,7 +53,7 @@ impl Reduce {
     }
 
     fn operator(&self) -> BinaryKind {
-        if let Reduction::Fold(kind) = self.reduction { kind } else { BinaryKind::Add }
+        if let ReductionKind::Fold(kind) = self.kind { kind } else { BinaryKind::Add }
     }
 
     /// Engines take many instructions for a true maximum. These keep a NaN too, though not the sign of a zero.
@@ -87,9 +84,9 @@ impl Reduce {
     }
 
     fn finish(&self, total: Val, length: Val) -> Val {
-        match self.reduction {
-            Reduction::Mean if total.ty.is_vector() => total / length.to(F32).splat(),
-            Reduction::Mean => total / length.to(total.ty),
+        match self.kind {
+            ReductionKind::Mean if total.ty.is_vector() => total / length.to(F32).splat(),
+            ReductionKind::Mean => total / length.to(total.ty),
             _ => total,
         }
     }
@@ -133,13 +130,13 @@ impl Reduce {
         let offset = |step: Val| ((outer * length + step) * inner + column) * element::bytes(dtype);
         let read = |step| element::read(dtype, input + offset(step));
         let write = |dtype, value| element::write(dtype, output + unit * element::bytes(dtype), value);
-        match self.reduction {
-            Reduction::Fold(_) | Reduction::Mean => {
+        match self.kind {
+            ReductionKind::Fold(_) | ReductionKind::Mean => {
                 let total = var(self.identity(ty));
                 range(0, length, |step| total.set(binary(self.operator(), total, read(step))));
                 write(dtype, self.finish(total, length));
             }
-            Reduction::Position(kind, result) => {
+            ReductionKind::Position(kind, result) => {
                 let (best, position) = (var(read(U32.of(0))), var(U32.of(0)));
                 range(1, length, |step| {
                     let x = read(step);
@@ -150,7 +147,7 @@ impl Reduce {
                 });
                 write(result, position.to(element::scalar(result)));
             }
-            Reduction::RunningSum { exclusive, reversed } => {
+            ReductionKind::RunningSum { exclusive, reversed } => {
                 let total = var(ty.of(0));
                 range(0, length, |count| {
                     let step = if reversed { length - 1 - count } else { count };

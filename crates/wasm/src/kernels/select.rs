@@ -1,14 +1,20 @@
 //! Choosing elements by their values.
 
-use webnnc_ir::DType;
+use webnnc_ir::{DType, Dim};
 
-use super::{Call, arguments, element};
+use super::{Call, Work, arguments, element};
 use crate::lang::*;
+
+/// Which elements are the best.
+#[derive(Clone, Copy, PartialEq)]
+struct Order {
+    dtype: DType,
+    largest: bool,
+}
 
 /// A binary heap of positions in a row. The root is the one that ranks last.
 struct Heap {
-    dtype: DType,
-    largest: bool,
+    order: Order,
     row: Val,
     entries: Val,
 }
@@ -19,24 +25,23 @@ impl Heap {
     }
 
     fn key(&self, position: Val) -> Val {
-        element::read(self.dtype, self.row + position * element::bytes(self.dtype))
+        element::read(self.order.dtype, self.row + position * element::bytes(self.order.dtype))
     }
 
     /// NaN is the greatest, and the lower position wins a tie.
     fn ranks_before(&self, a: Val, b: Val) -> Val {
-        let [x, y] = if self.largest { [a, b] } else { [b, a] }.map(|position| self.key(position));
+        let [x, y] = if self.order.largest { [a, b] } else { [b, a] }.map(|position| self.key(position));
         let exceeds = |x: Val, y: Val| x.gt(y) | (x.is_nan() & y.eq(y));
         exceeds(x, y) | (exceeds(y, x).eq(0) & a.lt(b))
     }
 
     /// Puts a position in a slot, and moves it down for as long as a child ranks after it.
     fn sift_down(&self, position: Val, slot: Val, size: Val) {
-        let name = format!("sift {} {}", self.dtype, self.largest);
         subroutine(
-            &name,
+            self.order,
             [self.row, self.entries, position, slot, size],
-            |[row, entries, position, slot, size]| {
-                let heap = Self { row, entries, ..*self };
+            |order, [row, entries, position, slot, size]| {
+                let heap = Self { order, row, entries };
                 let child = var(slot * 2 + 1);
                 repeat_while(
                     || child.lt(size),
@@ -86,13 +91,16 @@ pub(crate) struct TopK {
 }
 
 impl TopK {
+    pub fn work(rows: Dim, length: Dim, count: Dim) -> Work {
+        Work::new(rows * count.min(1), length * 5 + count * 100).with_scratch(count * 4)
+    }
+
     pub(super) fn write(&self, call: &Call) {
         let TopKArguments { input, values, indices, length, count } = TopKArguments::read(call);
         let (dtype, width) = (self.dtype, element::bytes(self.dtype));
         call.for_each_unit(|unit| {
             let heap = Heap {
-                dtype,
-                largest: self.largest,
+                order: Order { dtype, largest: self.largest },
                 row: input + unit * length * width,
                 entries: call.scratch,
             };
@@ -113,6 +121,10 @@ arguments!(NonzeroArguments { mask, positions, length, count });
 pub(crate) struct Nonzero;
 
 impl Nonzero {
+    pub fn work() -> Work {
+        Work::new(1, 1)
+    }
+
     pub(super) fn write(&self, call: &Call) {
         let NonzeroArguments { mask, positions, length, count } = NonzeroArguments::read(call);
         let found = var(U32.of(0));
@@ -137,6 +149,10 @@ arguments!(
 pub(crate) struct Suppress;
 
 impl Suppress {
+    pub fn work(classes: Dim, boxes: Dim) -> Work {
+        Work::new(classes, boxes * 20).with_scratch(boxes * 12)
+    }
+
     pub(super) fn write(&self, call: &Call) {
         let given = SuppressArguments::read(call);
         let limit = load(I64, given.limit).clamp(0, given.count.to(I64)).to(U32);
@@ -155,7 +171,7 @@ impl Suppress {
                     candidates.advance(1);
                 });
             });
-            let heap = Heap { dtype: DType::F32, largest: true, row: keys, entries };
+            let heap = Heap { order: Order { dtype: DType::F32, largest: true }, row: keys, entries };
             heap.select(candidates, candidates);
             repeat_while(
                 || rank.lt(candidates) & found.lt(limit),

@@ -8,10 +8,10 @@ use itertools::Itertools;
 use crate::lang::*;
 
 /// Ten sums, a panel's two vectors and one element fit the 14 registers that engines have to give on x86-64.
-pub(crate) const TILE_ROWS: i32 = 5;
+pub(super) const TILE_ROWS: i32 = 5;
 
 /// The size of one step of a panel.
-pub(crate) const PANEL_BYTES: i32 = 32;
+pub(super) const PANEL_BYTES: i32 = 32;
 
 /// The steps in one trip of the inner loop.
 const UNROLL: i32 = 4;
@@ -69,12 +69,12 @@ impl Lanes {
     /// window does, and `table` has the address of each row's piece for each tap in turn.
     pub fn tile(self, table: Val, taps: Val, depth: Val, panel: Val, result: Val, stride: Val) {
         let arguments = [table, taps, depth, panel, result, stride];
-        subroutine(&format!("tile of {self:?}"), arguments, |[table, taps, depth, panel, result, stride]| {
-            let sums = self.zeros(TILE_ROWS);
+        subroutine(self, arguments, |lanes, [table, taps, depth, panel, result, stride]| {
+            let sums = lanes.zeros(TILE_ROWS);
             do_while(|| {
                 let rows = (0..TILE_ROWS).map(|row| var(load(U32, table.at(4 * row)))).collect_vec();
-                self.walk(&rows, panel, depth, |count| {
-                    (0..count).for_each(|distance| self.step(&sums, &rows, panel, distance));
+                lanes.walk(&rows, panel, depth, |count| {
+                    (0..count).for_each(|distance| lanes.step(&sums, &rows, panel, distance));
                 });
                 table.advance(4 * TILE_ROWS);
                 taps.advance(-1);
@@ -91,13 +91,13 @@ impl Lanes {
     /// Multiplies one row by several panels at once, since memory serves several streams faster than one.
     pub fn row(self, row: Val, depth: Val, [a, b, c, d]: [Val; 4], result: Val) {
         let arguments = [row, depth, result, a, b, c, d];
-        subroutine(&format!("row of {self:?}"), arguments, |[row, depth, result, panels @ ..]| {
-            let sums = self.zeros(panels.len() as i32);
+        subroutine(self, arguments, |lanes, [row, depth, result, panels @ ..]| {
+            let sums = lanes.zeros(panels.len() as i32);
             range_by(0, depth * PANEL_BYTES, PANEL_BYTES, |at| {
                 for (sums, panel) in sums.chunks(1).zip(panels) {
-                    self.step(sums, &[row], panel + at, 0);
+                    lanes.step(sums, &[row], panel + at, 0);
                 }
-                row.advance(self.ty().lane_bytes());
+                row.advance(lanes.ty().lane_bytes());
             });
             (0..).zip(sums.concat()).for_each(|(index, sum)| store(result.at(16 * index), sum));
         });

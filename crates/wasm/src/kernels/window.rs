@@ -1,26 +1,32 @@
 //! Windows that keep channels apart: depthwise convolutions and pools, on images whose channels come last.
 
-use webnnc_ir::DType;
+use webnnc_ir::{DType, Dim};
+use webnnc_plan::task::{Combination, Direction};
 
 use super::map::Map;
-use super::{Call, arguments, element};
+use super::{Call, Count, Work, arguments, element};
 use crate::lang::*;
 
 /// The vectors of channels that are summed at a time.
 const VECTORS: i32 = 4;
 
-/// Scratch memory starts with this much for each tap, and then has the sums of one pixel.
-pub(crate) const TAP_BYTES: i32 = 8;
+/// The addresses of a tap's pixel and of its weights.
+const TAP_BYTES: i32 = 8;
+
+/// Scratch memory has the list of a window's taps, and then the sums of one pixel.
+fn list_bytes<T: Count>(taps: T) -> T {
+    taps * TAP_BYTES
+}
 
 arguments!(
     /// How a grid of windows lies over an image.
-    Geometry {
+    GeometryArguments {
         height, width, grid_height, grid_width, window_height, window_width,
         stride_y, stride_x, dilation_y, dilation_x, top, left,
     }
 );
 
-impl Geometry<Val> {
+impl GeometryArguments<Val> {
     pub(super) fn take(call: &Call) -> Self {
         Self::read(call)
     }
@@ -35,14 +41,14 @@ impl Geometry<Val> {
     /// Transposed, the taps are those by which pixels of the image spread to this place of the grid.
     pub(super) fn for_each_tap(
         self,
-        is_transposed: bool,
+        direction: Direction,
         image: Val,
         [y, x]: [Val; 2],
         body: impl FnOnce(Val, Val, Val),
     ) {
         // A position before the image wraps around, and so is past its end too.
         let locate = |place: Val, tap: Val, [size, stride, dilation, padding]: [Val; 4]| {
-            if is_transposed {
+            if direction == Direction::Transposed {
                 let spread = place + padding - tap * dilation;
                 let (position, rest) = spread.div_rem(stride);
                 (position, spread.to(I32).ge(0) & rest.eq(0) & position.lt(size))
@@ -69,33 +75,30 @@ arguments!(
     WindowArguments { input, pixel_stride, weights, channels }
 );
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Combination {
-    Weighted,
-    Max,
-    /// Padding does not count.
-    Average,
-    Sum,
-    /// The second half of a transposed convolution: each tap adds its own share of a pixel.
-    Overlap,
-}
-
 /// A unit is a pixel of the result. The epilogue's axes are pixels and channels.
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub(crate) struct Window {
     pub dtype: DType,
     pub combination: Combination,
-    pub is_transposed: bool,
+    pub direction: Direction,
     pub epilogue: Map,
 }
 
 impl Window {
+    pub fn work(&self, pixels: Dim, channels: Dim, taps: Dim) -> Work {
+        // The sums are written in whole groups of vectors.
+        let sums_bytes = channels * element::bytes(self.dtype) + 16 * VECTORS;
+        Work::new(pixels, (taps + self.epilogue.cost()) * (channels.div_ceil(4) + 4))
+            .with_scratch(list_bytes(taps) + sums_bytes)
+            .with_multiply_adds(pixels * taps * channels)
+    }
+
     pub(super) fn write(&self, call: &Call) {
-        let (given, geometry) = (WindowArguments::read(call), Geometry::read(call));
+        let (given, geometry) = (WindowArguments::read(call), GeometryArguments::read(call));
         let epilogue = self.epilogue.read(call);
         let pixel_bytes = given.channels * element::bytes(self.dtype);
         let taps = call.scratch;
-        let sums = taps + geometry.window_height * geometry.window_width * TAP_BYTES;
+        let sums = taps + list_bytes(geometry.window_height * geometry.window_width);
 
         let (line, x) = call.first.div_rem(geometry.grid_width);
         let (image, y) = line.div_rem(geometry.grid_height);
@@ -103,11 +106,14 @@ impl Window {
         let (end, shift, is_reusable) = (var(taps), var(U32.of(0)), var(I32.of(0)));
         call.for_each_unit(|pixel| {
             // Away from the sides, a window's taps are those of the one before it, moved along.
-            let is_inside = if self.is_transposed { I32.of(0) } else { geometry.is_between_sides(x) };
+            let is_inside = match self.direction {
+                Direction::Forward => geometry.is_between_sides(x),
+                Direction::Transposed => I32.of(0),
+            };
             let list_taps = || {
                 end.set(taps);
                 shift.set(0);
-                geometry.for_each_tap(self.is_transposed, image, [y, x], |tap, is_inside, source| {
+                geometry.for_each_tap(self.direction, image, [y, x], |tap, is_inside, source| {
                     let (source, own) = (given.input + source * given.pixel_stride, tap * pixel_bytes);
                     when(is_inside, || {
                         store(
@@ -122,7 +128,13 @@ impl Window {
             let move_along = || shift.advance(geometry.stride_x * given.pixel_stride);
             either(is_reusable & is_inside & x.ne(0), move_along, list_taps);
             is_reusable.set(is_inside);
-            self.combine(taps, end, shift, pixel_bytes, sums);
+            Combiner { dtype: self.dtype, combination: self.combination }.combine(
+                taps,
+                end,
+                shift,
+                pixel_bytes,
+                sums,
+            );
             epilogue.compute(&[pixel], U32.of(0), given.channels, Some(sums));
 
             x.advance(1);
@@ -136,19 +148,27 @@ impl Window {
             });
         });
     }
+}
 
+/// The inner loops, which windows with different epilogues share.
+#[derive(Clone, Copy, PartialEq)]
+struct Combiner {
+    dtype: DType,
+    combination: Combination,
+}
+
+impl Combiner {
     /// Combines the listed taps, whose pixels have moved by `shift` since.
-    fn combine(&self, taps: Val, end: Val, shift: Val, bytes: Val, sums: Val) {
-        let name = format!("{:?} of {}", self.combination, self.dtype);
-        subroutine(&name, [taps, end, shift, bytes, sums], |[taps, end, shift, bytes, sums]| {
+    fn combine(self, taps: Val, end: Val, shift: Val, bytes: Val, sums: Val) {
+        subroutine(self, [taps, end, shift, bytes, sums], |combiner, [taps, end, shift, bytes, sums]| {
             range_by(0, bytes, 16 * VECTORS, |at| {
-                self.combine_channels(taps, end, [shift + at, at], sums + at)
+                combiner.combine_channels(taps, end, [shift + at, at], sums + at)
             });
         });
     }
 
     /// The channels are at these offsets from the taps' pixels and weights.
-    fn combine_channels(&self, taps: Val, end: Val, [in_pixel, offset]: [Val; 2], result: Val) {
+    fn combine_channels(self, taps: Val, end: Val, [in_pixel, offset]: [Val; 2], result: Val) {
         let ty = element::scalar(self.dtype).vector();
         let start = if self.combination == Combination::Max { f64::NEG_INFINITY } else { 0.0 };
         let sums: Vec<(i32, Val)> = (0..VECTORS).map(|index| (16 * index, var(ty.of(start)))).collect();

@@ -2,19 +2,20 @@
 
 use wasm_encoder::BlockType;
 
-use super::record::{Code, local, perform, step, with_function};
+use super::record::{Binding, Code, local, perform, step, with_function};
 use super::{I, Operand, Source, U32, Val};
 
 /// A variable. Like a Rust reference, the `Val` then stands for whatever it holds when it is read.
 pub(crate) fn var(initial: Val) -> Val {
-    let variable = local(initial.ty, true);
+    let variable = local(initial.ty, Binding::Variable);
     variable.set(initial);
     variable
 }
 
 impl Val {
     pub fn set(self, value: impl Operand) {
-        let is_variable = |index: usize| with_function(|function| function.locals[index].is_variable);
+        let is_variable =
+            |index: usize| with_function(|function| function.locals[index].binding == Binding::Variable);
         assert!(
             matches!(self.source, Source::Local(index) if is_variable(index)),
             "only a variable can be set"

@@ -3,7 +3,7 @@
 use indexmap::IndexSet;
 use wasm_encoder::{self as wasm, Encode, MemArg, ValType};
 
-use super::record::{CONSTANTS, Code, Function, Module};
+use super::record::{Binding, CONSTANTS, Code, Function, Module};
 use super::{F32, F64, I, I32, I64, Source, Ty, U32, U64, Val};
 
 /// The most pages of 64 KiB that a 32-bit memory has.
@@ -14,7 +14,7 @@ const MAX_PAGES: u64 = 1 << 16;
 pub struct Assembled {
     pub bytes: Vec<u8>,
     /// The byte whose second bit says that the memory is shared. The runtime sets it if there are threads.
-    pub sharing_flag: usize,
+    pub memory_flags_at: usize,
 }
 
 impl Ty {
@@ -51,7 +51,7 @@ pub(super) fn module(source: &Module, exported: &[usize]) -> Assembled {
     let (mut functions, mut code, mut pool) =
         (wasm::FunctionSection::new(), wasm::CodeSection::new(), IndexSet::new());
     let first_defined = source.imports.len();
-    for function in source.functions.values() {
+    for function in &source.functions {
         let parameters = function.locals[..function.parameters].iter().map(|local| local.ty.wasm());
         functions.function(signature(parameters.collect(), None));
         code.function(&Encoder::new(function, first_defined, &mut pool).encode());
@@ -71,9 +71,9 @@ pub(super) fn module(source: &Module, exported: &[usize]) -> Assembled {
     // The memory's limits end the imports, and start with its flags.
     let mut encoded_limits = Vec::new();
     limits.encode(&mut encoded_limits);
-    let sharing_flag = module.as_slice().len() - encoded_limits.len();
+    let memory_flags_at = module.as_slice().len() - encoded_limits.len();
     module.section(&functions).section(&exports).section(&code).section(&data);
-    Assembled { bytes: module.finish(), sharing_flag }
+    Assembled { bytes: module.finish(), memory_flags_at }
 }
 
 /// Writes a function's instructions from the last to the first, so that it meets a use before its definition.
@@ -139,7 +139,7 @@ impl<'a> Encoder<'a> {
                 let previous = self.function.steps[..self.remaining].last().and_then(|step| step.result);
                 if previous == Some(index)
                     && self.reads[index] == 1
-                    && !self.function.locals[index].is_variable
+                    && self.function.locals[index].binding == Binding::Result
                 {
                     self.step();
                 } else {

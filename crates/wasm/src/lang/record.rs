@@ -1,8 +1,10 @@
 //! The module being written. It is thread-local, so that `a * b + c` needs no builder in sight.
 
+use std::any::Any;
 use std::cell::RefCell;
+use std::marker::PhantomData;
 
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexSet;
 
 use super::encode::{self, Assembled};
 use super::{F64, I, Source, Ty, U32, Val};
@@ -37,8 +39,15 @@ pub(super) struct Step {
 #[derive(Clone, Copy)]
 pub(super) struct Local {
     pub ty: Ty,
-    /// Parameters and variables. Any other local is set once.
-    pub is_variable: bool,
+    pub binding: Binding,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Binding {
+    /// It is set once.
+    Result,
+    /// A parameter, or what `var` makes.
+    Variable,
 }
 
 #[derive(Default)]
@@ -52,7 +61,9 @@ pub(super) struct Module {
     simd: Simd,
     /// Functions of float64s that JavaScript supplies, with their number of parameters.
     pub imports: IndexSet<(&'static str, usize)>,
-    pub functions: IndexMap<String, Function>,
+    pub functions: Vec<Function>,
+    /// The `Identity` of each subroutine, and its place among the functions.
+    subroutines: Vec<(Box<dyn Any>, usize)>,
     /// The function being recorded, after those that are waiting for it.
     open: Vec<Function>,
 }
@@ -71,9 +82,14 @@ pub(super) fn with_function<T>(work: impl FnOnce(&mut Function) -> T) -> T {
 
 /// A module that exports each body under its index, as a function of four addresses or counts.
 pub(crate) fn assemble(simd: Simd, bodies: impl IntoIterator<Item: FnOnce([Val; 4])>) -> Assembled {
-    MODULE.set(Some(Module { simd, imports: IndexSet::new(), functions: IndexMap::new(), open: Vec::new() }));
-    let define = |(index, body): (usize, _)| define(&index.to_string(), [U32; 4], body);
-    let exports: Vec<usize> = bodies.into_iter().enumerate().map(define).collect();
+    MODULE.set(Some(Module {
+        simd,
+        imports: IndexSet::new(),
+        functions: Vec::new(),
+        subroutines: Vec::new(),
+        open: Vec::new(),
+    }));
+    let exports: Vec<usize> = bodies.into_iter().map(|body| define([U32; 4], body)).collect();
     encode::module(&MODULE.take().expect("it was set above"), &exports)
 }
 
@@ -81,35 +97,62 @@ pub(crate) fn simd() -> Simd {
     with_module(|module| module.simd)
 }
 
-fn define<const N: usize>(name: &str, parameters: [Ty; N], body: impl FnOnce([Val; N])) -> usize {
-    if let Some(known) = with_module(|module| module.functions.get_index_of(name)) {
-        return known;
-    }
+fn define<const N: usize>(parameters: [Ty; N], body: impl FnOnce([Val; N])) -> usize {
     with_module(|module| module.open.push(Function { parameters: N, ..Function::default() }));
-    body(parameters.map(|ty| local(ty, true)));
+    body(parameters.map(|ty| local(ty, Binding::Variable)));
     with_module(|module| {
         let function = module.open.pop().expect("it was opened above");
-        module.functions.insert_full(name.into(), function).0
+        module.functions.push(function);
+        module.functions.len() - 1
     })
 }
 
-/// Calls a function that kernels share. The first call with a name records the body.
-pub(crate) fn subroutine<const N: usize>(name: &str, arguments: [Val; N], body: impl FnOnce([Val; N])) {
-    let index = define(name, arguments.map(|argument| argument.ty), body);
+/// All that a subroutine's code can depend on. Each closure has a type of its own.
+struct Identity<Variant, Body> {
+    variant: Variant,
+    parameters: Vec<Ty>,
+    body: PhantomData<Body>,
+}
+
+/// Calls a function that kernels share, which is recorded at its first call with each `variant`.
+///
+/// The body may capture nothing, so that it cannot depend on something that the variant leaves out.
+pub(crate) fn subroutine<Variant, Body, const N: usize>(variant: Variant, arguments: [Val; N], body: Body)
+where
+    Variant: Copy + PartialEq + 'static,
+    Body: FnOnce(Variant, [Val; N]) + 'static,
+{
+    const { assert!(size_of::<Body>() == 0, "a subroutine's body captures something: put that in its variant") };
+    let parameters = arguments.map(|argument| argument.ty);
+    let is_this =
+        |known: &Identity<Variant, Body>| known.variant == variant && known.parameters == parameters;
+    let known = with_module(|module| {
+        let mut subroutines = module.subroutines.iter();
+        subroutines
+            .find(|(identity, _)| identity.downcast_ref().is_some_and(is_this))
+            .map(|&(_, index)| index)
+    });
+    let index = known.unwrap_or_else(|| {
+        let index = define(parameters, |arguments| body(variant, arguments));
+        let identity =
+            Identity::<Variant, Body> { variant, parameters: parameters.into(), body: PhantomData };
+        with_module(|module| module.subroutines.push((Box::new(identity), index)));
+        index
+    });
     step(Code::Call(index), &arguments, None);
 }
 
 /// Calls a function of float64s that the runtime supplies.
 pub(crate) fn import(name: &'static str, arguments: &[Val]) -> Val {
     let index = with_module(|module| module.imports.insert_full((name, arguments.len())).0);
-    let result = local(F64, false);
+    let result = local(F64, Binding::Result);
     step(Code::Import(index), arguments, Some(result));
     result
 }
 
 /// Applies one instruction.
 pub(super) fn emit(instruction: I<'static>, operands: &[Val], ty: Ty) -> Val {
-    let result = local(ty, false);
+    let result = local(ty, Binding::Result);
     step(Code::Instruction(instruction), operands, Some(result));
     result
 }
@@ -119,9 +162,9 @@ pub(super) fn perform(instruction: I<'static>, operands: &[Val]) {
     step(Code::Instruction(instruction), operands, None);
 }
 
-pub(super) fn local(ty: Ty, is_variable: bool) -> Val {
+pub(super) fn local(ty: Ty, binding: Binding) -> Val {
     with_function(|function| {
-        function.locals.push(Local { ty, is_variable });
+        function.locals.push(Local { ty, binding });
         Val { ty, source: Source::Local(function.locals.len() - 1) }
     })
 }

@@ -43,8 +43,10 @@ pub(super) fn model(source: Source, attempts: &Attempts, pipeline: &Pipeline) ->
 fn without_state(mut defaults: NamedTensors, state: &[(String, String)]) -> Result<NamedTensors> {
     for (_, input) in state {
         if defaults.shift_remove(input).is_some_and(|default| !Constant::from(default).is_zero()) {
-            return Err(error!("--state: {input:?} has a default that is not zeros, but state starts as zeros")
-                .with_help("leave --state out, and feed the output back with run()'s keep"));
+            return Err(error!(
+                "--state: {input:?} has a default that is not zeros, but state starts as zeros"
+            )
+            .with_help("leave --state out, and feed the output back with run()'s keep"));
         }
     }
     Ok(defaults)

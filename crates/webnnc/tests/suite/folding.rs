@@ -127,6 +127,28 @@ fn no_weight_is_stored_twice_in_any_type() {
 }
 
 #[test]
+fn no_weight_of_a_product_is_stored_twice() {
+    let bytes = Tensor::new([64, 32], (0..2048).map(|index| (index * 7 % 251) as u8).collect());
+    let per_column = Tensor::vector((100..132).collect::<Vec<u8>>());
+    let mut models = Vec::new();
+    for zero_point in [Tensor::new([], vec![128_u8]), per_column] {
+        let model =
+            Onnx::new(21).input("x", "uint8[4, 64]").weight("w", bytes.clone()).weight("zero", zero_point);
+        let model = model.node("MatMulInteger", &["x", "w", "", "zero"], "sums");
+        models.push(model.clone().output("sums"));
+        models.push(model.node_with("Cast", &["sums"], &["y"], [int("to", 1)]).output("y"));
+    }
+    // WebNN writes out the steps of one that is this long.
+    let recurrent = Onnx::new(21).input("x", "float32[600, 1, 8]").weight("w", random(&[1, 64, 8], 1));
+    let recurrent = recurrent.weight("r", random(&[1, 64, 16], 2));
+    models.push(recurrent.node_with("LSTM", &["x", "w", "r"], &["y"], [int("hidden_size", 16)]).output("y"));
+    for (index, model) in models.iter().enumerate() {
+        let [shared, alone] = shared_and_alone(&Target::portable(), model);
+        assert!(shared <= alone, "model {index} takes {shared} bytes, and not {alone}");
+    }
+}
+
+#[test]
 fn no_weight_is_stored_twice_in_another_shape_or_layout() {
     let limits =
         std::fs::read_to_string(workspace().join("crates/webnnc/tests/released/limits.json")).unwrap();

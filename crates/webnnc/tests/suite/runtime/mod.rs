@@ -83,9 +83,16 @@ fn columns() -> Onnx {
     model
 }
 
+/// As many bytes as it is told.
+fn filler() -> Onnx {
+    let model = Onnx::new(21).input("shape", "int64[1]").weight("one", Tensor::vector(vec![1_u8]));
+    model.node("Expand", &["one", "shape"], "y").output("y")
+}
+
 /// `x * gain`, where the gain is 2 unless it is fed. Its axes are needed to compile.
 fn amplifier() -> Onnx {
-    let model = Onnx::new(21).input("x", "float32[1, 2]").input("gain", "float32[1]").input("axes", "int64[1]");
+    let model =
+        Onnx::new(21).input("x", "float32[1, 2]").input("gain", "float32[1]").input("axes", "int64[1]");
     let model = model.weight("gain", Tensor::vector(vec![2_f32])).weight("axes", Tensor::vector(vec![0_i64]));
     model.node("Mul", &["x", "gain"], "louder").node("Unsqueeze", &["louder", "axes"], "y").output("y")
 }
@@ -110,6 +117,7 @@ fn models() -> Vec<(&'static str, Onnx, Backend)> {
         ("totals", totals(), Backend::Both),
         ("spinner", spinner(), Backend::Both),
         ("amplifier", amplifier(), Backend::Both),
+        ("filler", filler(), Backend::Both),
         ("columns", columns(), Backend::Both),
         ("four-bit", four_bit(), Backend::Both),
         ("product", square.node("MatMul", &["a", "b"], "y").output("y"), Backend::Both),

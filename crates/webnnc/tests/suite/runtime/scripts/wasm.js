@@ -46,6 +46,10 @@ export async function refusesATensorPastTheLimit() {
   await fails(run(size), 'RangeError', `= ${size}`, '2³¹ - 1 bytes', 'Gather node "pick"');
   same((await run(2)).y.data, [7, 7, 7, 7]);
 
+  const filler = await load('filler');
+  await fails(filler.run({ shape: [2 ** 32 + 3] }), 'RangeError', '2³¹ - 1', 'Expand');
+  same((await filler.run({ shape: [3] })).y.data, [1, 1, 1]);
+
   const product = await load('product');
   const [a, b] = [[30_000, 1], [1, 30_000]].map((shape) => ({ data: new Float32Array(30_000), shape }));
   await fails(product.run({ a, b }), 'RangeError', '2³¹ - 1 bytes', 'MatMul');

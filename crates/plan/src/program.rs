@@ -1,0 +1,67 @@
+//! The graphs of one model that a device runs, and their schedule.
+
+use itertools::Itertools;
+use webnnc_ir::{Constant, Graph, Result};
+use webnnc_module::{Graphs, Hoisted, Job, Steps, WeightTable};
+
+use crate::lower::{Cache, entry};
+use crate::schedule::Entries;
+use crate::weights::{Weights, requests};
+use crate::{Device, Planner, Schedule};
+
+/// Each of its graphs has been through the [passes](crate::passes).
+pub struct Program {
+    /// What a text generator computes once for each call.
+    pub prelude: Option<Graph>,
+    /// A run takes the first whose assumptions hold.
+    pub cases: Vec<Graph>,
+    /// What is left after another back end's part.
+    pub rest: Option<Graph>,
+    /// Each output that feeds an input of the next run, and that input.
+    pub state: Vec<(String, String)>,
+    /// Present for a text generator, whose one case is its step.
+    pub steps: Option<Steps>,
+}
+
+impl Program {
+    /// `run_passes` is given each of the job's cases.
+    pub fn new(job: Job, run_passes: impl FnMut(&Graph) -> Result<Graph>) -> Result<Self> {
+        let mut program = Self {
+            prelude: None,
+            cases: job.cases.iter().map(run_passes).try_collect()?,
+            rest: None,
+            state: job.state.to_vec(),
+            steps: job.steps.cloned(),
+        };
+        if let Some(steps) = job.steps {
+            let Hoisted { prelude, step } = steps.hoist(program.cases.remove(0))?;
+            program.prelude = prelude;
+            program.cases = vec![step];
+        }
+        Ok(program)
+    }
+
+    pub fn graphs(&self) -> Graphs<'_> {
+        Graphs {
+            prelude: self.prelude.as_ref(),
+            cases: self.cases.iter().collect(),
+            rest: self.rest.as_ref(),
+        }
+    }
+
+    /// What it will ask the weight table for, in order of use.
+    pub fn constants(&self) -> Result<Vec<Constant>> {
+        self.graphs().all().map(requests).flatten_ok().collect()
+    }
+
+    pub fn schedule<D: Device>(&self, device: &D, table: &WeightTable) -> Result<Schedule<D::Kernel>> {
+        let mut planner = Planner::new(device, Weights::new(table, self.graphs().all()));
+        let cache = self.steps.as_ref().map(|steps| Cache { capacity: steps.capacity, state: &self.state });
+        let entries = Entries {
+            prelude: self.prelude.as_ref().map(|graph| entry(&mut planner, graph, None)).transpose()?,
+            cases: self.cases.iter().map(|graph| entry(&mut planner, graph, cache)).try_collect()?,
+            rest: self.rest.as_ref().map(|graph| entry(&mut planner, graph, None)).transpose()?,
+        };
+        Ok(planner.finish(entries))
+    }
+}
