@@ -44,15 +44,14 @@ fn einsum(g: &Builder, n: &Node) -> Result<Value> {
 /// The axes under `...` broadcast, so there an open size may turn out to be 1.
 fn with_elided_axes_stretched(g: &Builder, inputs: &[Value], labels: &[Vec<Label>]) -> Result<Vec<Value>> {
     let mut joined: FxHashMap<Label, Dim> = FxHashMap::default();
-    let axes = |x: Value, labels: &'_ [Label]| izip!(labels.to_vec(), g.shape(x).to_vec());
-    for (label, size) in izip!(inputs, labels).flat_map(|(&x, labels)| axes(x, labels)) {
+    for (&label, &size) in izip!(inputs, labels).flat_map(|(&x, labels)| izip!(labels, g.shape(x))) {
         if let Label::Elided(_) = label {
             let known = joined.entry(label).or_insert(size);
             *known = g.broadcast(&[*known], &[size])?[0];
         }
     }
     let stretched = |(&x, labels): (&Value, &Vec<Label>)| {
-        let shape = axes(x, labels).map(|(label, size)| joined.get(&label).copied().unwrap_or(size));
+        let shape = izip!(labels, g.shape(x)).map(|(label, size)| *joined.get(label).unwrap_or(size));
         g.stretch(x, &shape.collect_vec())
     };
     izip!(inputs, labels).map(stretched).collect()
