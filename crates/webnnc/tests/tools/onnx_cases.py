@@ -57,6 +57,9 @@ def named(infos: list[onnx.ValueInfoProto], values: list[object]) -> Tensors | N
 def freeze(model: onnx.ModelProto, inputs: Tensors) -> None:
     for name in sorted(structural_inputs(model) & inputs.keys()):
         model.graph.initializer.append(numpy_helper.from_array(inputs.pop(name), name))
+        # From this version on, an initializer that is an input too is only its default.
+        if model.ir_version >= 4:
+            model.graph.input.remove(next(info for info in model.graph.input if info.name == name))
 
 
 def save(folder: Path, model: onnx.ModelProto, inputs: Tensors, outputs: Tensors, number: int = 0) -> None:
