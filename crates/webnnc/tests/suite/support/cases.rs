@@ -70,8 +70,8 @@ pub fn check_sample(browser: &mut Browser, folder: &Path, engine: Engine, stride
     let mut tally = Tally::default();
     for case in cases.filter(|case| case.is_dir() && name(case).contains(&filter)).sorted().step_by(stride) {
         let outcome = Model::open(&case.join("model.onnx")).map_err(refusal).and_then(|model| match engine {
-            Engine::Webnn(target) => check_webnn(browser, &model, &data_sets(&case), target),
-            Engine::Wasm => check_wasm(browser, &model, &data_sets(&case)),
+            Engine::Webnn(target) => check_webnn(browser, &model, &with_defaults(&model, &case), target),
+            Engine::Wasm => check_wasm(browser, &model, &with_defaults(&model, &case)),
         });
         match outcome {
             Ok(()) => tally.passed += 1,
@@ -105,6 +105,13 @@ fn data_sets(case: &Path) -> Vec<DataSet> {
     folders
         .map(|folder| DataSet { inputs: read(&folder, "input"), expected: read(&folder, "output") })
         .collect()
+}
+
+/// The data sets, each with the defaults of the inputs that it does not feed.
+fn with_defaults(model: &Model, case: &Path) -> Vec<DataSet> {
+    let defaults = model.defaults(&ImportOptions::default()).unwrap_or_default();
+    let complete = |data: DataSet| DataSet { inputs: defaults.complete(data.inputs).unwrap(), ..data };
+    data_sets(case).into_iter().map(complete).collect()
 }
 
 fn refusal(error: impl Into<Blockers>) -> Trouble {
