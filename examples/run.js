@@ -1,11 +1,12 @@
 // Puts an example's model in its folder, and then serves the page or builds it for production.
 import { execFileSync } from 'node:child_process';
-import { cpSync, existsSync, rmSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build, createServer } from 'vite';
 
 import { exportLlama } from './chat/export.js';
+import { fillFolder } from './model-folder.js';
 
 /** The model that each page imports. For Transformers.js, the plugin fetches it. */
 const MODELS = {
@@ -54,15 +55,17 @@ function companionsOf(model) {
  * @param {string} folder
  */
 function copyModel(model, folder) {
-  const [{ path, dataFiles = [] }, companions] = [locate(model), companionsOf(model)];
-  const copy = (/** @type {string} */ file, name = basename(file)) =>
-    cpSync(file, join(folder, name), { dereference: true });
-  rmSync(folder, { recursive: true, force: true });
+  const { path, dataFiles = [] } = locate(model);
   const isCheckpoint = model.includes('.safetensors');
-  copy(path, isCheckpoint ? 'model.safetensors' : 'model.onnx');
-  for (const name of dataFiles) copy(join(dirname(path), name), name);
-  for (const file of companions) copy(file);
-  if (isCheckpoint) exportLlama(folder);
+  const sources = new Map([[isCheckpoint ? 'model.safetensors' : 'model.onnx', path]]);
+  for (const name of dataFiles) sources.set(name, join(dirname(path), name));
+  for (const file of companionsOf(model)) sources.set(basename(file), file);
+  try {
+    fillFolder(folder, sources, isCheckpoint ? { name: 'model.onnx', write: () => exportLlama(folder) } : undefined);
+  } catch (error) {
+    console.error(`error: ${/** @type {Error} */ (error).message}`);
+    process.exit(1);
+  }
 }
 
 const [action, name, chosen] = process.argv.slice(2);
