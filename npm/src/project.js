@@ -8,7 +8,7 @@ import { binaryPath } from './binary.js';
 import { cached, digestOf } from './cache.js';
 import { flagsFor, locate, webnnc } from './compiler.js';
 import { ADAPTER, ANY_BUILD, LIBRARY, adaptLibrary } from './library.js';
-import { chooseFiles } from './repository.js';
+import { chooseFiles, sourceOf } from './repository.js';
 import { STUB } from './runtime/stub.js';
 
 /** @typedef {import('../types/options.js').Options} Options */
@@ -27,7 +27,7 @@ export const REDIRECTED = /^(onnxruntime-(web|common)|#?webnnc)(\/|$)/;
 export const LOADED = /\.onnx$|[\\/]runtime[\\/](models|repositories)\.js$/;
 
 const OPTIONS = ['cacheDir', 'compile', 'crossOriginIsolated', 'models', 'transformers', 'types'];
-const REPOSITORY_OPTIONS = ['compile', 'dtype', 'from', 'graphs', 'subfolder'];
+const REPOSITORY_OPTIONS = ['compile', 'dtype', 'from', 'graphs', 'revision', 'subfolder'];
 
 const slashed = (/** @type {string} */ path) => path.replaceAll('\\', '/');
 const runtime = (/** @type {string} */ name) => slashed(fileURLToPath(new URL(`runtime/${name}`, import.meta.url)));
@@ -171,16 +171,17 @@ export class Project {
   async #repositories(file, watch) {
     let [imports, rows] = ['', ''];
     for (const [index, [name, options]] of Object.entries(this.options.transformers ?? {}).entries()) {
-      const { graphs, companions } = await chooseFiles(this.#resolve(options.from ?? `hf:${name}`), options);
+      const { from, revision } = sourceOf(name, options);
+      const { graphs, companions } = await chooseFiles(this.#resolve(from), options);
       const copies = await this.#copy(name, companions, watch);
       imports += `import files${index} from ${specifier(file, join(copies, 'files.js'))};\n`;
-      rows += `[${json(name)}, [\n...files${index},\n`;
+      rows += `[${json(name)}, { revision: ${json(revision)}, files: [\n...files${index},\n`;
       for (const graph of graphs) {
         const { folder, ports } = await this.#compile(graph.from, watch, options.compile);
         const module = `module: () => import(${specifier(file, join(folder, 'model.js'))})`;
         rows += row({ name: graph.name, size: await weightBytes(folder), ...ports }, module);
       }
-      rows += ']],\n';
+      rows += '] }],\n';
     }
     return `${imports}export default new Map([\n${rows}]);\n`;
   }

@@ -20,6 +20,17 @@ const COMPANIONS = [
 const DEFAULT_DTYPE = 'q8';
 
 /**
+ * Where a repository's files come from, and the revision that they stand for.
+ * @param {string} name
+ * @param {import('../types/options.js').Repository} options
+ */
+export function sourceOf(name, { from = `hf:${name}`, revision }) {
+  const pinned = from.match(/^hf:[^@]*@(.+)$/)?.[1];
+  const lacksRevision = revision && !pinned && from.startsWith('hf:');
+  return { from: lacksRevision ? `${from}@${revision}` : from, revision: revision ?? pinned ?? 'main' };
+}
+
+/**
  * @param {string} from a folder, or hf:OWNER/REPO[@REVISION]
  * @param {string} subfolder
  */

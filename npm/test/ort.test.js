@@ -66,6 +66,16 @@ test("a session has ONNX Runtime's interface", async (t) => {
   assert.match(firefox.warnings.join(), /does not run on WebNN/);
 });
 
+test('release lets the runs that have started end', async (t) => {
+  const { call, warnings } = await visit(t, (await publish(t, 'esbuild', project(FILES), { models })).url);
+  for (const provider of ['webnn', 'wasm']) {
+    const { results, late } = await call('releaseEarly', INPUT, '/dense.onnx', { executionProviders: [provider] });
+    results.forEach((y) => assertClose(y, expected));
+    assert.match(late, /has been released/);
+  }
+  assert.deepEqual(warnings, []);
+});
+
 /** Two stretches of vowels between silences: pulses through three resonators that glide from vowel to vowel. */
 function babble() {
   const vowels = [[730, 1090, 2440], [270, 2290, 3010], [570, 840, 2410], [530, 1840, 2480], [300, 870, 2240]];

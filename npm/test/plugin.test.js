@@ -34,11 +34,12 @@ for (const bundler of ['vite', 'vite in development', 'webpack', 'rollup', 'esbu
     const { url } = await publish(t, bundler, project(files), { compile: { overrideDim: { batch: 2 } } });
     const [{ call }, expected] = [await visit(t, url), await reference('models/dense.onnx')];
     for (const place of hasWorkers ? ['inPage', 'inWorker'] : ['inPage']) {
-      const [wasm, chosen] = [await call(place, INPUT, { backend: 'wasm' }), await call(place, INPUT)];
-      [wasm, chosen].forEach(({ y }) => assertClose(y, expected));
-      assert.ok(wasm.workers > 0);
-      // Only with its size pinned does a module choose WebNN.
-      assert.equal(chosen.backend, 'webnn');
+      const usual = await call(place, INPUT);
+      const onDevice = await call(place, INPUT, { device: 'cpu' });
+      [usual, onDevice].forEach(({ y }) => assertClose(y, expected));
+      assert.ok(usual.workers > 0);
+      assert.deepEqual([usual.backend, onDevice.backend], ['wasm', 'webnn']);
+      assert.deepEqual(usual.shape, [2, 64]);
     }
   });
 

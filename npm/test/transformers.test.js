@@ -67,6 +67,18 @@ test('a pipeline runs a repository of the hub, on the device that it asks for', 
   await assert.rejects(call('embed', MINILM, { dtype: 'q4' }), /not been compiled.*MiniLM-L6-v2": { dtype: "q4" }/);
 });
 
+test('a page gets the revision that it names, or an error', async (t) => {
+  const transformers = { ...DECODER, 'test/second': { ...DECODER['test/decoder'], revision: 'v2' } };
+  const { call } = await visit(t, (await publish(t, 'esbuild', project(FILES), { transformers })).url);
+  const generate = (name, revision) => call('generate', name, { revision });
+  assert.deepEqual((await generate('test/second', 'v2')).tokens, expected.tokens);
+  await assert.rejects(generate('test/second', 'v3'), /v3 of test\/second has not been compiled, only v2/);
+  await assert.rejects(generate('test/decoder', 'v2'), /only main.*"test\/decoder": { revision: "v2" }/);
+
+  const missing = { transformers: { [MINILM]: { revision: 'no-such-revision' } } };
+  await assert.rejects(BUNDLERS.esbuild(project(FILES), missing), /no-such-revision/);
+});
+
 test('a build fails clearly on a repository or a library that it cannot use', async () => {
   const build = (repository) => BUNDLERS.esbuild(project(FILES), { transformers: { 'test/decoder': repository } });
   await assert.rejects(build({ from: '../models/decoder' }), /no onnx\/model_quantized.onnx. Set dtype to fp32/);

@@ -37,6 +37,8 @@ export type Dtype =
 export interface Repository {
   /** A folder, or `hf:OWNER/REPO[@REVISION]`. The default is the hub's repository of the same name. */
   from?: string;
+  /** The one that the page asks for. It is taken from the hub, unless `from` is a folder or names its own. */
+  revision?: string;
   /** The one that the page asks for, for all graphs or by graph. The default is `q8`, as the library's is. */
   dtype?: Dtype | Record<string, Dtype>;
   /** The graphs to compile, such as `['text_model']`. The default is all that the library may load. */

@@ -28,7 +28,7 @@ export function warnOfIgnored(options) {
 }
 
 /**
- * The first provider that can be had. Without one, the module chooses.
+ * The first provider that can be had. Without one, the module takes WebAssembly if it can.
  * @param {SessionOptions['executionProviders']} providers
  */
 async function backendFor(providers = []) {
@@ -42,7 +42,7 @@ async function backendFor(providers = []) {
       continue;
     }
     try {
-      // Given a context, the module takes WebNN even where it would have chosen WebAssembly.
+      // A context asks for WebNN, and unlike `backend` lets WebAssembly take a model that WebNN refuses.
       const { ml } = /** @type {any} */ (navigator);
       if (!ml) throw new Error('this browser has none');
       return { context: context ?? (await ml.createContext({ deviceType, powerPreference })), ownsContext: !context };

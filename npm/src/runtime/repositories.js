@@ -2,5 +2,5 @@
 
 /** @typedef {{ name: string, size: number } & ({ url: URL } | import('./session.js').Graph)} File */
 
-/** @type {Map<string, File[]>} */
+/** @type {Map<string, { revision: string, files: File[] }>} */
 export default new Map();

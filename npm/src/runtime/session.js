@@ -6,10 +6,10 @@ import { loadOptions, warn, warnOfIgnored } from './options.js';
 /** @typedef {[name: string, shape: (number | string)[]]} Port as the ONNX file declares it */
 /** @typedef {{ inputs: Port[], outputs: Port[] }} Ports */
 /** @typedef {Ports & { module: () => Promise<{ load(options: object): Promise<any> }> }} Graph */
-/** @typedef {{ slot: number, read(): Promise<any>, dispose(): void }} Kept */
+/** @typedef {{ read(): Promise<any>, dispose(): void }} Kept */
 
 /** Frees a kept tensor that nobody has disposed of. */
-const forgotten = new FinalizationRegistry((/** @type {() => void} */ dispose) => dispose());
+const forgotten = new FinalizationRegistry((/** @type {Kept} */ kept) => kept.dispose());
 
 /**
  * A module's ports, in the file's order and with its names for the sizes that are open.
@@ -28,10 +28,14 @@ function metadata(compiled, ports) {
 }
 
 export class Session {
-  /** @type {string[]} Outputs that stay in WebAssembly's memory. To ONNX Runtime's callers they are on a GPU. */
+  /** @type {string[]} Outputs that stay in the back end's memory. To ONNX Runtime's callers they are on a GPU. */
   keep = [];
   /** @type {WeakMap<object, Kept>} */
   #kept = new WeakMap();
+  /** @type {Set<Promise<unknown>>} The runs and reads that have not ended. */
+  #pending = new Set();
+  /** @type {Promise<void> | undefined} */
+  #released;
   #model;
   #ownContext;
 
@@ -74,6 +78,7 @@ export class Session {
    * @returns {Promise<Record<string, Tensor>>}
    */
   async run(feeds, fetches, options = {}) {
+    if (this.#released) throw new Error('The session has been released');
     warnOfIgnored(options);
     const inputs = Object.entries(feeds).map(([name, tensor]) => {
       const port = this.inputMetadata.find((each) => each.name === name);
@@ -85,27 +90,38 @@ export class Session {
       const shape = !port.shape.length && tensor.size === 1 ? [] : tensor.dims;
       return [name, (tensor.location === 'gpu-buffer' && this.#kept.get(tensor)) || { data: tensor.data, shape }];
     });
-    const results = await this.#model.run(Object.fromEntries(inputs), { keep: this.keep });
+    const results = await this.#track(this.#model.run(Object.fromEntries(inputs), { keep: this.keep }));
     const wanted = fetches ? Object.keys(fetches) : this.outputNames;
     return Object.fromEntries(wanted.map((name) => [name, fill(name, fetches?.[name], this.#tensor(results[name]))]));
   }
 
+  /**
+   * Makes `release` wait for some work.
+   * @template T
+   * @param {Promise<T>} work
+   */
+  #track(work) {
+    this.#pending.add(work);
+    return work.finally(() => this.#pending.delete(work));
+  }
+
   /** @param {Kept & { data?: any, dataType: any, shape: number[] }} result */
   #tensor(result) {
-    const { data, dataType, shape: dims, read, dispose } = result;
+    const { data, dataType, shape: dims } = result;
     if (data) return new Tensor(dataType, data, dims);
     // Merged decoders give empty ones, of which Transformers.js does not dispose.
     if (dims.includes(0) && dataType === 'float32') {
-      dispose();
+      result.dispose();
       return new Tensor(dataType, [], dims);
     }
     const free = () => {
       forgotten.unregister(result);
-      dispose();
+      result.dispose();
     };
-    const tensor = Tensor.fromGpuBuffer(/** @type {any} */ (result), { dataType, dims, download: read, dispose: free });
+    const download = () => this.#track(result.read());
+    const tensor = Tensor.fromGpuBuffer(/** @type {any} */ (result), { dataType, dims, download, dispose: free });
     this.#kept.set(tensor, result);
-    forgotten.register(tensor, dispose, result);
+    forgotten.register(tensor, result, result);
     return tensor;
   }
 
@@ -115,9 +131,12 @@ export class Session {
 
   endProfiling() {}
 
-  async dispose() {
-    this.#model.dispose();
-    this.#ownContext?.destroy();
+  /** Work that has started ends first, since destroying a context fails all that is pending on it. */
+  dispose() {
+    return (this.#released ??= Promise.allSettled(this.#pending).then(() => {
+      this.#model.dispose();
+      this.#ownContext?.destroy();
+    }));
   }
 
   release = this.dispose;

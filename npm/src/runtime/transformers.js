@@ -23,11 +23,23 @@ const configurations = new Map();
 /** The compiler has read a graph's external data. */
 const isExternalData = (/** @type {string} */ file) => /\.onnx[._]data(_\d+)?$/.test(file);
 
+/** What the library asks for where the page names no revision. */
+const DEFAULT_REVISION = 'main';
+
 /**
  * @param {string} name of a repository
  * @param {string} file
+ * @param {{ revision?: string }} options
  */
-const find = (name, file) => repositories.get(name)?.find((each) => each.name === file.replace(/^\//, ''));
+function find(name, file, { revision } = {}) {
+  const repository = repositories.get(name);
+  if (repository && revision && revision !== DEFAULT_REVISION && revision !== repository.revision) {
+    const line = `transformers: { ${JSON.stringify(name)}: { revision: ${JSON.stringify(revision)} } }`;
+    const fault = `The revision ${revision} of ${name} has not been compiled, only ${repository.revision}`;
+    throw new Error(`${fault}. Give webnnc's plugin the option ${line}`);
+  }
+  return repository?.files.find((each) => each.name === file.replace(/^\//, ''));
+}
 
 /**
  * @param {string} name
@@ -35,7 +47,7 @@ const find = (name, file) => repositories.get(name)?.find((each) => each.name ==
  */
 function notCompiled(name, file) {
   const { graph, dtype } = parseGraphName(file);
-  const others = repositories.get(name)?.filter((each) => 'module' in each).map((each) => each.name) ?? [];
+  const others = repositories.get(name)?.files.filter((each) => 'module' in each).map((each) => each.name) ?? [];
   const lacksGraph = others.length && others.every((other) => parseGraphName(other).graph !== graph);
   const graphs = lacksGraph ? `, graphs: ["${graph}"]` : '';
   const line = `transformers: { ${JSON.stringify(name)}: { dtype: "${dtype}"${graphs} } }`;
@@ -96,7 +108,7 @@ export function adapt(library) {
   return {
     /** @type {(name: string, file: string, isNeeded?: boolean, options?: any) => Promise<Uint8Array | null>} */
     async getModelFile(name, file, isNeeded = true, options = {}) {
-      const found = find(name, file);
+      const found = find(name, file, options);
       if (isExternalData(file)) return new Uint8Array();
       if (!found && file.endsWith('.onnx')) throw notCompiled(name, file);
       if (!repositories.has(name)) {
@@ -126,7 +138,7 @@ export function adapt(library) {
     /** @type {(name: string, file: string, options?: object) => Promise<object>} */
     async get_file_metadata(name, file, options) {
       if (!repositories.has(name)) return library.get_file_metadata(name, file, options);
-      const found = find(name, file);
+      const found = find(name, file, options);
       return { exists: !!found, size: found?.size, fromCache: false };
     },
 

@@ -14,8 +14,9 @@ export async function runDense(load, input, options) {
     }
   };
   const model = await load(options);
+  const { shape } = model.inputs.x;
   const { y } = await model.run({ x: { data: Float32Array.from(input), shape: [2, 64] } });
-  const answer = { y: [...y.data], backend: model.backend, workers: alive.size, dims: Object.keys(model.dims) };
+  const answer = { y: [...y.data], backend: model.backend, workers: alive.size, shape };
   globalThis.Worker = Native;
   model.dispose();
   return answer;

@@ -22,4 +22,15 @@ export const api = {
     const described = { inputNames, outputNames, inputMetadata, names: Object.keys(outputs), dims, isTensor };
     return { y, filled: [...filled.data], described, refusals };
   },
+
+  /** Releases a session without waiting for its runs, of which the first has still to build its graph. */
+  async releaseEarly(input, url, options) {
+    const session = await ort.InferenceSession.create(url, options);
+    const run = () => session.run({ x: new ort.Tensor('float32', input, [2, 64]) });
+    const started = [run(), run()];
+    const released = session.release();
+    const late = await run().catch((error) => error.message);
+    await released;
+    return { results: (await Promise.all(started)).map(({ y }) => [...y.data]), late };
+  },
 };
