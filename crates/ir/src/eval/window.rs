@@ -138,6 +138,10 @@ pub(super) fn conv_transpose2d(
 }
 
 pub(super) fn pool2d(op: &Pool2d, x: &Tensor, shape: &[usize]) -> Tensor {
+    // Sums are in double precision, so that large windows lose nothing.
+    if op.kind != PoolKind::Max && x.dtype() == DType::F32 {
+        return pool2d(op, &x.cast(DType::F64), shape).cast(DType::F32);
+    }
     let (x, shape) = (relayout(x, op.layout.name(), "nchw"), nchw(shape, op.layout));
     let Pool2d { padding, strides, dilations, kind, .. } = *op;
     let window = sizes(&op.window_dimensions);
