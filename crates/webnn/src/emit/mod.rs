@@ -67,5 +67,6 @@ fn guards(graph: &Graph) -> Vec<Guard> {
         origin: node.origin.clone(),
         is_assumption: false,
     });
-    graph.guards().iter().cloned().chain(not_empty).unique_by(|guard| guard.condition).collect()
+    let all = graph.guards().iter().cloned().chain(not_empty).chain(graph.memory_guards().iter().cloned());
+    all.unique_by(|guard| guard.condition).collect()
 }

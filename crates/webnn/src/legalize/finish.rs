@@ -3,7 +3,7 @@
 use itertools::izip;
 use rustc_hash::FxHashSet;
 use webnnc_ir::op::*;
-use webnnc_ir::{Builder, Dim, Graph, Node, Result, Value};
+use webnnc_ir::{Builder, DType, Dim, Graph, Node, Result, Value};
 
 use crate::{Quirk, Target};
 
@@ -45,7 +45,8 @@ pub(super) fn finish(graph: &Graph, target: &Target) -> Result<Graph> {
     for output in &mut outputs {
         let (value, ty) = (output.value, g.ty(output.value));
         let is_shared = !taken.insert(value) && target.has(Quirk::SharedOutput);
-        if is_shared || matches!(g.op(value), Op::Leaf(_)) {
+        let is_lost = target.has(Quirk::WidenedConstantOutput) && widens_leaf(&g, value);
+        if is_shared || is_lost || matches!(g.op(value), Op::Leaf(_)) {
             g.set_origin(g.node(value.node()).origin.clone());
             output.value = match target.limits("identity", "input").admits(ty) {
                 true => g.identity(value)?,
@@ -54,6 +55,16 @@ pub(super) fn finish(graph: &Graph, target: &Target) -> Result<Graph> {
         }
     }
     Ok(g.finish(outputs))
+}
+
+/// Whether this casts a float16 that may be a constant. An input may stand for one.
+fn widens_leaf(g: &Builder, value: Value) -> bool {
+    let Op::Cast(Cast { input: mut source, data_type: DType::F32 }) = *g.op(value) else { return false };
+    // The browser folds these into a constant.
+    while let Op::Reshape(Reshape { input, .. }) | Op::Transpose(Transpose { input, .. }) = *g.op(source) {
+        source = input;
+    }
+    g.dtype(source) == DType::F16 && matches!(g.op(source), Op::Leaf(_))
 }
 
 /// Reshapes a copy, if the source has other readers.

@@ -8,6 +8,7 @@ mod ieee;
 mod indexing;
 mod integer_matmul;
 mod integers;
+mod memory;
 mod normalization;
 mod numerics;
 mod overflow;
@@ -16,6 +17,7 @@ mod ranks;
 mod recurrent;
 mod sentinels;
 mod spatial;
+mod sums;
 mod types;
 mod unroll;
 mod unsigned;
@@ -26,6 +28,7 @@ use std::cell::RefCell;
 use webnnc_ir::{Error, ErrorKind, Graph, Origin, Result};
 use webnnc_opt::{Observer, Pass, Tuning, run_passes};
 
+pub(crate) use self::weights::MAX_EXPANDED_BYTES;
 use crate::{LegalGraph, Target};
 
 /// The passes from an optimised graph to one that WebNN can build, in order.
@@ -36,6 +39,7 @@ pub const PASSES: &[Pass<Legalizer>] = &[
     Pass { name: "load-weights", run: load_weights },
     Pass { name: "remove-empty", run: |graph, _| empty::remove(graph) },
     Pass { name: "decompose", run: |graph, to| decompose::decompose(graph, &to.target).map(Some) },
+    Pass { name: "stage-sums", run: |graph, to| sums::stage(graph, &to.target) },
     Pass { name: "fit-ranks", run: fit_ranks },
     Pass { name: "convert-types", run: convert_types },
     // Wrapping to a narrow type adds comparisons, which may take fewer ranks than the operator did.
@@ -72,7 +76,9 @@ impl Legalizer {
             Ports::Converted => self.target.certify(legal, graph.interface()),
             Ports::Declared => self.target.with_any_ports().certify(legal, graph.interface()),
         };
-        Ok(certified.map_err(unsupported)?.with_overflow_checks(self.overflow_checks.take()))
+        let certified = certified.map_err(unsupported)?;
+        let memory_guards = memory::guards(&certified, &self.target, self.ports).map_err(unsupported)?;
+        Ok(certified.with_overflow_checks(self.overflow_checks.take()).with_memory_guards(memory_guards))
     }
 }
 

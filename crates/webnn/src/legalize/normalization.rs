@@ -41,10 +41,19 @@ pub(super) fn is_consecutive(axes: &[usize]) -> bool {
 
 /// Normalizes the rows of a matrix, whatever the input's rank and axes.
 pub(super) fn by_rows(g: &Builder, op: &LayerNormalization) -> Result<Value> {
+    in_rows(g, op, |rows| g.push(rows))
+}
+
+/// Has `normalize` do the same work on the rows of a matrix.
+pub(super) fn in_rows(
+    g: &Builder,
+    op: &LayerNormalization,
+    normalize: impl FnOnce(LayerNormalization) -> Result<Value>,
+) -> Result<Value> {
     let (input, order) = as_rows(g, op.input, &op.axes)?;
     let flat = |parameter: Option<Value>| parameter.map(|parameter| g.flatten(parameter, &[])).transpose();
     let (scale, bias) = (flat(op.scale)?, flat(op.bias)?);
-    let rows = g.push(LayerNormalization { input, axes: vec![1], scale, bias, ..*op })?;
+    let rows = normalize(LayerNormalization { input, axes: vec![1], scale, bias, ..*op })?;
     let transposed = g.reshape(rows, &permuted(g.shape(op.input), &order))?;
     g.transpose(transposed, &inverse_permutation(&order))
 }

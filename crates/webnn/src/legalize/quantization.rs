@@ -74,7 +74,7 @@ pub(super) fn dequantize(g: &Builder, op: &DequantizeLinear, is_native: bool) ->
     if is_native && takes_rank && is_positive(g, op.scale) { Ok(None) } else { real_values(g, op).map(Some) }
 }
 
-fn real_values(g: &Builder, op: &DequantizeLinear) -> Result<Value> {
+pub(super) fn real_values(g: &Builder, op: &DequantizeLinear) -> Result<Value> {
     let [x, scale, zero_point] = in_blocks(g, op.input, op.scale, op.zero_point)?;
     let wide = |value| g.cast(value, DType::F32);
     let real = g.mul(g.sub(wide(x)?, wide(zero_point)?)?, wide(scale)?)?;

@@ -23,6 +23,10 @@ pub(super) fn fit(graph: &Graph, target: &Target, ports: Ports) -> Result<Graph>
         });
         let max_rank = constraints.iter().map(|(.., limits)| *limits.ranks.end()).min().unwrap_or_default();
         let reshaped = match op {
+            // With open sizes the reshape itself does not fold.
+            Op::Reshape(reshape) if is_constant_above(g, target, reshape.input) => {
+                Some(g.reshape(g.flatten(reshape.input, &[])?, &reshape.new_shape)?)
+            }
             Op::Reshape(reshape) => merge_reshapes(g, reshape)?,
             _ if fits => None,
             Op::Leaf(Leaf::Input { .. }) if ports == Ports::Declared => None,
@@ -41,6 +45,11 @@ pub(super) fn fit(graph: &Graph, target: &Target, ports: Ports) -> Result<Graph>
         }
     }
     Ok(g.finish(outputs))
+}
+
+/// Whether this is a constant of a higher rank than the target's may have.
+fn is_constant_above(g: &Builder, target: &Target, value: Value) -> bool {
+    g.as_constant(value).is_some() && g.rank(value) > *target.limits("constant", "output").ranks.end()
 }
 
 /// The same elements in the same order, in whatever shape is convenient.

@@ -6,7 +6,7 @@ use webnnc_opt::{Tuning, expand_in_loader};
 use crate::{Quirk, Target};
 
 /// The most that the device is left to expand, short of where [`Quirk::ExpandedWeights`] crashes the page.
-const MAX_EXPANDED_BYTES: usize = 400_000_000;
+pub(crate) const MAX_EXPANDED_BYTES: usize = 400_000_000;
 
 pub(super) fn load(graph: &Graph, target: &Target, tuning: Tuning) -> Result<Option<Graph>> {
     if !graph.nodes().any(|(_, node)| matches!(node.op, Op::DequantizeLinear(_))) {

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use itertools::Itertools;
 
 use super::{Quirk, Target};
-use webnnc_ir::{Dialect, Graph, Interface, Op, Origin, Port, Result, ensure};
+use webnnc_ir::{Dialect, Graph, Guard, Interface, Op, Origin, Port, Result, ensure};
 
 /// The name of the extra, last output of a graph with [`LegalGraph::overflow_checks`].
 pub const OVERFLOW_FLAGS: &str = "\0overflow";
@@ -17,6 +17,7 @@ pub struct LegalGraph {
     graph: Graph,
     declared: Interface,
     overflow_checks: Vec<Origin>,
+    memory_guards: Vec<Guard>,
 }
 
 impl LegalGraph {
@@ -32,6 +33,15 @@ impl LegalGraph {
 
     pub fn with_overflow_checks(self, overflow_checks: Vec<Origin>) -> Self {
         Self { overflow_checks, ..self }
+    }
+
+    /// The rules for open sizes that keep the page from crashing. They are the browser's, and not the model's.
+    pub fn memory_guards(&self) -> &[Guard] {
+        &self.memory_guards
+    }
+
+    pub fn with_memory_guards(self, memory_guards: Vec<Guard>) -> Self {
+        Self { memory_guards, ..self }
     }
 }
 
@@ -69,6 +79,6 @@ impl Target {
             !self.has(Quirk::SharedOutput) || graph.outputs().iter().map(|port| port.value).all_unique(),
             "two outputs are one operand"
         );
-        Ok(LegalGraph { graph, declared, overflow_checks: Vec::new() })
+        Ok(LegalGraph { graph, declared, overflow_checks: Vec::new(), memory_guards: Vec::new() })
     }
 }

@@ -104,10 +104,15 @@ impl Target {
     pub fn with_any_ports(&self) -> Self {
         let dtypes = DType::ALL.iter().copied().filter(|dtype| dtype.is_webnn()).collect();
         let (mut target, any) = (self.clone(), Limits { dtypes, ranks: 0..=usize::MAX });
-        for name in ["input", "output", "cast", "reshape"] {
+        for name in ["input", "constant", "output", "cast", "reshape"] {
             target.operators.entry(name).or_default().values_mut().for_each(|limits| *limits = any.clone());
         }
         target
+    }
+
+    /// This target, with no remedy for a quirk.
+    pub fn without(self, quirk: Quirk) -> Self {
+        Self { quirks: self.quirks.without(quirk), ..self }
     }
 
     pub fn has(&self, quirk: Quirk) -> bool {

@@ -74,6 +74,8 @@ quirks! {
         => "`isNaN` and `where`, upstream of a test for NaN or infinity";
     MeanByReciprocal, Chromium: "Means multiply by the count's reciprocal, so a mean of ones can be below 1"
         => "A sum and a division, where a rounding or a comparison reads it";
+    LongSums, Chromium: "Sums, means, norms, softmax, pools and products drift over many terms, by percents at millions"
+        => "[Sums in stages](#long-sums-on-webnn)";
     CastOutOfRange, Chromium147: "A float that is out of range wraps in a cast, where later versions saturate"
         => "A `clamp` first";
     AliasedIntegers, Chromium: "Integer arithmetic can overwrite a value that is also read through a reshape"
@@ -81,6 +83,10 @@ quirks! {
     LongRecurrence, Chromium: "`lstm` and `gru` crash the page from about 1,500 steps in one graph"
         => "The steps written out, or with open sizes, a limit at `load`";
     SharedOutput, Chromium: "One operand as two outputs loses the context" => "`identity`";
+    WidenedConstantOutput, Chromium: "An output that is a float16 constant cast to float32 is 0, and so may all others be"
+        => "`identity`";
+    LargeWorkspace, Chromium: "The page crashes if 1 GiB of computed tensors is live at once"
+        => "A [refusal](limits.md#memory-on-webnn), or with open sizes, a limit at `load`";
 
     QuantizeTies, Chromium: "`quantizeLinear` with several scales rounds ties away from zero"
         => "The arithmetic, spelled out";
@@ -94,7 +100,7 @@ quirks! {
     FloatFilter, Chromium: "An NCHW convolution between quantized tensors crashes the page if its filter is not quantized"
         => "Float operands";
     ExpandedWeights, Chromium: "The page crashes if it must expand about 500 MB of quantized weights"
-        => "Past 400 MB the loader expands them, even with `--keep-quantized`";
+        => "Past 400 MB the loader expands them, even with `--keep-quantized`, and so does `buildGraph`";
 
     ReflectionAxes, CoreMlSource: "`pad` reflects only the last two axes" => "`gather`";
     ComputedParameters, CoreMlSource:

@@ -3,6 +3,7 @@
 #[path = "../../../opt/tests/passes/harness.rs"]
 mod harness;
 mod limits;
+mod memory;
 mod numbers;
 
 use harness::Setup;

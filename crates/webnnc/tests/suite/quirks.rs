@@ -150,6 +150,11 @@ fn meet(quirk: Quirk, case: &Case) -> Result<Vec<Value>> {
             let pooled = Pool2d { window_dimensions: [41.into(), one], ..pool(PoolKind::Average, ones, 1) };
             return Ok(vec![g.floor(g.mean_over(ones, &[1])?)?, g.floor(g.push(pooled)?)?]);
         }
+        Quirk::LongSums => g.mean_over(g.expand(case.floats(&[0.1])?, &dims![1 << 18])?, &[0]),
+        Quirk::WidenedConstantOutput => {
+            let widened = g.cast(g.constant(random(&[2000], 1).cast(DType::F16))?, DType::F32)?;
+            return Ok(vec![widened, g.neg(case.input(&[3])?)?]);
+        }
         Quirk::CastOutOfRange => g.cast(case.floats(&[300.0, -200.0])?, DType::I8),
         Quirk::AliasedIntegers => {
             let integers = |shape: &[usize], seed| bytes(shape, seed).cast(DType::I32);
@@ -204,6 +209,7 @@ fn meet(quirk: Quirk, case: &Case) -> Result<Vec<Value>> {
             case.quantize(g.push(Conv2d { bias: Some(bias), ..Conv2d::new(x, filter) })?, 7.0, DType::I8, 0)
         }
         Quirk::ExpandedWeights
+        | Quirk::LargeWorkspace
         | Quirk::ReflectionAxes
         | Quirk::ComputedParameters
         | Quirk::NormalizedAxesApart => unreachable!(),
@@ -231,6 +237,22 @@ const EXPAND_600_MB: &str = "
         x = b.gemm(x, b.reshape(b.mul(b.cast(integers, 'float32'), scales), [1024, 1024]), { bTranspose: true });
     }
     await b.build({ x });";
+
+/// With its remedy there is no module to run. Building is enough to crash.
+const HOLD_1_GIB: &str = "
+    const b = new MLGraphBuilder(await navigator.ml.createContext());
+    const side = (name, shape) => b.input(name, { dataType: 'float32', shape });
+    const table = b.add(side('column', [16384, 1]), side('row', [1, 16384]));
+    await b.build({ y: b.slice(table, [0, 0], [1, 1]) });";
+
+/// The page's own script, for a quirk that no small module shows.
+fn crashing_script(quirk: Quirk) -> Option<&'static str> {
+    match quirk {
+        Quirk::ExpandedWeights => Some(EXPAND_600_MB),
+        Quirk::LargeWorkspace => Some(HOLD_1_GIB),
+        _ => None,
+    }
+}
 
 /// What goes wrong with the quirk's example when these quirks are worked around.
 fn trouble(browser: &mut Browser, quirk: Quirk, quirks: Quirks) -> Option<String> {
@@ -260,12 +282,13 @@ fn every_quirk_is_still_there_and_its_remedy_works() {
     let mut failures = Vec::new();
     for &quirk in Quirk::ALL.iter().filter(|quirk| format!("{quirk:?}").contains(&filter)) {
         let seen = quirk.description().seen;
-        if quirk == Quirk::ExpandedWeights {
-            let outcome = browser.script("".as_ref(), EXPAND_600_MB, json!(null));
+        if let Some(script) = crashing_script(quirk) {
+            let outcome = browser.script("".as_ref(), script, json!(null));
             let crashes = outcome.as_ref().is_err_and(|error| error.message().contains("crashed"));
             failures.extend((!crashes && !is_147).then(|| format!("{quirk:?}: {outcome:?}")));
+            continue;
         }
-        if seen == Seen::CoreMlSource || quirk == Quirk::ExpandedWeights {
+        if seen == Seen::CoreMlSource {
             continue;
         }
         let with_remedy = trouble(&mut browser, quirk, Quirks::ALL);

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use webnnc_format::document::{Description, OWN_VERSION, Style};
 use webnnc_ir::{Graph, error};
 use webnnc_onnx::Model;
-use webnnc_webnn::{LegalGraph, Ports, legalize};
+use webnnc_webnn::{LegalGraph, Ports, Quirk, Target, legalize};
 
 use super::bounded::bounded;
 use super::weights::add_weights;
@@ -15,7 +15,11 @@ use crate::cli::files::Files;
 use crate::cli::flags::{DimFlags, parse_dims, read_dims};
 use crate::cli::{model, output};
 use crate::error::{InFile, Result};
-use crate::{Error, Options, pipeline, source};
+use crate::{Error, Options, source};
+
+/// `emit-js` and `compile` see to these. Here stages would need version 3 for open sizes, and other readers
+/// of the file may have more memory.
+const LEFT_TO_READERS: [Quirk; 2] = [Quirk::LongSums, Quirk::LargeWorkspace];
 
 /// Convert an ONNX model to a .webnn or GraphJson graph, and its weights
 #[derive(Args)]
@@ -66,6 +70,10 @@ impl ConvertOnnx {
         let options = self.options(&model)?;
         let graph = source::open(&self.input, &options).map_err(|error| self.explained(error, &options))?;
         let (legal, Description { mut document, tensors, renamed }) = self.describe(&graph, &options)?;
+        if legal.outputs().is_empty() {
+            let error = error!("every output is empty, and WebNN has no empty tensors");
+            return Err(error.with_help("give it other sizes, or use `webnnc compile`")).in_file(&self.input);
+        }
         document.name = Some(model.graph().name.clone()).filter(|name| !name.is_empty());
 
         let mut files = Files::default();
@@ -108,12 +116,13 @@ impl ConvertOnnx {
         let describe =
             |legal| Description::new(&bounded(&legal)?, style).map(|description| (legal, description));
         let is_portable = |(_, description): &(_, Description)| description.document.version < OWN_VERSION;
-        let optimised = describe(pipeline::prepare(&self.input, graph, options, Ports::Declared)?)
-            .in_file(&self.input)?;
+        let mut pipeline = options.pipeline()?;
+        pipeline.target = LEFT_TO_READERS.into_iter().fold(pipeline.target, Target::without);
+        let optimised = pipeline.for_webnn(graph, Ports::Declared).and_then(describe).in_file(&self.input)?;
         if is_portable(&optimised) {
             return Ok(optimised);
         }
-        let plain = legalize(graph, &options.target()?, Ports::Declared).and_then(describe);
+        let plain = legalize(graph, &pipeline.target, Ports::Declared).and_then(describe);
         Ok(plain.ok().filter(is_portable).unwrap_or(optimised))
     }
 
