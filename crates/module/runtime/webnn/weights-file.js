@@ -106,14 +106,60 @@ function inputOrWeight(builder, weights, [name, declared, shape, key]) {
 
 /**
  * @param {GraphDefinition} definition
+ * @param {MLGraphBuilder} builder
+ * @param {MLOperand[]} inputs
+ * @param {number[]} sizes
+ */
+function namedResults(definition, builder, inputs, sizes) {
+  const results = definition.build(builder, inputs, [], sizes);
+  return Object.fromEntries(definition.outputs.map((name, index) => [name, results[index]]));
+}
+
+/**
+ * Runs a graph that reads only weights, and hands over each of its outputs.
+ * @param {GraphDefinition} expansion
+ * @param {MLContext} context
+ * @param {WeightsFile | undefined} weights
+ * @param {(name: string, descriptor: Descriptor, bytes: Uint8Array) => void} accept
+ */
+async function expandWeights(expansion, context, weights, accept) {
+  const builder = new MLGraphBuilder(context);
+  const inputs = expansion.inputs([]).map((input) => inputOrWeight(builder, weights, input));
+  const results = namedResults(expansion, builder, inputs, []);
+  const descriptors = Object.values(results).map(({ dataType, shape }) => ({ dataType, shape: [...shape] }));
+  const graph = await builder.build(results);
+  /** @type {Record<string, MLTensor>} */
+  const tensors = {};
+  try {
+    for (const [index, name] of expansion.outputs.entries()) {
+      tensors[name] = await context.createTensor({ ...descriptors[index], readable: true });
+    }
+    context.dispatch(graph, {}, tensors);
+    for (const [index, name] of expansion.outputs.entries()) {
+      accept(name, descriptors[index], new Uint8Array(await context.readTensor(tensors[name])));
+    }
+  } finally {
+    for (const resource of [graph, ...Object.values(tensors)]) resource.destroy();
+  }
+}
+
+/**
+ * @param {GraphDefinition} definition
+ * @param {GraphDefinition[]} expansions whose outputs are constants of the graph, and among its inputs
  * @param {MLContext} context
  * @param {WeightsFile | undefined} weights
  * @param {Record<string, number>} dims
  */
-export function buildDefined(definition, context, weights, dims) {
+export async function buildDefined(definition, expansions, context, weights, dims) {
   const sizes = checkedSizes(definition, { ...Object.fromEntries(definition.bounds), ...dims });
   const builder = new MLGraphBuilder(context);
-  const inputs = definition.inputs(sizes).map((input) => inputOrWeight(builder, weights, input));
-  const results = definition.build(builder, inputs, [], sizes);
-  return builder.build(Object.fromEntries(definition.outputs.map((name, index) => [name, results[index]])));
+  /** @type {Map<string, MLOperand>} */
+  const expanded = new Map();
+  for (const expansion of expansions) {
+    await expandWeights(expansion, context, weights, (name, descriptor, bytes) => {
+      expanded.set(name, builder.constant(descriptor, bytes));
+    });
+  }
+  const operand = (/** @type {GraphInput} */ input) => expanded.get(input[0]) ?? inputOrWeight(builder, weights, input);
+  return builder.build(namedResults(definition, builder, definition.inputs(sizes).map(operand), sizes));
 }

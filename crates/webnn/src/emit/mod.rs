@@ -3,10 +3,12 @@
 mod body;
 mod build_graph;
 mod call;
+mod expansion;
 mod repeats;
 mod variables;
 
 pub use build_graph::build_graph_module;
+pub use expansion::Expanded;
 use indexmap::IndexSet;
 use itertools::Itertools;
 use webnnc_ir::op::Leaf;
@@ -55,8 +57,8 @@ fn runtime_parts(graph: &Graph) -> impl Iterator<Item = Part> {
         .copied()
 }
 
-/// The graph's guards, and that no tensor is empty, which WebNN forbids.
-fn guards(graph: &Graph) -> Vec<Guard> {
+/// The graph's guards, that no tensor is empty, which WebNN forbids, and that the tensors fit in memory.
+fn guards(graph: &LegalGraph) -> Vec<Guard> {
     let mut seen = IndexSet::new();
     let sizes = graph
         .nodes()

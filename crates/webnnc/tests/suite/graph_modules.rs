@@ -69,6 +69,44 @@ fn wrong_weights_and_sizes_are_named() {
     assert_messages(&evaluate(script), expected);
 }
 
+/// The graph's 140 layers each dequantize 4 MiB.
+#[test]
+fn weights_that_would_crash_the_page_are_expanded_beforehand() {
+    let layer = |index: usize| {
+        format!(
+            "w{index} = dequantizeLinear(q, scale); m{index} = reshape(w{index}, newShape=[1024, 1024]);
+             x{} = gemm(x{index}, m{index}, bTranspose=true);",
+            index + 1
+        )
+    };
+    let graph = format!(
+        r#"webnn_graph "g" v1 {{
+          inputs {{ x0: f32[1, 1024]; }}
+          consts {{ q: i8[32768, 32] @weights("q"); scale: f32[32768, 1] @weights("scale"); }}
+          nodes {{ {} }}
+          outputs {{ x140; }}
+        }}"#,
+        (0..140).map(layer).collect::<String>()
+    );
+    let folder = with_graph(&graph);
+    fs::write(folder.path().join("graph.js"), succeed(folder.path(), "emit-js g.webnn").stdout).unwrap();
+    // Each layer keeps the first element, and adds it to the second.
+    let script = "
+        const { buildGraph, WeightsFile } = await import(`${base}graph.js`);
+        const buffer = new ArrayBuffer(2 ** 20 + 4 * 32768);
+        Object.assign(new Int8Array(buffer), { 0: 2, 1024: 2, 1025: 2 });
+        new Float32Array(buffer, 2 ** 20).fill(0.5);
+        const tensors = { q: { byteOffset: 0, byteLength: 2 ** 20 }, scale: { byteOffset: 2 ** 20, byteLength: 4 * 32768 } };
+        const context = await navigator.ml.createContext();
+        const graph = await buildGraph(context, new WeightsFile(buffer, { tensors }));
+        const tensor = (usage) => context.createTensor({ dataType: 'float32', shape: [1, 1024], [usage]: true });
+        const [x0, x140] = [await tensor('writable'), await tensor('readable')];
+        context.writeTensor(x0, new Float32Array(1024).fill(1));
+        context.dispatch(graph, { x0 }, { x140 });
+        return [...new Float32Array(await context.readTensor(x140), 0, 3)];";
+    assert_eq!(browser().script(folder.path(), script, Value::Null).unwrap(), json!([1, 141, 0]));
+}
+
 #[test]
 fn every_kind_of_operator_keeps_its_webnn_meaning() {
     for graph in ["crates/format/tests/graphs/operators.webnn", "crates/webnnc/tests/suite/corners.webnn"] {

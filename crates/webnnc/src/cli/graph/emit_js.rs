@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use clap::Args;
 use webnnc_format::document::{GraphFile, Lowered};
-use webnnc_webnn::emit::build_graph_module;
-use webnnc_webnn::{Ports, Target, legalize};
+use webnnc_webnn::Target;
+use webnnc_webnn::emit::{Expanded, build_graph_module};
 
 use crate::cli::files::print;
 use crate::cli::output;
@@ -26,9 +26,9 @@ impl EmitJs {
         let Lowered { graph, unbound } = file.lower(None)?;
         // No optimisation: it would rearrange weights, and these stay as they are in their file.
         let explain = |error| file.source.explain(error);
-        let legal = legalize(&graph, &Target::portable(), Ports::Declared).map_err(explain)?;
-        let script = build_graph_module(&legal, &unbound).map_err(explain)?;
-        legal.notes().iter().for_each(|note| output::note(&note.message));
+        let expanded = Expanded::new(&graph, &unbound, &Target::portable()).map_err(explain)?;
+        let script = build_graph_module(&expanded, &unbound).map_err(explain)?;
+        expanded.graph().notes().iter().for_each(|note| output::note(&note.message));
         Ok(print(|out| out.write_all(script.as_bytes()))?)
     }
 }
