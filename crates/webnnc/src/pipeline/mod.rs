@@ -7,7 +7,6 @@ mod generator;
 use std::path::Path;
 
 use webnnc_ir::Graph;
-use webnnc_webnn::{LegalGraph, Ports};
 
 pub use self::build::{Compiled, Pipeline, Source};
 use crate::error::{InFile, Result};
@@ -99,11 +98,6 @@ pub fn compile(
 /// The graph as a device will compute it, lossy choices included.
 pub(crate) fn optimised(model: &Path, graph: &Graph, options: &Options) -> Result<Graph> {
     options.pipeline()?.optimise(graph, true).in_file(model)
-}
-
-/// Optimises and legalizes for WebNN a graph that came from the file `model`.
-pub(crate) fn prepare(model: &Path, graph: &Graph, options: &Options, ports: Ports) -> Result<LegalGraph> {
-    options.pipeline()?.for_webnn(graph, ports).in_file(model)
 }
 
 /// What stands for the front end among the passes' names.
