@@ -18,6 +18,9 @@ const DRAWN_BY_NUMPY: [&str; 2] = ["bernoulli", "training_dropout"];
 /// Its input is nearer to -1 than a float32 can be. `compile` notes that float64 is computed as float32.
 const NEEDS_FLOAT64: &str = "log1p_near_negative_one_float64";
 
+/// Only a module's loader can convert a port of uint64 or four bits, or give empty outputs with no graph.
+const NEEDS_LOADER: [&str; 2] = ["which a browser's graph cannot convert", "every output is empty"];
+
 #[track_caller]
 fn assert_conforms(mut tally: Tally) {
     tally.failed.retain(|(name, why)| !(name == NEEDS_FLOAT64 && why.starts_with("browser: y[")));
@@ -51,6 +54,16 @@ fn some_operator_tests_for_the_browsers_own_limits() {
 #[test]
 fn reported_faults() {
     assert_conforms(check_folder(&workspace().join("crates/webnnc/tests/cases"), &Target::portable()));
+}
+
+#[test]
+fn operator_tests_and_reported_faults_through_emit_js() {
+    let mut browser = browser();
+    for folder in [tool("onnx-cases/current"), workspace().join("crates/webnnc/tests/cases")] {
+        let mut tally = check_sample(&mut browser, &folder, Engine::BuildGraph, 1);
+        tally.refused.retain(|(_, why)| !NEEDS_LOADER.iter().any(|reason| why.contains(reason)));
+        assert_conforms(tally);
+    }
 }
 
 #[track_caller]

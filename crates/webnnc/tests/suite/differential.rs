@@ -51,7 +51,7 @@ fn random_models_agree_with_onnxruntime() {
     for (engine, tally) in tallies {
         tally.assert_none_failed();
         let is_excused = |(case, why): &(String, String)| match engine {
-            Engine::Webnn(_) => case.ends_with("-dynamic"),
+            Engine::Webnn(_) | Engine::BuildGraph => case.ends_with("-dynamic"),
             // That size, where it is open, would decide a rank.
             Engine::Wasm => why.contains("the last size of the indices"),
         };

@@ -9,8 +9,9 @@ use webnnc_ir::{Bindings, NamedTensors, eval};
 use webnnc_onnx::{Blockers, ImportOptions, Model, read_tensor};
 use webnnc_webnn::Target;
 
+use super::build_graph::Converted;
 use super::wasm::{run_on_wasm, simd_variants};
-use super::{browser, compiled, compiled_to_wasm, difference, python, run_module};
+use super::{browser, compiled, compiled_to_wasm, difference_past, exceptions, python, run_module};
 
 #[derive(Debug, Default)]
 pub struct Tally {
@@ -44,6 +45,8 @@ pub enum Engine<'a> {
     Webnn(&'a Target),
     /// Both variants of the kernels, where they differ.
     Wasm,
+    /// `convert-onnx`, and then `emit-js`.
+    BuildGraph,
 }
 
 /// Checks each case in `folder` on WebNN.
@@ -72,6 +75,7 @@ pub fn check_sample(browser: &mut Browser, folder: &Path, engine: Engine, stride
         let outcome = Model::open(&case.join("model.onnx")).map_err(refusal).and_then(|model| match engine {
             Engine::Webnn(target) => check_webnn(browser, &model, &data_sets(&case), target),
             Engine::Wasm => check_wasm(browser, &model, &data_sets(&case)),
+            Engine::BuildGraph => check_build_graph(browser, &case, &model, &data_sets(&case)[0]),
         });
         match outcome {
             Ok(()) => tally.passed += 1,
@@ -85,12 +89,13 @@ pub fn check_sample(browser: &mut Browser, folder: &Path, engine: Engine, stride
 struct DataSet {
     inputs: NamedTensors,
     expected: NamedTensors,
+    tolerance: f64,
 }
 
 impl DataSet {
     fn judge(&self, engine: &str, outputs: webnnc_ir::Result<NamedTensors>) -> Result<(), Trouble> {
-        let problem = outputs
-            .map_or_else(|error| Some(error.to_string()), |outputs| difference(&outputs, &self.expected));
+        let difference = |outputs| difference_past(self.tolerance, &outputs, &self.expected);
+        let problem = outputs.map_or_else(|error| Some(error.to_string()), difference);
         problem.map_or(Ok(()), |problem| Err(Trouble::Failed(format!("{engine}: {problem}"))))
     }
 }
@@ -102,8 +107,13 @@ fn data_sets(case: &Path) -> Vec<DataSet> {
     };
     let folders =
         (0..).map(|index| case.join(format!("test_data_set_{index}"))).take_while(|folder| folder.exists());
+    let tolerance = exceptions::tolerance(&case.file_name().unwrap().to_string_lossy());
     folders
-        .map(|folder| DataSet { inputs: read(&folder, "input"), expected: read(&folder, "output") })
+        .map(|folder| DataSet {
+            inputs: read(&folder, "input"),
+            expected: read(&folder, "output"),
+            tolerance,
+        })
         .collect()
 }
 
@@ -131,15 +141,39 @@ fn check_webnn(
     let module = compiled(&pinned, target).map_err(refusal)?;
     data.judge("browser", run_module(browser, module.path(), &Bindings::new(), inputs))?;
 
-    // With its dimensions left open a model may be refused, or may refuse these sizes, but not be wrong.
-    let open = (!first_sizes.is_empty()).then(|| import(Bindings::new()).ok()).flatten();
-    let Some(module) = open.and_then(|open| compiled(&open, target).ok()) else { return Ok(()) };
+    if first_sizes.is_empty() {
+        return Ok(());
+    }
+    let open =
+        import(Bindings::new()).map_err(refusal).and_then(|open| compiled(&open, target).map_err(refusal));
+    let module = match open {
+        Err(Trouble::Refused(why)) => return excuse_for_open_sizes(&why),
+        module => module?,
+    };
     data_sets.iter().try_for_each(|data| {
         match run_module(browser, module.path(), &sizes(model, &data.inputs), &data.inputs) {
-            Err(error) if error.message().starts_with("RangeError") => Ok(()),
+            Err(error) if error.message().starts_with("RangeError") => excuse_for_open_sizes(error.message()),
             outputs => data.judge("browser, with dimensions bound late", outputs),
         }
     })
+}
+
+/// With its dimensions left open, a model or its sizes may be refused for a listed reason.
+fn excuse_for_open_sizes(refusal: &str) -> Result<(), Trouble> {
+    if exceptions::is_expected_with_open_sizes(refusal) {
+        return Ok(());
+    }
+    Err(Trouble::Failed(format!("with open sizes, a refusal that exceptions.rs does not list: {refusal}")))
+}
+
+fn check_build_graph(
+    browser: &mut Browser,
+    case: &Path,
+    model: &Model,
+    data: &DataSet,
+) -> Result<(), Trouble> {
+    let converted = Converted::new(&case.join("model.onnx"), &sizes(model, &data.inputs)).map_err(refusal)?;
+    data.judge("browser", converted.run(browser, &data.inputs, &data.expected))
 }
 
 /// With nothing pinned, and every data set in a row on one loaded module.

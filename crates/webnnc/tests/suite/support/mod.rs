@@ -1,6 +1,9 @@
 //! What the tests share.
 
+pub mod build_graph;
 pub mod cases;
+mod compare;
+mod exceptions;
 mod onnx;
 pub mod wasm;
 
@@ -8,6 +11,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+pub use compare::{TOLERANCE, assert_close, difference, difference_past};
 pub use onnx::{Onnx, float, int, ints, text};
 use tempfile::TempDir;
 use webnnc::Backend;
@@ -113,35 +117,6 @@ pub fn tensors<const N: usize>(named: [(&str, Tensor); N]) -> NamedTensors {
 pub fn random(shape: &[usize], seed: u64) -> Tensor {
     let mut random = fastrand::Rng::with_seed(seed);
     Tensor::new(shape, (0..shape.iter().product()).map(|_| random.f32() * 2.0 - 1.0).collect())
-}
-
-/// The first difference: any in a type or an integer, and past a thousandth in a float (float16: a hundredth).
-pub fn difference(actual: &NamedTensors, expected: &NamedTensors) -> Option<String> {
-    expected.iter().find_map(|(name, expected)| {
-        let Some(actual) = actual.get(name).filter(|actual| actual.ty() == expected.ty()) else {
-            return Some(format!("{name} is {:?}, not {}", actual.get(name).map(Tensor::ty), expected.ty()));
-        };
-        let (got, wanted) = (actual.numbers(), expected.numbers());
-        let mut sizes: Vec<f64> =
-            wanted.iter().map(|number| number.as_f64().abs()).filter(|size| size.is_finite()).collect();
-        sizes.sort_by(f64::total_cmp);
-        let relative = if expected.dtype().bits() == 16 { 1e-2 } else { 1e-3 };
-        let absolute = (relative * sizes.get(sizes.len() / 2).unwrap_or(&0.0)).max(1e-5);
-        let agrees = |index: &usize| {
-            let (a, b) = (got[*index].as_f64(), wanted[*index].as_f64());
-            let is_close = (a.is_nan() && b.is_nan())
-                || (b.is_finite() && (a - b).abs() <= absolute + relative * b.abs());
-            got[*index] == wanted[*index] || (expected.dtype().is_float() && is_close)
-        };
-        (0..wanted.len())
-            .find(|index| !agrees(index))
-            .map(|index| format!("{name}[{index}] is {:?}, not {:?}", got[index], wanted[index]))
-    })
-}
-
-#[track_caller]
-pub fn assert_close(actual: &NamedTensors, expected: &NamedTensors) {
-    assert_eq!(difference(actual, expected), None);
 }
 
 #[track_caller]

@@ -38,26 +38,29 @@ pub fn simd_variants(folder: &Path) -> Vec<bool> {
     validated.zip([false, true]).map(|(_, is_plain)| is_plain).collect()
 }
 
+pub(super) fn to_hex(tensor: &Tensor) -> String {
+    let digits = tensor.bytes().iter().flat_map(|byte| [byte >> 4, byte & 15]);
+    digits.filter_map(|digit| char::from_digit(digit.into(), 16)).collect()
+}
+
+pub(super) fn from_hex(hex: &str) -> Vec<u8> {
+    (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap()).collect()
+}
+
 pub fn run_on_wasm(
     browser: &mut Browser,
     folder: &Path,
     runs: &[&NamedTensors],
     plain_simd: bool,
 ) -> Result<Vec<NamedTensors>> {
-    let hex = |tensor: &Tensor| {
-        let digits = tensor.bytes().iter().flat_map(|byte| [byte >> 4, byte & 15]);
-        digits.filter_map(|digit| char::from_digit(digit.into(), 16)).collect::<String>()
-    };
     let encoded = |(name, tensor): (&String, &Tensor)| {
-        json!([name, tensor.dtype().name(), tensor.shape(), hex(tensor)])
+        json!([name, tensor.dtype().name(), tensor.shape(), to_hex(tensor)])
     };
     let runs: Vec<Vec<_>> = runs.iter().map(|inputs| inputs.iter().map(encoded).collect()).collect();
     let answer = browser.script(folder, RUN_EACH, json!({ "runs": runs, "plainSimd": plain_simd }))?;
 
     let decoded = |(name, dtype, shape, hex): (String, String, Vec<usize>, String)| {
-        let bytes: Vec<u8> =
-            (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap()).collect();
-        Ok((name, Tensor::from_bytes(dtype.parse()?, shape, bytes)?))
+        Ok((name, Tensor::from_bytes(dtype.parse()?, shape, from_hex(&hex))?))
     };
     let runs: Vec<Vec<_>> = serde_json::from_value(answer).unwrap();
     runs.into_iter().map(|outputs| outputs.into_iter().map(decoded).collect()).collect()
