@@ -4,18 +4,20 @@ mod body;
 mod build_graph;
 mod call;
 mod constants;
+mod expansion;
 mod program;
 mod repeats;
 mod variables;
 
 pub use build_graph::build_graph_module;
+pub use expansion::Expanded;
 use indexmap::IndexSet;
 use itertools::Itertools;
 pub(crate) use program::Program;
 use webnnc_ir::{Graph, Guard};
 
-/// The graph's guards, and that no tensor is empty, which WebNN forbids.
-fn guards(graph: &Graph) -> Vec<Guard> {
+/// The graph's guards, that no tensor is empty, which WebNN forbids, and that the tensors fit in memory.
+fn guards(graph: &LegalGraph) -> Vec<Guard> {
     let mut seen = IndexSet::new();
     let sizes = graph
         .nodes()
@@ -26,5 +28,6 @@ fn guards(graph: &Graph) -> Vec<Guard> {
         origin: node.origin.clone(),
         is_assumption: false,
     });
-    graph.guards().iter().cloned().chain(not_empty).unique_by(|guard| guard.condition).collect()
+    let all = graph.guards().iter().cloned().chain(not_empty).chain(graph.memory_guards().iter().cloned());
+    all.unique_by(|guard| guard.condition).collect()
 }

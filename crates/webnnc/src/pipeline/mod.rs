@@ -11,7 +11,6 @@ use std::path::Path;
 
 use webnnc_ir::Graph;
 use webnnc_module::BackendInfo;
-use webnnc_webnn::{LegalGraph, Ports};
 
 pub(crate) use self::backends::{BACKENDS, named as backends_named};
 pub use self::backends::{Backend, Registration};
@@ -95,11 +94,6 @@ pub fn compile(
 /// The graph as a device will compute it, lossy choices included.
 pub(crate) fn optimised(model: &Path, graph: &Graph, options: &Options) -> Result<Graph> {
     options.pipeline()?.optimise(graph).in_file(model)
-}
-
-/// Optimises and legalizes for WebNN a graph that came from the file `model`.
-pub(crate) fn prepare(model: &Path, graph: &Graph, options: &Options, ports: Ports) -> Result<LegalGraph> {
-    options.pipeline()?.for_webnn(graph, ports).in_file(model)
 }
 
 /// What stands for the front end among the passes' names.
