@@ -37,6 +37,7 @@ export class Session {
   /** @type {Promise<void> | undefined} */
   #released;
   #model;
+  #inputs;
   #ownContext;
 
   /**
@@ -65,7 +66,9 @@ export class Session {
     this.#ownContext = ownContext;
     /** @type {'webnn' | 'wasm' | 'mixed'} */
     this.backend = model.backend;
-    this.inputMetadata = metadata(model.inputs, ports.inputs);
+    this.#inputs = metadata(model.inputs, ports.inputs);
+    // ONNX Runtime lists only the inputs that must be fed.
+    this.inputMetadata = this.#inputs.filter(({ name }) => !model.inputs[name].hasDefault);
     this.outputMetadata = metadata(model.outputs, ports.outputs);
     this.inputNames = this.inputMetadata.map(({ name }) => name);
     this.outputNames = this.outputMetadata.map(({ name }) => name);
@@ -81,7 +84,7 @@ export class Session {
     if (this.#released) throw new Error('The session has been released');
     warnOfIgnored(options);
     const inputs = Object.entries(feeds).map(([name, tensor]) => {
-      const port = this.inputMetadata.find((each) => each.name === name);
+      const port = this.#inputs.find((each) => each.name === name);
       if (!port) throw new Error(`invalid input '${name}': the model takes ${this.inputNames.join(', ')}`);
       if (tensor.type !== port.type) {
         throw new TypeError(`The input "${name}" must be ${port.type}, not ${tensor.type}`);

@@ -31,7 +31,7 @@ export async function buildGraph(context, weights, dims = {{}}) {{
 export {{ {weights_file} }};
 ",
         definition = define(graph)?,
-        expansions = list(expansions),
+        expansions = list(expansions.iter().map(Object::to_string)),
         build_defined = imports.name("buildDefined"),
         weights_file = imports.name("WeightsFile"),
     );

@@ -14,7 +14,9 @@ pub use expansion::Expanded;
 use indexmap::IndexSet;
 use itertools::Itertools;
 pub(crate) use program::Program;
-use webnnc_ir::{Graph, Guard};
+use webnnc_ir::Guard;
+
+use crate::LegalGraph;
 
 /// The graph's guards, that no tensor is empty, which WebNN forbids, and that the tensors fit in memory.
 fn guards(graph: &LegalGraph) -> Vec<Guard> {
