@@ -3,9 +3,8 @@
 use std::path::{PathBuf, absolute};
 
 use anyhow::Result;
-use xshell::{Shell, cmd};
-
-use crate::setup;
+use xshell::Shell;
+use xtask::{cargo, setup};
 
 /// Compare random models with onnxruntime, in the evaluator and on both back ends
 #[derive(clap::Args)]
@@ -26,7 +25,8 @@ impl Differential {
     pub fn run(self, sh: &Shell) -> Result<()> {
         setup::python(sh)?;
         setup::browser(sh)?;
-        let test = cmd!(sh, "cargo test --locked --workspace --test suite differential -- --nocapture")
+        let test = cargo(sh)
+            .args(["test", "--locked", "--workspace", "--test", "suite", "differential", "--", "--nocapture"])
             .env("WEBNNC_DIFFERENTIAL_CASES", self.cases.to_string())
             .env("WEBNNC_DIFFERENTIAL_SEED", self.seed.to_string())
             .env("WEBNNC_DIFFERENTIAL_ONLY", self.only)

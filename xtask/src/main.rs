@@ -1,18 +1,15 @@
 //! The project's chores: `cargo xtask --help`.
 
-mod bench;
 mod check;
 mod differential;
 mod npm;
-mod setup;
-
-use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::Parser;
-use xshell::Shell;
+use xtask::{cargo, setup};
 
 #[derive(Parser)]
+#[command(after_help = "Benchmarks: bench, bench-compile, bench-generate, bench-kernels and bench-viewer")]
 enum Task {
     /// Install a browser with WebNN, Firefox, ONNX's test data, and the linters
     Setup,
@@ -26,26 +23,14 @@ enum Task {
     Lint,
     Npm(npm::Npm),
     TestNpm(npm::TestNpm),
-    Bench(bench::inference::Bench),
-    BenchCompile(bench::compile::BenchCompile),
-    BenchGenerate(bench::generate::BenchGenerate),
-    BenchKernels(bench::kernels::BenchKernels),
     Differential(differential::Differential),
-    BenchViewer(bench::viewer::BenchViewer),
-}
-
-fn workspace() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the workspace")
-}
-
-/// Where everything that is fetched goes.
-fn tools() -> PathBuf {
-    std::env::var_os("WEBNNC_TOOLS").map_or_else(|| workspace().join("target/tools"), PathBuf::from)
+    /// The benchmarks use the compiler's crates, so they are a program of their own
+    #[command(external_subcommand)]
+    Benchmark(Vec<String>),
 }
 
 fn main() -> Result<()> {
-    let sh = Shell::new()?;
-    sh.change_dir(workspace());
+    let sh = xtask::shell()?;
     match Task::parse() {
         Task::Setup => setup::all(&sh),
         Task::Test { arguments } => check::test(&sh, &arguments),
@@ -53,10 +38,11 @@ fn main() -> Result<()> {
         Task::Npm(npm) => npm.run(&sh),
         Task::TestNpm(tests) => tests.run(&sh),
         Task::Differential(differential) => differential.run(&sh),
-        Task::Bench(bench) => bench.run(&sh),
-        Task::BenchCompile(bench) => bench.run(&sh),
-        Task::BenchGenerate(bench) => bench.run(&sh),
-        Task::BenchKernels(bench) => bench.run(&sh),
-        Task::BenchViewer(bench) => bench.run(&sh),
+        Task::Benchmark(arguments) => {
+            // Its arguments are paths from where the user is.
+            sh.change_dir(std::env::current_dir()?);
+            let run = cargo(&sh).args(["run", "--quiet", "--locked", "--package", "webnnc-bench", "--"]);
+            Ok(run.args(arguments).quiet().run()?)
+        }
     }
 }

@@ -5,8 +5,9 @@ use std::path::{PathBuf, absolute};
 
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
+use xtask::{cargo, setup, workspace};
 
-use crate::{setup, workspace};
+use crate::check::build_tests;
 
 /// Pack the npm package, and this platform's binary, into target/npm
 #[derive(clap::Args)]
@@ -21,7 +22,7 @@ impl Npm {
         let binary = match self.binary {
             Some(binary) => absolute(binary)?,
             None => {
-                cmd!(sh, "cargo build --locked --release --bin webnnc").run()?;
+                cargo(sh).args(["build", "--locked", "--release", "--bin", "webnnc"]).run()?;
                 built(sh, "release")?
             }
         };
@@ -39,10 +40,11 @@ pub struct TestNpm {
 
 impl TestNpm {
     pub fn run(self, sh: &Shell) -> Result<()> {
-        setup::all(sh)?;
-        // The tests of the workspace build the same.
-        cmd!(sh, "cargo test --locked --workspace --no-run").run()?;
-        let (binary, python, files) = (built(sh, "debug")?, setup::python(sh)?, self.files);
+        // That gives the binary too, so it is not built a second time with other features.
+        build_tests(sh)?;
+        let binary = built(sh, "debug")?;
+        let python = setup::python(sh)?;
+        let files = self.files;
         let tests = cmd!(sh, "node npm/test/run.js {binary} {python} {files...}");
         Ok(tests
             .env("WEBNNC_BROWSER", setup::browser(sh)?)

@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use webnnc_browser::find_firefox;
 use xshell::{Shell, cmd};
 
 use crate::tools;
@@ -84,7 +83,11 @@ pub fn browser(sh: &Shell) -> Result<PathBuf> {
     Ok(folder.join("launch"))
 }
 
-/// The Firefox in `WEBNNC_FIREFOX`, or the system's. A system with `apt-get` that has none gets one.
+fn find_firefox() -> Option<PathBuf> {
+    ["firefox", "firefox-esr"].into_iter().find_map(|name| which::which(name).ok())
+}
+
+/// The Firefox in `WEBNNC_FIREFOX`, or on the PATH. A system with `apt-get` that has none gets one.
 pub fn firefox(sh: &Shell) -> Result<PathBuf> {
     if let Some(found) = sh.var_os("WEBNNC_FIREFOX").map(PathBuf::from).or_else(find_firefox) {
         return Ok(found);

@@ -23,7 +23,7 @@ fn output_is_deterministic() {
         assert_eq!(webnnc(folder.path(), &["compile", "model.onnx", "-o", output]).code, Some(0));
     }
     let written = files(&folder.path().join("a"));
-    assert_eq!(written.len(), 7);
+    assert_eq!(written.len(), 8);
     assert_eq!(written, files(&folder.path().join("b")));
 }
 
@@ -81,9 +81,12 @@ fn verify_exits_with_1_on_a_mismatch_with_the_data() {
 fn verify_says_when_the_browser_has_no_webnn() {
     let folder = linear().save();
     crate::support::wrap_browser(&folder.path().join("without-webnn"), r#""$@" --enable-features=None"#);
-    let run =
-        webnnc(folder.path(), &["verify", "model.onnx", "--dims", "batch=1", "--browser", "./without-webnn"]);
+    let verify = ["verify", "model.onnx", "--dims", "batch=1", "--browser", "./without-webnn"];
+    let run = webnnc(folder.path(), &[&verify[..], &["--backend", "webnn"]].concat());
     assert!(run.code == Some(1) && run.stderr.contains("has no WebNN back end"), "{run:?}");
+
+    let run = webnnc(folder.path(), &verify);
+    assert!(run.code == Some(0) && run.stderr.contains("WebNN"), "{run:?}");
 }
 
 #[test]

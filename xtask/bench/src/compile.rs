@@ -12,7 +12,7 @@ use webnnc_onnx::value_info;
 use xshell::{Shell, cmd};
 
 use super::{Cases, geometric_mean, header, in_turns, median, release_build, row};
-use crate::{setup, tools};
+use xtask::{setup, tools};
 
 const PEER: &str = "webnn-graph@0.4.0";
 

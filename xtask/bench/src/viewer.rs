@@ -8,7 +8,7 @@ use webnnc_browser::Browser;
 use xshell::{Shell, cmd};
 
 use super::{header, median, release_build, row};
-use crate::{setup, workspace};
+use xtask::{setup, workspace};
 
 const ROUNDS: usize = 5;
 const PAGE: &str = "target/bench-viewer.html";

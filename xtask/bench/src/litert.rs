@@ -5,7 +5,7 @@ use serde_json::{Value as Json, json};
 use xshell::{Shell, cmd};
 
 use super::site::{Site, package};
-use crate::setup;
+use xtask::setup;
 
 const CORE: &str = "@litertjs/core@2.5.3";
 const UTILITIES: &str = "@litertjs/wasm-utils@2.5.3";

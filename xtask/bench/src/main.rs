@@ -2,24 +2,45 @@
 //! the manual's performance page.
 
 mod chart;
-pub mod compile;
-pub mod generate;
-pub mod inference;
-pub mod kernels;
+mod compile;
+mod generate;
+mod inference;
+mod kernels;
 mod limits;
 mod litert;
 mod memory;
 mod site;
-pub mod viewer;
+mod viewer;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use xshell::{Shell, cmd};
-
-use crate::workspace;
+use clap::Parser;
+use xshell::Shell;
+use xtask::{cargo, workspace};
 
 const PAGE: &str = "docs/performance.md";
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Benchmark {
+    Bench(inference::Bench),
+    BenchCompile(compile::BenchCompile),
+    BenchGenerate(generate::BenchGenerate),
+    BenchKernels(kernels::BenchKernels),
+    BenchViewer(viewer::BenchViewer),
+}
+
+fn main() -> Result<()> {
+    let sh = xtask::shell()?;
+    match Benchmark::parse() {
+        Benchmark::Bench(bench) => bench.run(&sh),
+        Benchmark::BenchCompile(bench) => bench.run(&sh),
+        Benchmark::BenchGenerate(bench) => bench.run(&sh),
+        Benchmark::BenchKernels(bench) => bench.run(&sh),
+        Benchmark::BenchViewer(bench) => bench.run(&sh),
+    }
+}
 
 #[derive(clap::Args)]
 pub struct Cases {
@@ -95,7 +116,7 @@ impl Cases {
 }
 
 pub fn release_build(sh: &Shell) -> Result<PathBuf> {
-    cmd!(sh, "cargo build --release --locked --package webnnc").run()?;
+    cargo(sh).args(["build", "--release", "--locked"]).run()?;
     Ok(workspace().join("target/release/webnnc"))
 }
 

@@ -13,7 +13,7 @@ use webnnc_onnx::{Model, read_tensor};
 use xshell::{Shell, cmd};
 
 use super::{Case, memory};
-use crate::{setup, tools};
+use xtask::{setup, tools};
 
 const PEER: &str = "onnxruntime-web@1.31.1";
 
