@@ -104,7 +104,8 @@ pub fn firefox(sh: &Shell) -> Result<PathBuf> {
 
 /// A Python with ONNX, onnxruntime and the linters.
 pub fn python(sh: &Shell) -> Result<PathBuf> {
-    let (folder, requirements) = (tools().join("venv"), format!("{PYTHON_TOOLS}/requirements.txt"));
+    let folder = tools().join("venv");
+    let requirements = format!("{PYTHON_TOOLS}/requirements.txt");
     let python = folder.join(if cfg!(windows) { "Scripts/python" } else { "bin/python" });
     cached(sh, &folder, &sh.read_file(&requirements)?, || {
         cmd!(sh, "python3 -m venv {folder}").run().context("the tests need Python 3.11 or later")?;
@@ -114,8 +115,9 @@ pub fn python(sh: &Shell) -> Result<PathBuf> {
 }
 
 fn onnx_cases(sh: &Shell) -> Result<()> {
-    let (python, folder, script) =
-        (python(sh)?, tools().join("onnx-cases"), format!("{PYTHON_TOOLS}/onnx_cases.py"));
+    let python = python(sh)?;
+    let folder = tools().join("onnx-cases");
+    let script = format!("{PYTHON_TOOLS}/onnx_cases.py");
     let recipe = sh.read_file(&script)? + &sh.read_file(format!("{PYTHON_TOOLS}/requirements.txt"))?;
     cached(sh, &folder, &recipe, || Ok(cmd!(sh, "{python} {script} {folder}").run()?))
 }

@@ -42,7 +42,7 @@ pub struct ModuleSize {
 pub struct ModuleWriter<'a> {
     staging: Staging,
     description: &'a Description,
-    pub weights: WeightTable,
+    weights: WeightTable,
     weight_files: Vec<WeightFile>,
     default_files: Vec<WeightFile>,
     /// The files that have been written.
@@ -50,23 +50,27 @@ pub struct ModuleWriter<'a> {
 }
 
 impl<'a> ModuleWriter<'a> {
-    /// `requests` has each back end's constants, in order of use.
-    pub fn new(
+    /// `requests` has each back end's constants, in order of use. `emit` gets their places as soon as those are known,
+    /// while the last weights are still being written.
+    pub fn new<T>(
         folder: &Path,
         options: &ModuleOptions,
         description: &'a Description,
         requests: &[Vec<Constant>],
-    ) -> Result<Self> {
+        emit: impl FnOnce(&WeightTable) -> Result<T>,
+    ) -> Result<(Self, T)> {
         let staging = Staging::new(folder)?;
         staging.check_generated(&[SCRIPT, DECLARATIONS])?;
-        let (weights, weight_files) = write_files(&staging, options.shard_bytes, |store| {
-            WeightTable::build(requests, options.progress.as_deref(), store)
+        let ((weights, emitted), weight_files) = write_files(&staging, options.shard_bytes, |store| {
+            let weights = WeightTable::build(requests, options.progress.as_deref(), store)?;
+            let emitted = emit(&weights)?;
+            Ok((weights, emitted))
         })?;
         let ((), default_files) = write_files(&staging, options.shard_bytes, |store| {
             description.defaults.values().try_for_each(|value| store(Piece::new(value.bytes().clone())))
         })?;
         let names = weight_files.iter().chain(&default_files).map(|file| file.name.clone()).collect();
-        Ok(Self { staging, description, weights, weight_files, default_files, names })
+        Ok((Self { staging, description, weights, weight_files, default_files, names }, emitted))
     }
 
     fn add(&mut self, stem: &str, extension: &str, contents: &[u8]) -> Result<String> {

@@ -209,7 +209,6 @@ impl<'a, D: Device> Planner<'a, D> {
 
     /// Ends the run unless the condition holds. `rule` says it in words.
     pub(crate) fn guard(&mut self, condition: Condition, rule: &str, origin: &Origin, kind: GuardKind) {
-        let rule = if origin.is_unknown() { rule.into() } else { format!("{rule}, of the {origin}") };
-        self.push(Statement::Guard(Guard { condition, rule, kind }));
+        self.push(Statement::Guard(Guard { condition, rule: rule.into(), origin: origin.clone(), kind }));
     }
 }

@@ -97,7 +97,8 @@ function inputOrWeight(builder, weights, [name, declared, shape, key]) {
   if (key === undefined) return builder.input(name, { dataType, shape });
   if (!weights) throw new TypeError(`The graph needs a WeightsFile, for the tensor "${key}"`);
   const stored = weights.getSlice(key);
-  const [found, wanted] = [`${stored.dataType ?? declared}[${stored.shape ?? shape}]`, `${declared}[${shape}]`];
+  const found = `${stored.dataType ?? declared}[${stored.shape ?? shape}]`;
+  const wanted = `${declared}[${shape}]`;
   if (found !== wanted) throw new TypeError(`The tensor "${key}" is ${found}, but the graph declares ${wanted}`);
   const bytes = weightBytes(weights, key);
   const data = dataType === declared ? bytes : widenNibbles(bytes, elementCount(shape), declared === 'int4');

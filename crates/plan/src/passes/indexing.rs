@@ -5,7 +5,8 @@ use webnnc_ir::op::*;
 use webnnc_ir::{Builder, DType, Dim, Result, Type, Value, volume};
 
 pub(super) fn expand(g: &Builder, op: &Op, ty: &Type) -> Result<Option<Value>> {
-    let (rows, shape) = (|x, axes: usize| g.flatten(x, &[axes]), &ty.shape[..]);
+    let rows = |x, axes: usize| g.flatten(x, &[axes]);
+    let shape = &ty.shape[..];
     let depth = |indices| g.shape(indices).last().and_then(|size| size.as_usize()).unwrap_or(0);
     let scatter = |matrix, numbers, updates| {
         let numbers = g.flatten(numbers, &[])?;
@@ -28,7 +29,8 @@ pub(super) fn expand(g: &Builder, op: &Op, ty: &Type) -> Result<Option<Value>> {
         Op::Pad(ref op) if op.mode != PadMode::Constant => pad(g, op, ty)?,
         Op::Resample2d(ref op) => resample(g, op, ty)?,
         Op::Tile(ref op) => {
-            let (sizes, copies) = (g.shape(op.input).iter().copied(), op.repetitions.iter().copied());
+            let sizes = g.shape(op.input).iter().copied();
+            let copies = op.repetitions.iter().copied();
             let single =
                 g.reshape(op.input, &sizes.clone().flat_map(|size| [Dim::ONE, size]).collect_vec())?;
             g.reshape(g.expand(single, &copies.interleave(sizes).collect_vec())?, shape)?
@@ -98,7 +100,8 @@ fn pad(g: &Builder, op: &Pad, ty: &Type) -> Result<Value> {
 fn resample(g: &Builder, op: &Resample2d, ty: &Type) -> Result<Value> {
     let is_linear = op.mode == Interpolation::Linear;
     let along = |x: Value, axis: usize| {
-        let (from, to) = (g.shape(x)[axis], ty.shape[axis]);
+        let from = g.shape(x)[axis];
+        let to = ty.shape[axis];
         if from == to {
             return Ok(x);
         }
@@ -109,7 +112,8 @@ fn resample(g: &Builder, op: &Resample2d, ty: &Type) -> Result<Value> {
         if !is_linear {
             return sample(g.ceil(g.sub(positions, 0.5)?)?);
         }
-        let (before, after) = (g.floor(positions)?, g.ceil(positions)?);
+        let before = g.floor(positions)?;
+        let after = g.ceil(positions)?;
         let weight = g.along_axis(g.cast(g.sub(positions, before)?, g.dtype(x))?, axis, ty.rank())?;
         g.add(g.mul(sample(before)?, g.sub(1, weight)?)?, g.mul(sample(after)?, weight)?)
     };

@@ -161,8 +161,9 @@ pub enum Assignment {
 #[derive(Debug)]
 pub struct Guard {
     pub condition: Condition,
-    /// The condition and its node, in words.
+    /// The condition, in words.
     pub rule: String,
+    pub origin: Origin,
     pub kind: GuardKind,
 }
 

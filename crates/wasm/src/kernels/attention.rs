@@ -83,9 +83,12 @@ impl Attention {
         let AttentionArguments { heads, group, queries, keys } = AttentionArguments::read(call);
         let [query, key, value, mask, result] = [(); 5].map(|()| Strides::read(call));
         let block_rows = self.block_rows();
-        let (table, totals) = (call.scratch, call.scratch + 8 * BLOCK_ROWS);
-        let (mixed, mixed_stride) = (table + TABLE_BYTES, self.mixed_bytes());
-        let (scores, score_stride) = (mixed + block_rows * mixed_stride, score_bytes(keys));
+        let table = call.scratch;
+        let totals = call.scratch + 8 * BLOCK_ROWS;
+        let mixed = table + TABLE_BYTES;
+        let mixed_stride = self.mixed_bytes();
+        let scores = mixed + block_rows * mixed_stride;
+        let score_stride = score_bytes(keys);
 
         call.for_each_unit(|unit| {
             let (stacked_head, block) = unit.div_rem(queries.div_ceil(block_rows));
@@ -103,12 +106,14 @@ impl Attention {
                 self.dot_keys(query.row(batch, head, first_row), own_keys, key.row, keys, scores);
             }
             range(0, rows, |row| {
-                let (scores, mask) = (scores + row * score_stride, mask.row(batch, head, first_row + row));
+                let scores = scores + row * score_stride;
+                let mask = mask.row(batch, head, first_row + row);
                 store(totals + row * 4, self.weigh(Row { start: scores, length: keys }, mask).lane(0));
             });
             if self.method == Method::Tiled {
                 let weights = Block { left: scores, stride: score_stride, first_row: U32.of(0), rows };
-                let (columns, stride) = (U32.of(self.value_width), U32.of(mixed_stride));
+                let columns = U32.of(self.value_width);
+                let stride = U32.of(mixed_stride);
                 multiply(weights, table, keys, own_values, columns, mixed, stride);
             } else {
                 self.mix_values(scores, own_values, value.row, keys, mixed);
@@ -117,7 +122,8 @@ impl Attention {
                 let total = load_splat(F32x4, totals + row * 4);
                 // With no keys at all, the sums are empty.
                 let is_void = if self.zeroes_nan { total.eq(0) | total.is_nan() } else { total.eq(0) };
-                let (from, to) = (mixed + row * mixed_stride, result.row(batch, head, first_row + row));
+                let from = mixed + row * mixed_stride;
+                let to = result.row(batch, head, first_row + row);
                 let factor = F32x4.of(1) / total;
                 range_by(0, 4 * self.value_width, 16, |at| {
                     store(to + at, is_void.select(F32x4.of(0), load(F32x4, from + at) * factor));
@@ -142,9 +148,11 @@ impl Attention {
     fn dot_keys(&self, query: Val, keys: Val, stride: Val, count: Val, scores: Val) {
         let vectors = vectors_at_a_time(self.key_width, 4);
         range(0, count, |index| {
-            let (key, sums) = (keys + index * stride, zeros(vectors));
+            let key = keys + index * stride;
+            let sums = zeros(vectors);
             range_by(0, 4 * self.key_width, 16 * vectors, |offset| {
-                let (query, key) = (query + offset, key + offset);
+                let query = query + offset;
+                let key = key + offset;
                 sums.iter().for_each(|&(at, sum)| {
                     sum.set(load(F32x4, query.at(at)).mul_add(load(F32x4, key.at(at)), sum))
                 });
@@ -159,8 +167,8 @@ impl Attention {
         range_by(0, 4 * self.value_width, 16 * vectors, |offset| {
             let sums = zeros(vectors);
             range(0, count, |index| {
-                let (weight, value) =
-                    (load_splat(F32x4, weights + index * 4), values + offset + index * stride);
+                let weight = load_splat(F32x4, weights + index * 4);
+                let value = values + offset + index * stride;
                 sums.iter().for_each(|&(at, sum)| sum.set(load(F32x4, value.at(at)).mul_add(weight, sum)));
             });
             sums.into_iter().for_each(|(at, sum)| store((mixed + offset).at(at), sum));
@@ -181,7 +189,8 @@ fn zeros(vectors: i32) -> Vec<(i32, Val)> {
 fn multiply(block: Block, table: Val, depth: Val, packed: Val, columns: Val, result: Val, stride: Val) {
     block.list_rows(table);
     range(0, columns.div_ceil(8), |panel| {
-        let (words, result) = (packed + panel * depth * PANEL_BYTES, result + panel * PANEL_BYTES);
+        let words = packed + panel * depth * PANEL_BYTES;
+        let result = result + panel * PANEL_BYTES;
         range_by(0, block.rows, TILE_ROWS, |row| {
             Lanes::Of(F32x4).tile(table + row * 4, U32.of(1), depth, words, result + row * stride, stride);
         });

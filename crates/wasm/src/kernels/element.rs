@@ -68,7 +68,8 @@ pub(super) fn read_vector(dtype: DType, address: Val) -> Val {
 
 /// Writes four elements, or `remaining` if that is less.
 pub(super) fn write_vector(dtype: DType, address: Val, value: Val, remaining: Val) {
-    let (bits, width) = (to_bits(dtype, value), bytes(dtype));
+    let bits = to_bits(dtype, value);
+    let width = bytes(dtype);
     let narrowed = || {
         let low_bytes = |byte: usize| (byte / width as usize * 4 + byte % width as usize) as u8 % 16;
         bits.shuffle_bytes(bits, std::array::from_fn(low_bytes))

@@ -103,7 +103,8 @@ fn elementary(x: Val, host: &'static str, in_float32: fn(Val) -> Val) -> Val {
 }
 
 fn unary(kind: UnaryKind, x: Val) -> Val {
-    let (one, is_float64) = (x.ty.of(1), x.ty == F64);
+    let one = x.ty.of(1);
+    let is_float64 = x.ty == F64;
     match kind {
         UnaryKind::Abs => x.abs(),
         UnaryKind::Ceil => x.ceil(),
@@ -166,7 +167,9 @@ fn safe_divisor(divisor: Val) -> Val {
 
 /// By repeated squaring. A negative power is the real one, truncated.
 fn integer_power(base: Val, exponent: Val) -> Val {
-    let (power, square, rest) = (var(base.ty.of(1)), var(base), var(exponent));
+    let power = var(base.ty.of(1));
+    let square = var(base);
+    let rest = var(exponent);
     repeat_while(
         || rest.gt(0),
         || {

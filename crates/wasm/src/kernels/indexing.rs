@@ -14,7 +14,8 @@ fn read_index(dtype: DType, indices: Val, number: Val) -> Val {
 
 /// The index of this number, counted from the end if it is negative, and clamped to an axis of this size.
 pub(super) fn position(dtype: DType, indices: Val, number: Val, size: Val) -> Val {
-    let (index, size) = (read_index(dtype, indices, number), size.to(I64));
+    let index = read_index(dtype, indices, number);
+    let size = size.to(I64);
     index.lt(0).select(index + size, index).at_most(size - 1).at_least(0).to(U32)
 }
 
@@ -71,7 +72,8 @@ impl Scatter {
 
     pub(super) fn write(&self, call: &Call) {
         let ScatterArguments { matrix, rows, updates, length, count, columns } = ScatterArguments::read(call);
-        let (dtype, width) = (self.dtype, element::bytes(self.dtype));
+        let dtype = self.dtype;
+        let width = element::bytes(self.dtype);
         let row_bytes = columns * width;
         range(0, count, |number| {
             let row = matrix + position(self.index, rows, number, length) * row_bytes;
@@ -102,7 +104,8 @@ impl CheckIndices {
     pub(super) fn write(&self, call: &Call) {
         let CheckArguments { indices, size } = CheckArguments::read(call);
         call.for_each_unit(|unit| {
-            let (index, size) = (read_index(self.index, indices, unit), size.to(I64));
+            let index = read_index(self.index, indices, unit);
+            let size = size.to(I64);
             when(index.ge(size) | index.lt(-size), || {
                 store(U32.of(FAULT), I32.of(1));
                 store(U32.of(FAULT + 8), index);
@@ -123,7 +126,8 @@ impl Iota {
     }
 
     pub(super) fn write(&self, call: &Call) {
-        let (output, dtype) = (call.argument(), self.dtype);
+        let output = call.argument();
+        let dtype = self.dtype;
         call.for_each_unit(|unit| {
             element::write(dtype, output + unit * element::bytes(dtype), unit.to(element::scalar(dtype)));
         });

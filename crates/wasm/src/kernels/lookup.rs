@@ -38,7 +38,8 @@ impl Lookup {
                 floats = call.scratch;
                 first.nth(panel).expand(floats);
             }
-            let (from, to) = (floats + lane * 4, given.target + unit * length * 4);
+            let from = floats + lane * 4;
+            let to = given.target + unit * length * 4;
             range(0, length, |step| store(to + step * 4, load(I32, from + step * PANEL_BYTES)));
         });
     }

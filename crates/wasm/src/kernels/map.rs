@@ -49,7 +49,8 @@ impl Map {
         let outer_rank = self.operands[0].strides.len() - 1;
         let outer_sizes = (1..outer_rank).map(|_| call.argument()).collect_vec();
         let length = call.argument();
-        let (rows, segments) = (self.read(call), length.div_ceil(SEGMENT));
+        let rows = self.read(call);
+        let segments = length.div_ceil(SEGMENT);
         call.for_each_unit(|unit| {
             let (mut rest, segment) = unit.div_rem(segments);
             let mut coordinates = Vec::new();
@@ -132,7 +133,8 @@ impl Rows<'_> {
             let Cursor::Strided { start, stride } = cursors[result] else {
                 unreachable!("a result is written")
             };
-            let (dtype, address) = (self.map.formula.result_type(), start + at * stride);
+            let dtype = self.map.formula.result_type();
+            let address = start + at * stride;
             if is_vector {
                 element::write_vector(dtype, address, value, count - at);
             } else {

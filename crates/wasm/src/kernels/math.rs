@@ -188,7 +188,8 @@ pub(super) fn pow(x: Val, y: Val) -> Val {
     let ([x0, x1], [y0, y1]) = (widened(x.abs()), widened(y));
     let magnitude = narrowed([(x0, y0), (x1, y1)].map(|(x, y)| exp(y * log(x))));
     let is_one = y.eq(0.0) | x.eq(1.0) | (x.eq(-1.0) & y.abs().eq(f64::INFINITY));
-    let (is_whole, half) = (y.floor().eq(y), y * 0.5);
+    let is_whole = y.floor().eq(y);
+    let half = y * 0.5;
     let is_odd = is_whole & half.floor().ne(half);
     let is_complex = x.lt(0.0) & x.gt(f64::NEG_INFINITY) & y.floor().ne(y);
     let real = with_sign_of(magnitude, x & is_odd);
@@ -198,7 +199,8 @@ pub(super) fn pow(x: Val, y: Val) -> Val {
 /// For one float64: `2/√π exp(-x²) Σ 2ⁿ x²ⁿ⁺¹ / (2n + 1)!!`, whose terms all have one sign.
 pub(super) fn erf_in_float64(x: Val) -> Val {
     let x = x.clamp(-6.0, 6.0);
-    let (term, sum) = (var(x), var(x));
+    let term = var(x);
+    let sum = var(x);
     range_by(3, 300, 2, |odd| {
         term.set(term * x * x * 2.0 / odd.to(F64));
         sum.advance(term);

@@ -21,7 +21,8 @@ impl Row {
         term: impl Fn(Val, Val) -> Val,
         combine: impl Fn(Val, Val) -> Val,
     ) -> Val {
-        let (totals, bytes) = ([identity; 2].map(|identity| var(F32x4.of(identity))), self.length * 4);
+        let totals = [identity; 2].map(|identity| var(F32x4.of(identity)));
+        let bytes = self.length * 4;
         let term = |at: Val| term(at, load(F32x4, self.start + at));
         range_by(0, bytes & -32, 32, |at| {
             totals[0].set(combine(totals[0], term(at)));
@@ -104,7 +105,8 @@ impl Normalize {
         let one = F32x4.of(1);
         call.for_each_unit(|unit| {
             let offset = unit * length * 4;
-            let (row, output) = (Row { start: input + offset, length }, output + offset);
+            let row = Row { start: input + offset, length };
+            let output = output + offset;
             if self.norm == Norm::Softmax {
                 let factor = one / row.exponentiate(row.peak(|_, x| x), call.scratch);
                 return Row { start: call.scratch, length }.map(output, |_, weight| weight * factor);

@@ -112,7 +112,8 @@ impl Pack {
             if self.dense == Dense::Columns {
                 let first = column(U32.of(0));
                 return range(0, given.depth, |step| {
-                    let (from, to) = (first + step * given.depth_stride, target + step * PANEL_BYTES);
+                    let from = first + step * given.depth_stride;
+                    let to = target + step * PANEL_BYTES;
                     [0, 16].into_iter().for_each(|half| store(to.at(half), load(I32x4, from.at(half))));
                 });
             }
@@ -130,7 +131,8 @@ impl Pack {
             }
             let word = if self.word_bytes == 4 { I32 } else { I64 };
             range(0, width, |index| {
-                let (from, to) = (column(index), target + index * self.word_bytes);
+                let from = column(index);
+                let to = target + index * self.word_bytes;
                 range(done, given.depth, |step| {
                     store(to + step * PANEL_BYTES, load(word, from + step * given.depth_stride));
                 });
@@ -141,7 +143,8 @@ impl Pack {
 
 fn transposed([a, b, c, d]: [Val; 4]) -> [Val; 4] {
     let interleaved = |lanes| [a.shuffle(b, lanes), c.shuffle(d, lanes)];
-    let (low, high) = (interleaved([0, 4, 1, 5]), interleaved([2, 6, 3, 7]));
+    let low = interleaved([0, 4, 1, 5]);
+    let high = interleaved([2, 6, 3, 7]);
     let joined = |[ab, cd]: [Val; 2], lanes| ab.shuffle(cd, lanes);
     [
         joined(low, [0, 1, 4, 5]),

@@ -154,7 +154,8 @@ impl Product {
         call.for_each_unit(|unit| {
             let (stacked_block, group) = unit.div_rem(panels.div_ceil(UNIT_PANELS));
             let (item, block) = stacked_block.div_rem(blocks);
-            let (left, first_row) = (given.left + item * given.left_stride, block * given.block_rows);
+            let left = given.left + item * given.left_stride;
+            let first_row = block * given.block_rows;
             let rows = (given.rows - first_row).min(given.block_rows);
             let first = group * UNIT_PANELS;
             let for_each_panel = |body: &dyn Fn(Panel, Val)| {
@@ -168,7 +169,8 @@ impl Product {
 
             let one_by_one = || {
                 range(0, rows, |row| {
-                    let (start, offset) = (left + (first_row + row) * given.row_stride, row * SUM_BYTES);
+                    let start = left + (first_row + row) * given.row_stride;
+                    let offset = row * SUM_BYTES;
                     if self.encoding.per_word() > 1 {
                         return for_each_panel(&|panel, sums| panel.multiply_row(start, sums + offset));
                     }
@@ -196,7 +198,8 @@ impl Product {
                         panel.expand(words);
                     }
                     range_by(0, rows, TILE_ROWS, |row| {
-                        let (entries, sums) = (table + row * taps * 4, sums + row * SUM_BYTES);
+                        let entries = table + row * taps * 4;
+                        let sums = sums + row * SUM_BYTES;
                         self.lanes().tile(entries, taps, depth, words, sums, U32.of(SUM_BYTES));
                     });
                 });

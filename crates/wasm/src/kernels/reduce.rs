@@ -92,7 +92,8 @@ impl Reduce {
     }
 
     fn row(&self, ReduceArguments { input, output, length, .. }: ReduceArguments<Val>, unit: Val) {
-        let (total, combine) = (var(self.identity(F32x4)), |a, b| self.combine_vectors(a, b));
+        let total = var(self.identity(F32x4));
+        let combine = |a, b| self.combine_vectors(a, b);
         range_by(0, length, PIECE, |first| {
             let piece =
                 Row { start: input + (unit * length + first) * 4, length: (length - first).min(PIECE) };
@@ -106,7 +107,8 @@ impl Reduce {
         let column = group * COLUMNS;
         let start = input + (outer * length * inner + column) * 4;
         let identities = || [(); COLUMNS as usize / 4].map(|()| var(self.identity(F32x4)));
-        let (totals, include) = (identities(), |total: Val, x| total.set(self.combine_vectors(total, x)));
+        let totals = identities();
+        let include = |total: Val, x| total.set(self.combine_vectors(total, x));
         range_by(0, length, PIECE, |first| {
             let partial = identities();
             range(first, (first + PIECE).min(length), |step| {
@@ -125,7 +127,8 @@ impl Reduce {
     }
 
     fn elements(&self, ReduceArguments { input, output, length, inner }: ReduceArguments<Val>, unit: Val) {
-        let (dtype, ty) = (self.dtype, element::scalar(self.dtype));
+        let dtype = self.dtype;
+        let ty = element::scalar(self.dtype);
         let (outer, column) = unit.div_rem(inner);
         let offset = |step: Val| ((outer * length + step) * inner + column) * element::bytes(dtype);
         let read = |step| element::read(dtype, input + offset(step));
@@ -137,7 +140,8 @@ impl Reduce {
                 write(dtype, self.finish(total, length));
             }
             ReductionKind::Position(kind, result) => {
-                let (best, position) = (var(read(U32.of(0))), var(U32.of(0)));
+                let best = var(read(U32.of(0)));
+                let position = var(U32.of(0));
                 range(1, length, |step| {
                     let x = read(step);
                     when(if kind == ArgKind::Max { x.gt(best) } else { x.lt(best) }, || {

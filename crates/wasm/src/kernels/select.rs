@@ -97,7 +97,8 @@ impl TopK {
 
     pub(super) fn write(&self, call: &Call) {
         let TopKArguments { input, values, indices, length, count } = TopKArguments::read(call);
-        let (dtype, width) = (self.dtype, element::bytes(self.dtype));
+        let dtype = self.dtype;
+        let width = element::bytes(self.dtype);
         call.for_each_unit(|unit| {
             let heap = Heap {
                 order: Order { dtype, largest: self.largest },
@@ -106,7 +107,8 @@ impl TopK {
             };
             heap.select(length, count);
             range(0, count, |rank| {
-                let (position, at) = (heap.entry(rank), unit * count + rank);
+                let position = heap.entry(rank);
+                let at = unit * count + rank;
                 element::write(dtype, values + at * width, heap.key(position));
                 store(indices + at * 8, position.to(I64));
             });
@@ -159,9 +161,12 @@ impl Suppress {
         let [overlap, threshold] = [given.overlap, given.threshold].map(|address| load(F32, address));
         let [keys, numbers, entries] = [0, 4, 8].map(|words| call.scratch + given.count * words);
         call.for_each_unit(|unit| {
-            let (scores, kept) = (given.scores + unit * given.count * 4, given.kept + unit * given.count * 4);
+            let scores = given.scores + unit * given.count * 4;
+            let kept = given.kept + unit * given.count * 4;
             let boxes = given.boxes + unit / given.classes * given.count * 16;
-            let (candidates, found, rank) = (var(U32.of(0)), var(U32.of(0)), var(U32.of(0)));
+            let candidates = var(U32.of(0));
+            let found = var(U32.of(0));
+            let rank = var(U32.of(0));
             range(0, given.count, |number| {
                 let score = load(F32, scores + number * 4);
                 store(kept + number * 4, I32.of(-1));
@@ -177,7 +182,8 @@ impl Suppress {
                 || rank.lt(candidates) & found.lt(limit),
                 || {
                     let number = load(U32, numbers + heap.entry(rank) * 4);
-                    let (earlier, is_clear) = (var(U32.of(0)), var(I32.of(1)));
+                    let earlier = var(U32.of(0));
+                    let is_clear = var(I32.of(1));
                     repeat_while(
                         || earlier.lt(found) & is_clear,
                         || {

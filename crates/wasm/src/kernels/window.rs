@@ -33,7 +33,8 @@ impl GeometryArguments<Val> {
 
     /// Whether the window at this column of the grid has no padding to its left or right.
     fn is_between_sides(self, x: Val) -> Val {
-        let (start, reach) = (x * self.stride_x, (self.window_width - 1) * self.dilation_x);
+        let start = x * self.stride_x;
+        let reach = (self.window_width - 1) * self.dilation_x;
         start.ge(self.left) & (start + reach).lt(self.width + self.left)
     }
 
@@ -59,7 +60,8 @@ impl GeometryArguments<Val> {
         };
         range(0, self.window_height, |tap_y| {
             let (y, has_line) = locate(y, tap_y, [self.height, self.stride_y, self.dilation_y, self.top]);
-            let (first_tap, line) = (tap_y * self.window_width, (image * self.height + y) * self.width);
+            let first_tap = tap_y * self.window_width;
+            let line = (image * self.height + y) * self.width;
             range(0, self.window_width, |tap_x| {
                 let (x, has_column) =
                     locate(x, tap_x, [self.width, self.stride_x, self.dilation_x, self.left]);
@@ -94,7 +96,8 @@ impl Window {
     }
 
     pub(super) fn write(&self, call: &Call) {
-        let (given, geometry) = (WindowArguments::read(call), GeometryArguments::read(call));
+        let given = WindowArguments::read(call);
+        let geometry = GeometryArguments::read(call);
         let epilogue = self.epilogue.read(call);
         let pixel_bytes = given.channels * element::bytes(self.dtype);
         let taps = call.scratch;
@@ -103,7 +106,9 @@ impl Window {
         let (line, x) = call.first.div_rem(geometry.grid_width);
         let (image, y) = line.div_rem(geometry.grid_height);
         let [image, y, x] = [image, y, x].map(var);
-        let (end, shift, is_reusable) = (var(taps), var(U32.of(0)), var(I32.of(0)));
+        let end = var(taps);
+        let shift = var(U32.of(0));
+        let is_reusable = var(I32.of(0));
         call.for_each_unit(|pixel| {
             // Away from the sides, a window's taps are those of the one before it, moved along.
             let is_inside = match self.direction {
@@ -114,7 +119,8 @@ impl Window {
                 end.set(taps);
                 shift.set(0);
                 geometry.for_each_tap(self.direction, image, [y, x], |tap, is_inside, source| {
-                    let (source, own) = (given.input + source * given.pixel_stride, tap * pixel_bytes);
+                    let source = given.input + source * given.pixel_stride;
+                    let own = tap * pixel_bytes;
                     when(is_inside, || {
                         store(
                             end,

@@ -48,8 +48,9 @@ pub(super) fn module(source: &Module, exported: &[usize]) -> Assembled {
     };
     imports.import("host", "memory", limits);
 
-    let (mut functions, mut code, mut pool) =
-        (wasm::FunctionSection::new(), wasm::CodeSection::new(), IndexSet::new());
+    let mut functions = wasm::FunctionSection::new();
+    let mut code = wasm::CodeSection::new();
+    let mut pool = IndexSet::new();
     let first_defined = source.imports.len();
     for function in &source.functions {
         let parameters = function.locals[..function.parameters].iter().map(|local| local.ty.wasm());
@@ -63,7 +64,8 @@ pub(super) fn module(source: &Module, exported: &[usize]) -> Assembled {
     }
     let mut types = wasm::TypeSection::new();
     signatures.into_iter().for_each(|(parameters, result)| types.ty().function(parameters, result));
-    let (mut data, literals) = (wasm::DataSection::new(), pool.iter().flat_map(|bits| bits.to_le_bytes()));
+    let mut data = wasm::DataSection::new();
+    let literals = pool.iter().flat_map(|bits| bits.to_le_bytes());
     data.active(0, &wasm::ConstExpr::i32_const(CONSTANTS.start as i32), literals.collect::<Vec<_>>());
 
     let mut module = wasm::Module::new();
@@ -97,7 +99,8 @@ impl<'a> Encoder<'a> {
                 reads[index] += 1;
             }
         }
-        let (kept, remaining) = ((0..function.parameters).collect(), function.steps.len());
+        let kept = (0..function.parameters).collect();
+        let remaining = function.steps.len();
         Self { function, first_defined, pool, reads, kept, remaining, reversed: vec![I::End] }
     }
 

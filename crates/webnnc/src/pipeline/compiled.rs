@@ -6,7 +6,9 @@ use std::path::Path;
 
 use itertools::{Itertools, izip};
 use webnnc_ir::{Graph, Result};
-use webnnc_module::{BackendInfo, Contribution, Description, Emitted, ModuleOptions, ModuleWriter, Prepared};
+use webnnc_module::{
+    BackendInfo, Contribution, Description, Emitted, ModuleOptions, ModuleWriter, Prepared, WeightTable,
+};
 use webnnc_onnx::Blockers;
 
 use super::build::Whole;
@@ -72,14 +74,17 @@ impl Compiled {
         self.shares.iter().filter_map(|share| share.prepared.as_deref())
     }
 
-    pub fn write(&self, folder: &Path, options: &ModuleOptions) -> Result<Report> {
-        let requests: Vec<_> = self.prepared().map(Prepared::constants).try_collect()?;
-        let writer = ModuleWriter::new(folder, options, &self.description, &requests)?;
-        let weights = &writer.weights;
+    /// What each share adds to the module.
+    fn emit(&self, weights: &WeightTable) -> Result<Vec<Option<Emitted>>> {
         let emit =
             |share: &Share| share.prepared.as_ref().map(|prepared| prepared.emit(&self.description, weights));
-        let emitted: Vec<Option<Emitted>> =
-            parallel::map(&self.shares, emit).into_iter().map(Option::transpose).try_collect()?;
+        parallel::map(&self.shares, emit).into_iter().map(Option::transpose).collect()
+    }
+
+    pub fn write(&self, folder: &Path, options: &ModuleOptions) -> Result<Report> {
+        let requests: Vec<_> = self.prepared().map(Prepared::constants).try_collect()?;
+        let (writer, emitted) =
+            ModuleWriter::new(folder, options, &self.description, &requests, |weights| self.emit(weights))?;
 
         let reasons = self.shares.iter().map(Share::reason).collect_vec();
         let contributions =

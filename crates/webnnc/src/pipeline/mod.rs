@@ -80,7 +80,8 @@ pub fn compile(
     output: impl AsRef<Path>,
     options: &Options,
 ) -> Result<Report, Error> {
-    let (model, output) = (model.as_ref(), output.as_ref());
+    let model = model.as_ref();
+    let output = output.as_ref();
     let pipeline = options.pipeline()?;
     let compiled = if webnnc_format::document::GraphFile::is_at(model) {
         pipeline.build(Source::Graph(&source::open(model, options)?))

@@ -94,9 +94,10 @@ fn assert_extends(new: &Json, old: &Json, path: &str) {
 
 #[test]
 fn its_reports_keep_their_fields() {
-    for (command, file) in
-        [("inspect model.onnx", "inspect.json"), ("verify model.onnx --data data", "verify.json")]
-    {
+    for (command, file) in [
+        ("inspect model.onnx", "inspect.json"),
+        ("verify model.onnx --data data --backend webnn", "verify.json"),
+    ] {
         let new = serde_json::from_str(&succeed(&released(), &format!("{command} --json")).stdout).unwrap();
         assert_extends(
             &new,

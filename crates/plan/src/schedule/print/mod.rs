@@ -96,8 +96,10 @@ impl<Kernel> Printer<'_, Kernel> {
 
     fn statements(&mut self, statements: &[Statement], lifetimes: Vec<Lifetimes>) -> Result<()> {
         for (statement, Lifetimes { born, freed, moved }) in statements.iter().zip(lifetimes) {
-            if let Statement::Dispatch(dispatch) = statement {
-                self.origin = dispatch.origin.clone();
+            if let Statement::Dispatch(Dispatch { origin, .. }) | Statement::Guard(Guard { origin, .. }) =
+                statement
+            {
+                self.origin = origin.clone();
             }
             born.into_iter().for_each(|buffer| self.allocate(buffer));
             self.statement(statement)?;
@@ -261,12 +263,13 @@ impl<Kernel> Printer<'_, Kernel> {
     }
 
     /// The machine is given the name and the value of each size in the rule.
-    fn guard(&mut self, Guard { condition, rule, kind }: &Guard) -> String {
+    fn guard(&mut self, Guard { condition, rule, origin, kind }: &Guard) -> String {
+        let rule = if origin.is_unknown() { rule.clone() } else { format!("{rule}, of the {origin}") };
         let test = self.function.condition(*condition);
         let sizes = symbols(condition.sides())
             .into_iter()
             .flat_map(|name| [string(name), self.function.symbol(name)]);
-        let arguments = chain([string(rule)], sizes).collect_vec();
+        let arguments = chain([string(&rule)], sizes).collect_vec();
         let failure = match kind {
             GuardKind::Rule => "refuse",
             GuardKind::Assumption => "rejectCase",

@@ -43,8 +43,10 @@ const REFUSED_WITH_OPEN_SIZES: &[&[&str]] = &[
     // WebNN has no empty tensors. The indices of a pool come from strided parts, of which one may be empty.
     &["RangeError", "must be an integer from 1", "not 0"],
     &["RangeError", " >= 1, of the MaxPool node"],
+    &["Concat node", "has a lower rank than the other inputs, and is not empty"],
     // In a static graph an open size does not stretch, even if it is 1.
     &["RangeError", " = 1 breaks the rule", " == "],
+    &["RangeError", " = 1, ", " breaks the rule", " == "],
     // The page would crash.
     &["RangeError", "steps <= 1200"],
 ];
