@@ -3,6 +3,8 @@
 use itertools::Itertools;
 use webnnc_ir::{Builder, Graph, Port, Result, Value, ensure, error};
 
+use crate::exactness::ExactValues;
+
 /// Demands that each `(output, input)` pair has one type, with guards where that depends on open sizes.
 pub fn with_state(graph: &Graph, state: &[(String, String)]) -> Result<Graph> {
     let is_one_to_one =
@@ -22,7 +24,27 @@ pub fn with_state(graph: &Graph, state: &[(String, String)]) -> Result<Graph> {
             .map_err(|error| error.with_help("for a past that grows with each token, use --kv-cache"))?;
     }
     let outputs = graph.replay(&g, |_, op| g.push_all(op))?;
-    Ok(g.finish(outputs))
+    mark_exact_state(g.finish(outputs), state)
+}
+
+/// An output must be exact if the next run needs its input to be. That may make another input exact in turn.
+fn mark_exact_state(mut graph: Graph, state: &[(String, String)]) -> Result<Graph> {
+    loop {
+        let exact = ExactValues::of(&graph);
+        let mut needed = Vec::new();
+        for (output, input) in state {
+            if exact.has(find(graph.inputs(), "input", input)?) {
+                needed.push(find(graph.outputs(), "output", output)?);
+            }
+        }
+        needed.extend(graph.exact_outputs());
+        let is_exact = graph.outputs().iter().map(|output| needed.contains(&output.value)).collect_vec();
+        let marked_before = graph.exact_outputs().count();
+        graph = graph.with_exact_outputs(|output| is_exact[output]);
+        if graph.exact_outputs().count() == marked_before {
+            return Ok(graph);
+        }
+    }
 }
 
 fn find(ports: &[Port], side: &str, name: &str) -> Result<Value> {

@@ -3,8 +3,8 @@
 use itertools::iproduct;
 use webnnc_ir::op::Layout;
 use webnnc_ir::{Graph, Tensor};
-use webnnc_opt::optimise;
 use webnnc_opt::partition::hoist;
+use webnnc_opt::{optimise, with_state};
 
 use crate::harness::{parse, run_converting};
 
@@ -85,5 +85,22 @@ fn the_first_part_of_a_partition_knows_what_the_rest_reads_exactly() {
         ));
         let first = hoist(&graph, &|name| name == "x").unwrap().first;
         assert_eq!(optimise(&first, Layout::Nhwc).unwrap().exact_outputs().count(), exact_outputs);
+    }
+}
+
+#[test]
+fn state_is_exact_if_a_later_run_reads_it_exactly() {
+    // The mean reaches the reader two runs later.
+    let state = [("mean", "new"), ("moved", "old")].map(|(output, input)| (output.into(), input.into()));
+    for (reader, exact_outputs) in [("floor", 2), ("sigmoid", 0)] {
+        let graph = parse(&format!(
+            "webnn_graph \"case\" v3 @extended {{
+                inputs {{ x: f32[41]; new: f32[]; old: f32[]; }}
+                nodes {{ mean = reduceMean(x); moved = neg(new); y = {reader}(old); }}
+                outputs {{ y; mean; moved; }}
+            }}"
+        ));
+        let stateful = with_state(&graph, &state).unwrap();
+        assert_eq!(optimise(&stateful, Layout::Nhwc).unwrap().exact_outputs().count(), exact_outputs);
     }
 }

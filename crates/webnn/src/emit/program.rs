@@ -44,7 +44,7 @@ impl Program {
 
         let is_the_models =
             |guard: &Guard| description.guards.iter().any(|other| other.condition == guard.condition);
-        let own_guards = self.graphs().flat_map(|graph| guards(graph)).filter(|guard| !is_the_models(guard));
+        let own_guards = self.graphs().flat_map(guards).filter(|guard| !is_the_models(guard));
         let own_guards = own_guards.unique_by(|guard| guard.condition).collect_vec();
         let has_float16 = constants.converts_from(DType::F16) || self.graphs().any(has_float16);
         let prelude = self.prelude.as_ref().map(|prelude| writer.prelude(prelude)).transpose()?;

@@ -59,6 +59,39 @@ fn a_shape_that_does_not_suit_an_expand_is_an_error() {
 }
 
 #[test]
+fn a_sequence_that_is_longer_than_its_cache_is_an_error() {
+    let model = Onnx::new(17)
+        .input("packed", "float32[1, 1, 64]")
+        .input("key", "float32[1, 1, 4, 16]")
+        .input("value", "float32[1, 1, 4, 16]")
+        .input("last", "int32[1]")
+        .weight("total", Tensor::new([], vec![4_i32]))
+        .node_with(
+            "com.microsoft.GroupQueryAttention",
+            &["packed", "", "", "key", "value", "last", "total"],
+            &["y", "keys", "values"],
+            [int("num_heads", 2), int("kv_num_heads", 1)],
+        );
+    let model = model.output("y").output("keys").output("values");
+    let with_last = |last: i32| {
+        let cache = random(&[1, 1, 4, 16], 1);
+        let last = Tensor::vector(vec![last]);
+        tensors([
+            ("packed", random(&[1, 1, 64], 0)),
+            ("key", cache.clone()),
+            ("value", cache),
+            ("last", last),
+        ])
+    };
+    for outputs in run(&model, &[&with_last(3)]) {
+        assert_eq!(outputs.unwrap()[0]["keys"].shape(), [1, 1, 4, 16]);
+    }
+    for outputs in run(&model, &[&with_last(4)]) {
+        assert_mentions(&outputs.unwrap_err().to_string(), &["GroupQueryAttention", "out of range"]);
+    }
+}
+
+#[test]
 fn a_size_with_too_many_terms_is_refused() {
     let model = Onnx::new(17).input("x", "float32[a, b, c, d, e, f, g]");
     let mut model = model.input("z", "float32[h, i, j, k, l, m, n]");

@@ -8,6 +8,7 @@ use crate::node::Node;
 use crate::ops::nn::heads::{self, Attention, Mask, key_positions, query_positions, sizes, split_heads};
 use crate::ops::nn::rms_norm::rms_norm;
 use crate::ops::nn::rotary::Rotation;
+use crate::ops::shape::gather::check_indices;
 use crate::ops::{Operator, microsoft};
 
 pub(super) const OPERATORS: &[Operator] =
@@ -17,16 +18,26 @@ fn group_query_attention(g: &Builder, n: &Node) -> Result<Vec<Value>> {
     refuse_special_caches(n)?;
     let [query, key, value] = operands(g, n)?;
     let [batch, _, count, _] = sizes(g, query, "query")?;
-    let lengths = g.add(heads::per_sequence(g, n.input(5)?, batch, "seqlens_k")?, 1)?;
+    let past = heads::past(g, n.optional(3)?, n.optional(4)?)?;
+    let added = new_keys(g, key, count, past)?;
+    let capacity = match past {
+        Some(past) if added == 0 => g.shape(past[0])[2],
+        Some(past) if !g.ty(past[0]).is_empty() => capacity(g, n, g.shape(past[0])[2], added)?,
+        _ => added,
+    };
+
+    let mut last_slots = heads::per_sequence(g, n.input(5)?, batch, "seqlens_k")?;
+    // A generator counts its tokens itself.
+    if !n.scope.importer.is_generator_step {
+        last_slots = check_indices(g, last_slots, &[capacity])?;
+    }
+    let lengths = g.add(last_slots, 1)?;
     let start = match n.optional(16)? {
         Some(valid) => g.sub(lengths, heads::per_sequence(g, valid, batch, "query_seqlens")?)?,
         // A first prompt may be padded on the right, and is then shorter than its tensor.
         None => g.max(g.sub(lengths, count)?, 0)?,
     };
     let positions = query_positions(g, count, start)?;
-
-    let past = heads::past(g, n.optional(3)?, n.optional(4)?)?;
-    let added = new_keys(g, key, count, past)?;
 
     let rotation = rotation(g, n, positions)?;
     let prepare = |x, weight, epsilon| {
@@ -41,7 +52,6 @@ fn group_query_attention(g: &Builder, n: &Node) -> Result<Vec<Value>> {
     let present = match past {
         Some(past) if added == 0 => [valid_part(g, past[0], lengths)?, valid_part(g, past[1], lengths)?],
         Some(past) if !g.ty(past[0]).is_empty() => {
-            let capacity = capacity(g, n, g.shape(past[0])[2], added)?;
             // Without new keys, those of the queries' own tokens are in the past too.
             let kept = if added == count { start } else { g.min(g.add(start, count - added)?, lengths)? };
             [insert(g, past[0], key, kept, capacity)?, insert(g, past[1], value, kept, capacity)?]
@@ -53,7 +63,7 @@ fn group_query_attention(g: &Builder, n: &Node) -> Result<Vec<Value>> {
     let attention = Attention {
         scale: n.attr("scale")?.filter(|&scale| scale != 0.0),
         softcap: n.attr_or("softcap", 0.0)?,
-        bias: bias(g, n, g.dtype(query), positions, lengths, g.shape(present[0])[2])?,
+        bias: bias(g, n, g.dtype(query), positions, lengths, capacity)?,
         hidden_at: hidden_at(n, g.dtype(query), count)?,
         sink: n.optional(11)?.or(is_smooth.then(|| g.scalar(DType::F32, 0)).transpose()?),
         softmax_dtype: None,
