@@ -104,7 +104,9 @@ export async function warnsOnceOfEachUnknownName() {
     ['input "idz"', '"ids"'],
   ];
   same(warnings.length, expected.length);
-  expected.forEach(([unknown, nearest], index) => mentions(warnings[index], unknown, `nearest known one is ${nearest}`));
+  expected.forEach(([unknown, nearest], index) => {
+    mentions(warnings[index], unknown, `nearest known one is ${nearest}`);
+  });
 }
 
 export async function anInputWithADefaultIsOptional() {
