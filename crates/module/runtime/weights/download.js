@@ -68,6 +68,7 @@ class Download {
 
   stop() {
     this.#stop.abort();
+    this.#readers.forEach((reader) => reader.abandon());
   }
 }
 

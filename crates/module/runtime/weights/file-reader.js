@@ -28,7 +28,11 @@ export class WeightFileReader {
     this.#file = file;
     this.#cacheEntry = cache ? new CacheEntry(cache === true ? 'webnnc' : cache, file.url) : undefined;
     this.#signal = signal;
-    signal.addEventListener('abort', () => this.#cacheEntry?.discard());
+  }
+
+  /** Keeps a part of the file out of the cache. */
+  abandon() {
+    this.#cacheEntry?.discard();
   }
 
   get file() {
