@@ -33,7 +33,7 @@ const INSTALLED: &[&str] = &[
 const FIREFOX_PROGRAMS: &[&str] = &["firefox", "firefox-esr"];
 const FIREFOX_INSTALLED: &[&str] = &["Firefox.app/Contents/MacOS/firefox", "Mozilla Firefox/firefox.exe"];
 
-/// What Chromium's flags do: no first-run pages, no proxy, and no traffic of the browser's own.
+/// What Chromium's flags do: WebGPU, no first-run pages, no proxy, and no traffic of the browser's own.
 const FIREFOX_PREFERENCES: &[(&str, &str)] = &[
     ("app.normandy.enabled", "false"),
     ("browser.aboutwelcome.enabled", "false"),
@@ -44,6 +44,9 @@ const FIREFOX_PREFERENCES: &[(&str, &str)] = &[
     ("browser.startup.homepage_override.mstone", r#""ignore""#),
     ("datareporting.policy.dataSubmissionEnabled", "false"),
     ("dom.max_script_run_time", "0"),
+    ("dom.webgpu.allow-in-parent", "true"),
+    ("dom.webgpu.enabled", "true"),
+    ("gfx.webgpu.ignore-blocklist", "true"),
     ("network.captive-portal-service.enabled", "false"),
     ("network.connectivity-service.enabled", "false"),
     ("network.proxy.type", "0"),
@@ -54,6 +57,8 @@ pub(crate) const NAME_A_BROWSER: &str = "name a Chrome, Edge, Chromium or Firefo
 const CHROMIUM_FLAGS: &[&str] = &[
     "--headless",
     "--enable-features=WebMachineLearningNeuralNetwork",
+    // WebGPU then has a software adapter where there is no GPU, and exact timestamps.
+    "--enable-unsafe-webgpu",
     "--no-first-run",
     "--no-default-browser-check",
     "--no-proxy-server",

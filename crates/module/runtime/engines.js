@@ -1,12 +1,17 @@
 // Starting a model's engines: the first candidate that works, and a spare for the runs that it refuses.
 import { isRefusal, refusal, refusalTo } from './errors.js';
-import { currentVisitor, rank } from './ranking.js';
+import { isState } from './ports.js';
+import { currentVisitor, objectionToGpu, rank } from './ranking.js';
 
 export class Engines {
   /** @type {Engine[]} The main one, and then any spare. */
   #started = [];
   /** @type {Candidate[]} Those that have not been tried. */
   #candidates = [];
+  /** @type {Engine | undefined} A former main one. Runs that were waiting may have inputs in it. */
+  #lost;
+  /** @type {Error | undefined} Present from the loss of the state until a reset. */
+  #stateLoss;
   #setting;
   /** @type {string | undefined} */
   fallbackReason;
@@ -23,13 +28,16 @@ export class Engines {
   /** @param {Dims} dims */
   async start(dims) {
     const { definition, options, weights } = this.#setting;
-    const { candidates, reason } = rank(definition.backends, options, currentVisitor());
-    this.#candidates = candidates;
+    const asksForAdapter = (options.backend ?? 'auto') === 'auto' && !options.gpuDevice && !objectionToGpu(definition, options);
     try {
-      // The weights arrive while an engine's script does.
+      // The weights arrive while the adapter is found, and while an engine's script arrives.
+      if (asksForAdapter) weights.prefetch();
+      const { candidates, reasons } = rank(definition, options, await currentVisitor({ asksForAdapter }));
+      this.#candidates = candidates;
       if (candidates.some(({ obstacle }) => !obstacle)) weights.prefetch();
-      const [firstRefusal] = await this.#startNext(dims, []);
-      this.fallbackReason = firstRefusal?.message ?? reason;
+      const refusals = await this.#startNext(dims, []);
+      const objections = [...refusals.map(({ message }) => message), ...(this.main.backend === 'wasm' ? reasons : [])];
+      this.fallbackReason = [...new Set(objections)].join('. ') || undefined;
     } finally {
       weights.stopPrefetching();
     }
@@ -90,19 +98,60 @@ export class Engines {
     return new SplitEngine(setting, { first: engine, rest: await this.#create(other) });
   }
 
+  /** @param {Run} run */
+  isReady(run) {
+    return !this.#stateLoss && this.main.isReady(run);
+  }
+
   /**
    * Readies an engine for a run, and answers with the function that starts it.
    * @param {Run} run
+   * @returns {ReturnType<Engine['prepare']>}
    */
   async prepare(run) {
+    const engine = this.main;
+    const { state } = this.#setting.definition;
+    const readsState = run.inputs.some(({ name, data, kept }) => !data && !kept && isState(state, 'inputs', name));
+    if (this.#stateLoss && readsState) throw this.#stateLoss;
+    this.#stateLoss = undefined;
+    const inputs = await (this.#lost?.download?.(run.inputs) ?? run.inputs);
     try {
-      return await this.main.prepare(run);
+      return await engine.prepare({ ...run, inputs });
     } catch (error) {
+      if (Object(error).isFatal) {
+        await this.replaceMain(error, run.dims);
+        return this.prepare(run);
+      }
       // State lives in one engine, so a model that has some cannot move.
-      if (!isRefusal(error) || this.#setting.definition.state.length) throw error;
+      if (!isRefusal(error) || state.length) throw error;
       if (this.#started.length === 1) await this.#startNext(run.dims, [/** @type {Error} */ (error)]);
-      return this.#started[1].prepare(run);
+      return this.#started[1].prepare({ ...run, inputs: await (engine.download?.(inputs) ?? inputs) });
     }
+  }
+
+  /**
+   * Turns to the next engine if an error is the end of the main one, and otherwise throws it.
+   * @param {any} error
+   * @param {Dims} dims
+   */
+  async replaceMain(error, dims) {
+    if (!error?.isFatal) throw error;
+    if (this.#started.length === 1) await this.#startNext(dims, [error]);
+    this.#lost = this.#started.shift();
+    this.#lost?.dispose();
+    this.fallbackReason = error.message;
+    if (error.losesState) this.#stateLoss = new Error(`${error.message}, and with it the state. Call reset() to go on`);
+  }
+
+  /** @param {Dims} dims */
+  async resize(dims) {
+    await this.main.resize(dims);
+    this.#stateLoss = undefined;
+  }
+
+  reset() {
+    this.#stateLoss = undefined;
+    this.main.reset();
   }
 
   dispose() {

@@ -74,6 +74,7 @@ function checkedFeed(definition, input, axes, given) {
 
   const feed = { name, dataType, shape };
   if (given === undefined) return feed;
+  if (!given?.read && given?.buffer?.mapAsync) return { ...feed, buffer: given.buffer };
   if (given?.data || !given?.read) return { ...feed, data: checkedData(feed, given?.data ?? given) };
   if (given.dataType !== dataType) throw new TypeError(`The input "${name}" is ${dataType}, not ${given.dataType}`);
   return { ...feed, kept: given };

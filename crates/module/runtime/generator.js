@@ -71,7 +71,7 @@ function isSameFeed({ shape, data }, other) {
 
 export class Generator extends Model {
   #setting;
-  #engine;
+  #engines;
   #limits;
   /** A step of an earlier call ends before a later call starts. */
   #steps = new Queue();
@@ -89,8 +89,12 @@ export class Generator extends Model {
   constructor(setting, engines, dims) {
     super(setting, engines, dims);
     this.#setting = setting;
-    this.#engine = /** @type {GeneratingEngine} */ (engines.main);
+    this.#engines = engines;
     this.#limits = /** @type {GenerationLimits} */ (setting.definition.generation);
+  }
+
+  get #engine() {
+    return /** @type {GeneratingEngine} */ (this.#engines.main);
   }
 
   /**
@@ -108,13 +112,20 @@ export class Generator extends Model {
     if (!text.length) throw new RangeError('The prompt needs at least one token');
     const feeds = checkedFeeds(this.#setting, options.inputs ?? {}, this.dims);
     const copies = copyFeeds(feeds.inputs, () => false);
-    const inTurn = this.#takeOver(signal);
+    const takeTurn = this.#takeOver(signal);
+    const begin = async () => this.#begin({ ...feeds, inputs: await copies }, text, signal);
+    /** @type {<T>(work: () => Promise<T>) => Promise<T | void>} An engine that takes over reads the text again. */
+    const inTurn = (work) => takeTurn(() => work().catch(async (error) => {
+      await this.#engines.replaceMain(error, feeds.dims);
+      this.#cachedInputs = undefined;
+      await begin();
+    }));
 
     for (let count = 0; count < maxTokens; count++) {
       if (text.length > tokens) {
         throw new RangeError(`The cache of ${tokens} tokens is full: compile with a larger --kv-cache`);
       }
-      if (!count) await inTurn(async () => this.#begin({ ...feeds, inputs: await copies }, text, signal));
+      if (!count) await inTurn(begin);
       const choice = choiceAfter(text);
       let answer;
       do {

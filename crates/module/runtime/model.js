@@ -15,6 +15,7 @@ const LOAD_OPTIONS = {
   context: OBJECT,
   device: oneOf(['cpu', 'gpu', 'npu']),
   dims: OBJECT,
+  gpuDevice: OBJECT,
   keepWeights: ANYTHING,
   onProgress: FUNCTION,
   promptChunk: integerFrom(1),
@@ -73,11 +74,23 @@ export class Model {
     this.#engines = engines;
     this.#dims = dims;
     this.dims = { ...dims };
-    this.backend = engines.main.backend;
-    this.fallbackReason = engines.fallbackReason;
     // A model without state has no `reset`.
     const { state, generation } = setting.definition;
     if (!state.length && !generation) Object.assign(this, { reset: undefined });
+  }
+
+  get backend() {
+    const { backend } = this.#engines.main;
+    // The compiler has left nothing for the GPU.
+    return this.#setting.options.backend === 'webgpu' && backend === 'wasm' ? 'mixed' : backend;
+  }
+
+  get fallbackReason() {
+    return this.#engines.fallbackReason;
+  }
+
+  get gpuDevice() {
+    return this.#engines.main.gpuDevice;
   }
 
   /** The engine that takes the runs. */
@@ -89,7 +102,7 @@ export class Model {
   /** @param {string} need */
   #lacksWebnn(need) {
     const { definition, options } = this.#setting;
-    const isAsked = options.backend === 'webnn' || (options.backend !== 'wasm' && (options.context || options.device));
+    const isAsked = (options.backend ?? 'auto') === 'auto' ? options.context || options.device : options.backend === 'webnn';
     const shortfall = definition.backends.find(({ name }) => name === 'webnn')?.shortfall;
     const advice = isAsked ? 'Use run() instead' : "Pass { backend: 'webnn' }, a context or a device to load()";
     return new Error([need, advice, this.fallbackReason ?? shortfall].filter(Boolean).join('. '));
@@ -139,9 +152,13 @@ export class Model {
     signal?.throwIfAborted();
 
     const run = { ...checkedFeeds(this.#setting, inputs, this.#dims), keep: [...keep], signal };
+    const onGpu = run.inputs.find(({ buffer }) => buffer);
+    if (onGpu && !engine.gpuDevice) {
+      throw new TypeError(`The input "${onGpu.name}" is a GPUBuffer, but the model is not on WebGPU. Give it as { data, shape }`);
+    }
     const staysInPlace = (/** @type {KeptTensor} */ kept) => Boolean(engine.holds?.(kept));
     const hasItsInputs = run.inputs.every(({ kept }) => !kept || staysInPlace(kept));
-    if (queue.isClear && hasItsInputs && engine.isReady(run)) return engine.run(run);
+    if (queue.isClear && hasItsInputs && this.#engines.isReady(run)) return engine.run(run);
 
     const copies = copyFeeds(run.inputs, staysInPlace);
     return queue.inTurn(async () => this.#engines.prepare({ ...run, inputs: await copies }), signal);
@@ -162,14 +179,14 @@ export class Model {
    * @param {Dims} changes
    */
   async resize(changes) {
-    const engine = this.#engine;
     const { definition, checker, queue } = this.#setting;
+    queue.checkOpen();
     const given = { ...changes };
     checker.names('dimension', Object.keys(given), definition.dims);
     await queue.append(async () => {
       const dims = checkedDims(definition, { ...this.#dims, ...given });
       if (definition.dims.every((name) => dims[name] === this.#dims[name])) return;
-      await engine.resize(dims);
+      await this.#engines.resize(dims);
       this.#dims = dims;
       this.dims = { ...dims };
     });
@@ -177,8 +194,9 @@ export class Model {
 
   /** Sets the state to zeros, after the runs already started. */
   reset() {
-    const engine = this.#engine;
-    this.#setting.queue.inOrder(() => engine.reset());
+    const { queue } = this.#setting;
+    queue.checkOpen();
+    queue.inOrder(() => this.#engines.reset());
   }
 
   /** The time of each kernel call so far, in a module that was compiled to measure them. */

@@ -7,6 +7,7 @@ export class SplitEngine {
   backend = /** @type {const} */ ('mixed');
   #first;
   #rest;
+  #part;
   /** Whether a run that the first engine refuses may go to the other whole. */
   #mayBypass;
 
@@ -17,11 +18,16 @@ export class SplitEngine {
   constructor({ options, backend }, { first, rest }) {
     this.#first = first;
     this.#rest = rest;
-    this.#mayBypass = options.backend !== backend.name;
+    this.#mayBypass = options.backend !== 'webnn';
+    this.#part = backend.split?.part ?? 0;
   }
 
   get context() {
     return this.#first.context;
+  }
+
+  get gpuDevice() {
+    return this.#first.gpuDevice ?? this.#rest.gpuDevice;
   }
 
   async connect() {
@@ -44,11 +50,13 @@ export class SplitEngine {
 
   /** @type {Engine['prepare']} */
   async prepare(run) {
-    const startFirst = await this.#first.prepare({ ...run, keep: [] }).catch((error) => {
+    // Both parts read the inputs.
+    const inputs = await (this.#first.download?.(run.inputs) ?? this.#rest.download?.(run.inputs) ?? run.inputs);
+    const startFirst = await this.#first.prepare({ ...run, inputs, keep: [] }).catch((error) => {
       if (!isRefusal(error) || !this.#mayBypass) throw error;
     });
-    const carried = startFirst ? Object.values(await startFirst()) : undefined;
-    return this.#rest.prepare({ ...run, carried });
+    const carried = startFirst ? { part: this.#part, tensors: Object.values(await startFirst()) } : undefined;
+    return this.#rest.prepare({ ...run, inputs, carried });
   }
 
   /** @type {Engine['run']} */

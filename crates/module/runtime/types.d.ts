@@ -17,6 +17,7 @@ interface KeptTensor extends Descriptor {
   /** Where an engine holds it. */
   slot?: number;
   data?: NumberArray;
+  readonly buffer?: GPUBuffer;
   read(): Promise<NumberArray>;
   dispose(): void;
 }
@@ -24,7 +25,7 @@ interface KeptTensor extends Descriptor {
 type Results = Record<string, Tensor | KeptTensor>;
 type Dims = Record<string, number>;
 type Side = 'inputs' | 'outputs';
-type BackendName = 'webnn' | 'wasm';
+type BackendName = 'webnn' | 'webgpu' | 'wasm';
 
 /** An input or output as declared, and the tensor that carries it, if WebNN's graph has one. */
 interface Port extends Descriptor {
@@ -82,7 +83,18 @@ interface Backend {
   worker?: WorkerScript;
   files: Record<string, URL>;
   /** Present if it holds the start of the model, with the back end that runs the rest. */
-  split?: { rest: BackendName; SplitEngine: typeof import('./split.js').SplitEngine };
+  split?: { rest: BackendName; part: number; SplitEngine: typeof import('./split.js').SplitEngine };
+  suitability?: Suitability;
+}
+
+/** Whether the model is worth a device that each run must travel to and back from. */
+interface Suitability {
+  /** A run's work at typical sizes, over the work that would repay the trip. */
+  payoff: number;
+  /** For each dimension, the power of its size that the payoff grows by. */
+  growth: [typicalSize: number, exponent: number][];
+  /** Why the results there might not be exact. */
+  caveat?: string;
 }
 
 interface WorkerScript {
@@ -93,6 +105,7 @@ interface WorkerScript {
 interface Visitor {
   hasWebnn: boolean;
   hasWebAssembly: boolean;
+  gpu: 'hardware' | 'software' | 'none';
 }
 
 interface Candidate {
@@ -103,8 +116,8 @@ interface Candidate {
 
 interface Ranking {
   candidates: Candidate[];
-  /** Why WebNN does not come first under `auto`. */
-  reason?: string;
+  /** Why other back ends do not come before WebAssembly under `auto`. */
+  reasons: string[];
 }
 
 /** What the parts of one loaded model share. */
@@ -125,7 +138,7 @@ interface EngineSetting<Program> extends ModelSetting {
 
 /**
  * All that a back end must do at run time. It keeps the order of the runs and resets that it is handed.
- * An error that is marked as a refusal lets another engine take over.
+ * An error that is marked as a refusal lets another engine take the run. If it `isFatal`, that one takes all.
  */
 interface Engine {
   readonly backend: BackendName | 'mixed';
@@ -147,9 +160,12 @@ interface Engine {
 
   /** Whether a kept result lies in this engine, so that a run need not copy it. */
   holds?(kept: KeptTensor): boolean;
+  /** The inputs, with the elements of those that lie in this engine or on its device. */
+  download?(inputs: Feed[]): Promise<Feed[]>;
   /** The ports of its current graph, with their tensors. */
   builtPorts?(side: Side): Port[] | undefined;
   readonly context?: MLContext;
+  readonly gpuDevice?: GPUDevice;
   dispatch?(inputs: Record<string, MLTensor>, outputs: Record<string, MLTensor>): void;
   profile?(): Promise<unknown> | undefined;
 }
@@ -175,11 +191,12 @@ interface Step {
   choice?: Choice;
 }
 
-/** An input as it was given. State, and an input that is not read, may have neither data nor a kept result. */
+/** An input as it was given. State, and an input that is not read, may have no elements at all. */
 interface Feed extends Descriptor {
   name: string;
   data?: NumberArray;
   kept?: KeptTensor;
+  buffer?: GPUBuffer;
 }
 
 interface Feeds {
@@ -192,8 +209,8 @@ interface Feeds {
 interface Run extends Feeds {
   keep: string[];
   signal?: AbortSignal;
-  /** The results of the first part of a split model. */
-  carried?: (Tensor | KeptTensor)[];
+  /** The results of the first part of a split model, and which of the rests takes them. */
+  carried?: { part: number; tensors: (Tensor | KeptTensor)[] };
 }
 
 interface WeightSource {
@@ -225,6 +242,7 @@ interface LoadOptions {
   backend?: 'auto' | BackendName;
   context?: MLContext;
   device?: 'cpu' | 'gpu' | 'npu';
+  gpuDevice?: GPUDevice;
   threads?: number;
   dims?: Dims;
   baseUrl?: string | URL;

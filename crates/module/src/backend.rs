@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 use webnnc_ir::op::Layout;
-use webnnc_ir::{Constant, Graph, Interface, Result, Type, internal};
+use webnnc_ir::{Constant, Graph, Interface, Node, Result, Type, internal};
 use webnnc_opt::Observer;
 use webnnc_opt::partition::{Partition, hoist};
 
@@ -34,6 +34,11 @@ pub enum Form {
 pub trait Backend: Sync {
     /// The layout in which it wants images, and so their filters.
     fn image_layout(&self) -> Layout;
+
+    /// Whether a node can be in its part of a model that it cannot hold whole. Only a dynamic back end is asked.
+    fn admits(&self, _node: &Node) -> bool {
+        true
+    }
 
     /// Rewrites the graphs into what it can run, or says why it cannot.
     fn prepare(&self, job: Job, observe: &mut Observer) -> Result<Box<dyn Prepared>>;
@@ -96,8 +101,8 @@ pub trait Prepared: Send + Sync {
     /// The ports of its first case, in the model's own types.
     fn declared(&self) -> Interface;
 
-    /// Takes on what is left of the model after another back end's part.
-    fn add_rest(&mut self, _optimised: &Graph, _observe: &mut Observer) -> Result<()> {
+    /// Takes on what is left of the model after another back end's part, and gives its place among the rests.
+    fn add_rest(&mut self, _optimised: &Graph, _observe: &mut Observer) -> Result<usize> {
         Err(internal!("this back end cannot finish another's run"))
     }
 
@@ -113,13 +118,13 @@ pub struct Graphs<'a> {
     /// What a text generator computes once for each call.
     pub prelude: Option<&'a Graph>,
     pub cases: Vec<&'a Graph>,
-    /// What is left after another back end's part.
-    pub rest: Option<&'a Graph>,
+    /// What is left after each other back end's part.
+    pub rest: Vec<&'a Graph>,
 }
 
 impl<'a> Graphs<'a> {
     pub fn all(&self) -> impl Iterator<Item = &'a Graph> + use<'a> {
-        itertools::chain!(self.prelude, self.cases.clone(), self.rest)
+        itertools::chain!(self.prelude, self.cases.clone(), self.rest.clone())
     }
 }
 
@@ -136,6 +141,24 @@ pub struct Emitted {
     pub weight_memory: u64,
     /// The most that a run's tensors take, if that is known.
     pub run_memory: Option<u64>,
+    /// Present if `auto` should take it only for some models and sizes.
+    pub suitability: Option<Suitability>,
+}
+
+/// Whether a model is worth a device that each run must travel to and back from.
+pub struct Suitability {
+    /// A run's work at typical sizes, over the work that would repay the trip.
+    pub payoff: f64,
+    /// For each of the description's open dimensions.
+    pub growth: Vec<Growth>,
+    /// Why the results there might not be exact.
+    pub caveat: Option<String>,
+}
+
+/// The work grows as a power of a dimension's size.
+pub struct Growth {
+    pub typical_size: u64,
+    pub exponent: f64,
 }
 
 /// A file that an engine may fetch.

@@ -6,7 +6,7 @@ use webnnc_ir::{Tensor, Type};
 
 use crate::syntax::{Object, Sizes, guard_rows, list, port_rows, rows, state_rows, string};
 use crate::weights::WeightFile;
-use crate::{Description, Generation, Imports, Script};
+use crate::{Description, Generation, Growth, Imports, Rest, Script, Suitability};
 
 pub(crate) struct Definition<'a> {
     pub description: &'a Description,
@@ -20,8 +20,8 @@ pub(crate) struct Definition<'a> {
 pub(crate) struct BackendEntry<'a> {
     pub name: &'static str,
     pub shortfall: Option<&'a str>,
-    /// The back end that runs what this one leaves.
-    pub rest: Option<&'static str>,
+    pub rest: Option<Rest>,
+    pub suitability: Option<&'a Suitability>,
     /// Absent if it holds none of the model.
     pub code: Option<BackendCode<'a>>,
     /// The name of each of its files, by the engine's key for it.
@@ -86,12 +86,15 @@ impl Definition<'_> {
 
 impl BackendEntry<'_> {
     fn object(&self, imports: &Imports) -> Object {
-        let split = |rest| format!("{{ rest: '{rest}', {} }}", imports.name("SplitEngine"));
+        let split = |Rest { backend, part }| {
+            format!("{{ rest: '{}', part: {part}, {} }}", backend.name, imports.name("SplitEngine"))
+        };
         let files = self.files.iter().fold(Object::new(), |files, (key, name)| files.field(key, url(name)));
         let entry = Object::new()
             .field("name", format!("'{}'", self.name))
             .optional("shortfall", self.shortfall.map(string))
             .optional("split", self.rest.map(split))
+            .optional("suitability", self.suitability.map(suitability))
             .field("files", files);
         match &self.code {
             None => entry,
@@ -105,6 +108,14 @@ impl BackendEntry<'_> {
                 .optional("worker", is_worker.then(|| worker(name))),
         }
     }
+}
+
+fn suitability(Suitability { payoff, growth, caveat }: &Suitability) -> Object {
+    let pair = |Growth { typical_size, exponent }: &Growth| format!("[{typical_size}, {exponent:.1}]");
+    Object::new()
+        .field("payoff", format!("{payoff:.2e}"))
+        .field("growth", list(growth.iter().map(pair)))
+        .optional("caveat", caveat.as_deref().map(string))
 }
 
 fn worker(script: &str) -> Object {

@@ -25,8 +25,16 @@ pub struct Contribution<'a> {
     pub emitted: Option<&'a Emitted>,
     /// Why it cannot hold the whole model.
     pub shortfall: Option<&'a str>,
-    /// The back end that runs what it leaves, if it holds a part.
-    pub rest: Option<&'static BackendInfo>,
+    /// Present if it holds a part.
+    pub rest: Option<Rest>,
+}
+
+/// Where the rest of a model is, after one back end's part.
+#[derive(Clone, Copy)]
+pub struct Rest {
+    pub backend: &'static BackendInfo,
+    /// Its place among that back end's rests.
+    pub part: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -89,7 +97,8 @@ impl<'a> ModuleWriter<'a> {
         let mut entry = BackendEntry {
             name: part.backend.name,
             shortfall: part.shortfall,
-            rest: part.rest.map(|rest| rest.name),
+            rest: part.rest,
+            suitability: part.emitted.and_then(|emitted| emitted.suitability.as_ref()),
             code: None,
             files: Vec::new(),
         };

@@ -21,10 +21,10 @@ pub struct Partition {
 /// The part that depends on these inputs alone, which a generator runs once for all its steps.
 /// It hands the inputs on too, so the rest has only the others.
 pub fn hoist(graph: &Graph, is_invariant: &dyn Fn(&str) -> bool) -> Result<Partition> {
-    let cut = Cut::new(graph, is_invariant, &|op| !op.is_dynamic());
+    let cut = Cut::new(graph, is_invariant, &|node| !node.op.is_dynamic());
     let inputs = graph.inputs().iter().filter(|input| is_invariant(&input.name)).map(|input| input.value);
     let crossing = inputs.chain(cut.crossing()).unique().collect_vec();
-    cut.apply(&crossing, Builder::in_place_of(graph, graph.dialect()).keeping_nodes(), &|size| size)
+    cut.apply(&crossing, FirstForm::unchanged(graph))
 }
 
 /// The part that is a static graph, if that has a product to gain from. `declared` gives the size that stands
@@ -34,24 +34,33 @@ pub fn static_part(
     is_fed: &dyn Fn(&str) -> bool,
     declared: &dyn Fn(Symbol) -> Option<Dim>,
 ) -> Result<Option<Partition>> {
-    let is_static = |op: &Op| !op.is_dynamic() || matches!(op, Op::CheckIndices(_) | Op::Stretch(_));
-    let cut = Cut::new(graph, is_fed, &|op| is_static(op) && !is_slow_as_formula(op));
-    let is_product = |op: &Op| {
-        matches!(
-            op,
-            Op::Matmul(_) | Op::Gemm(_) | Op::IntegerMatmul(_) | Op::Conv2d(_) | Op::ConvTranspose2d(_)
-        )
+    let cut = Cut::new(graph, is_fed, &|node| is_straight(&node.op) && !is_slow_as_formula(&node.op));
+    let form = FirstForm {
+        builder: Builder::new(graph.dialect()),
+        sized: &|size| size.substitute(declared),
+        push: push_static,
+        keeps_inputs: false,
     };
-    let has_work =
-        graph.nodes().any(|(id, node)| cut.has(id) && node.stage == Stage::Run && is_product(&node.op));
-    // Once the first part has run, it is too late to turn to another case of the model.
-    let is_settled =
-        graph.guards().iter().all(|guard| !guard.is_assumption || cut.knows(guard.condition.sides()));
-    if !has_work || !is_settled {
-        return Ok(None);
-    }
-    let crossing = cut.crossing().filter(|&value| !is_input(graph.node(value.node()))).collect_vec();
-    cut.apply(&crossing, Builder::new(graph.dialect()), &|size| size.substitute(declared)).map(Some)
+    cut.apply_if_worthwhile(form)
+}
+
+/// The part before any node that a back end does not admit, and before any branch, loop or size from a value, if
+/// that has a product to gain from. The rest has all the inputs.
+pub fn leading_part(
+    graph: &Graph,
+    is_fed: &dyn Fn(&str) -> bool,
+    admits: &dyn Fn(&Node) -> bool,
+) -> Result<Option<Partition>> {
+    let cut = Cut::new(graph, is_fed, &|node| is_straight(&node.op) && admits(node));
+    cut.apply_if_worthwhile(FirstForm::unchanged(graph))
+}
+
+fn is_straight(op: &Op) -> bool {
+    !op.is_dynamic() || matches!(op, Op::CheckIndices(_) | Op::Stretch(_))
+}
+
+fn is_product(op: &Op) -> bool {
+    matches!(op, Op::Matmul(_) | Op::Gemm(_) | Op::IntegerMatmul(_) | Op::Conv2d(_) | Op::ConvTranspose2d(_))
 }
 
 /// Whether a static graph needs thousands of operators for it.
@@ -75,6 +84,27 @@ fn is_input(node: &Node) -> bool {
     matches!(node.op, Op::Leaf(Leaf::Input { .. }))
 }
 
+/// How the first part is written.
+struct FirstForm<'a> {
+    builder: Builder<'a>,
+    /// What stands for a size there.
+    sized: &'a dyn Fn(Dim) -> Dim,
+    push: fn(&Builder, Op) -> Result<Vec<Value>>,
+    /// Whether it has even the inputs that only give it sizes.
+    keeps_inputs: bool,
+}
+
+impl FirstForm<'_> {
+    fn unchanged(graph: &Graph) -> Self {
+        Self {
+            builder: Builder::in_place_of(graph, graph.dialect()).keeping_nodes(),
+            sized: &|size| size,
+            push: |g, op| g.push_all(op),
+            keeps_inputs: true,
+        }
+    }
+}
+
 /// The nodes that can be in the first part.
 struct Cut<'a> {
     graph: &'a Graph,
@@ -84,7 +114,7 @@ struct Cut<'a> {
 }
 
 impl<'a> Cut<'a> {
-    fn new(graph: &'a Graph, has_input: &dyn Fn(&str) -> bool, admits: &dyn Fn(&Op) -> bool) -> Self {
+    fn new(graph: &'a Graph, has_input: &dyn Fn(&str) -> bool, admits: &dyn Fn(&Node) -> bool) -> Self {
         let inputs = graph.inputs().iter().filter(|input| has_input(&input.name));
         let sizes = symbols(inputs.flat_map(|input| graph.shape(input.value)).copied());
         let mut cut = Self { graph, sizes, members: Vec::new() };
@@ -93,7 +123,7 @@ impl<'a> Cut<'a> {
             node.collect_symbols(&mut mentioned);
             let is_member = match &node.op {
                 Op::Leaf(Leaf::Input { name, .. }) => has_input(name),
-                op => admits(op) && op.operands().iter().all(|operand| cut.has(operand.node())),
+                op => admits(node) && op.operands().iter().all(|operand| cut.has(operand.node())),
             };
             cut.members.push(is_member && mentioned.is_subset(&cut.sizes));
         }
@@ -116,7 +146,19 @@ impl<'a> Cut<'a> {
         read.filter(|&value| self.has(value.node()) && self.graph.stage(value) == Stage::Run).unique()
     }
 
-    fn apply(&self, crossing: &[Value], g: Builder, sized: &dyn Fn(Dim) -> Dim) -> Result<Partition> {
+    fn apply_if_worthwhile(&self, form: FirstForm) -> Result<Option<Partition>> {
+        let graph = self.graph;
+        let has_work =
+            graph.nodes().any(|(id, node)| self.has(id) && node.stage == Stage::Run && is_product(&node.op));
+        // Once the first part has run, it is too late to turn to another case of the model.
+        let is_settled =
+            graph.guards().iter().all(|guard| !guard.is_assumption || self.knows(guard.condition.sides()));
+        let crossing = self.crossing().filter(|&value| !is_input(graph.node(value.node()))).collect_vec();
+        (has_work && is_settled).then(|| self.apply(&crossing, form)).transpose()
+    }
+
+    fn apply(&self, crossing: &[Value], form: FirstForm) -> Result<Partition> {
+        let FirstForm { builder: g, sized, push, keeps_inputs } = form;
         let name = |index: usize| format!("{CARRIED}{index}");
         let graph = self.graph;
         for guard in graph.guards().iter().filter(|guard| self.knows(guard.condition.sides())) {
@@ -124,10 +166,15 @@ impl<'a> Cut<'a> {
             g.require(guard.condition.map(sized), || format!("no size keeps the rule {}", guard.condition))?;
         }
         let mut moved = Moved::default();
-        for id in graph.ancestors(crossing.iter().copied()) {
+        let inputs = graph
+            .inputs()
+            .iter()
+            .map(|input| input.value)
+            .filter(|input| keeps_inputs && self.has(input.node()));
+        for id in graph.ancestors(inputs.chain(crossing.iter().copied())) {
             let mut op = moved.operator(&g, graph.node(id));
             op.dims_mut(&mut |size| *size = sized(*size));
-            moved.insert(id, push_static(&g, op)?);
+            moved.insert(id, push(&g, op)?);
         }
         let outputs = crossing
             .iter()

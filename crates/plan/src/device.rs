@@ -2,7 +2,7 @@
 
 use std::hash::Hash;
 
-use webnnc_ir::DType;
+use webnnc_ir::{DType, Dim};
 
 use crate::task::*;
 use crate::{Planner, View};
@@ -59,9 +59,10 @@ pub enum Operator {
         key_width: usize,
         value_width: usize,
     },
-    /// Softmax, or a layer or root-mean-square norm.
+    /// Softmax, or a layer or root-mean-square norm, of rows of this length.
     Normalization {
         dtype: DType,
+        length: Dim,
     },
     /// Of bytes, by a weight whose columns have this many elements.
     IntegerProduct {

@@ -4,6 +4,7 @@ use webnnc_ir::op::{Binary, BinaryKind, Cast};
 use webnnc_ir::{DType, NodeId, Op, Value};
 
 use crate::View;
+use crate::task::Map;
 
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub enum Term {
@@ -67,6 +68,11 @@ impl FormulaBuilder {
 
     pub fn apply(&mut self, op: impl Into<Op>, dtype: DType) -> Value {
         self.push(Term::Apply(op.into()), dtype)
+    }
+
+    /// The task that writes the last term to a view, whose shape the operands have.
+    pub fn into_map(self, result: View) -> Map {
+        Map { formula: self.formula, operands: self.operands, result }
     }
 
     /// Casts the last term.

@@ -2,6 +2,7 @@
 
 use indexmap::IndexSet;
 use itertools::{Itertools, chain, izip};
+use rustc_hash::FxHashMap;
 use webnnc_ir::{Condition, DType, Dim, Origin, volume};
 
 use crate::schedule::*;
@@ -24,6 +25,8 @@ pub struct Planner<'a, D: Device> {
     /// The node being lowered.
     pub(crate) origin: Origin,
     pub(crate) phase: Phase,
+    /// What the script writes to each buffer that it fills.
+    pub(crate) contents: FxHashMap<Buffer, Contents>,
     kernels: IndexSet<D::Kernel>,
     buffers: Vec<BufferKind>,
     set_up: Vec<Statement>,
@@ -47,6 +50,7 @@ impl<'a, D: Device> Planner<'a, D> {
             weights,
             origin: Origin::default(),
             phase: Phase::Run,
+            contents: FxHashMap::default(),
             kernels: IndexSet::new(),
             buffers: Vec::new(),
             set_up: Vec::new(),
@@ -76,6 +80,11 @@ impl<'a, D: Device> Planner<'a, D> {
         let kernel = self.kernels.insert_full(kernel.into()).0;
         let origin = self.origin.clone();
         self.push(Statement::Dispatch(Dispatch { kernel, launch: launch.into(), arguments, origin }));
+    }
+
+    /// Whether the current task runs once, as the weights arrive.
+    pub fn is_in_set_up(&self) -> bool {
+        self.phase == Phase::SetUp
     }
 
     /// Runs `plan` with its statements going to the set-up.
@@ -159,7 +168,7 @@ impl<'a, D: Device> Planner<'a, D> {
     }
 
     /// A new row-major tensor with the same elements.
-    pub(crate) fn copy(&mut self, view: &View) -> View {
+    pub fn copy(&mut self, view: &View) -> View {
         self.compute(FormulaBuilder::reading(view), &view.shape)
     }
 

@@ -1,8 +1,9 @@
 //! The graphs of one model that a device runs, and their schedule.
 
 use itertools::Itertools;
-use webnnc_ir::{Constant, Graph, Result};
-use webnnc_module::{Graphs, Hoisted, Job, Steps, WeightTable};
+use webnnc_ir::{Constant, Graph, Port, Result};
+use webnnc_module::syntax::{Object, Sizes, list};
+use webnnc_module::{CacheShape, Graphs, Hoisted, Job, Steps, WeightTable};
 
 use crate::lower::{Cache, entry};
 use crate::schedule::Entries;
@@ -15,8 +16,8 @@ pub struct Program {
     pub prelude: Option<Graph>,
     /// A run takes the first whose assumptions hold.
     pub cases: Vec<Graph>,
-    /// What is left after another back end's part.
-    pub rest: Option<Graph>,
+    /// What is left after each other back end's part.
+    pub rest: Vec<Graph>,
     /// Each output that feeds an input of the next run, and that input.
     pub state: Vec<(String, String)>,
     /// Present for a text generator, whose one case is its step.
@@ -29,7 +30,7 @@ impl Program {
         let mut program = Self {
             prelude: None,
             cases: job.cases.iter().map(run_passes).try_collect()?,
-            rest: None,
+            rest: Vec::new(),
             state: job.state.to_vec(),
             steps: job.steps.cloned(),
         };
@@ -45,7 +46,7 @@ impl Program {
         Graphs {
             prelude: self.prelude.as_ref(),
             cases: self.cases.iter().collect(),
-            rest: self.rest.as_ref(),
+            rest: self.rest.iter().collect(),
         }
     }
 
@@ -54,13 +55,33 @@ impl Program {
         self.graphs().all().map(requests).flatten_ok().collect()
     }
 
+    /// The runtime's `GrowingSteps`, for a text generator.
+    pub fn steps_object(&self) -> Option<Object> {
+        let steps = self.steps.as_ref()?;
+        let step = &self.cases[0];
+        let cache = |port: &Port| {
+            let mut room = step.shape(port.value).to_vec();
+            *room.iter_mut().nth_back(1).expect("it counts tokens") = steps.capacity.into();
+            format!("['{}', {}]", step.dtype(port.value), Sizes::default().shape(&room))
+        };
+        // The ids come first.
+        let caches = &step.inputs()[1..=self.state.len()];
+        let carried = self.prelude.iter().flat_map(|prelude| prelude.interface().outputs.into_values());
+        let object = Object::new()
+            .field("caches", list(caches.iter().map(cache)))
+            .field("carried", list(carried.map(|ty| format!("'{}'", ty.dtype))))
+            .field("readsMany", steps.reads_many)
+            .field("onlyAppends", matches!(steps.cache, CacheShape::Growing { only_appends: true }));
+        Some(object)
+    }
+
     pub fn schedule<D: Device>(&self, device: &D, table: &WeightTable) -> Result<Schedule<D::Kernel>> {
         let mut planner = Planner::new(device, Weights::new(table, self.graphs().all()));
         let cache = self.steps.as_ref().map(|steps| Cache { capacity: steps.capacity, state: &self.state });
         let entries = Entries {
             prelude: self.prelude.as_ref().map(|graph| entry(&mut planner, graph, None)).transpose()?,
             cases: self.cases.iter().map(|graph| entry(&mut planner, graph, cache)).try_collect()?,
-            rest: self.rest.as_ref().map(|graph| entry(&mut planner, graph, None)).transpose()?,
+            rest: self.rest.iter().map(|graph| entry(&mut planner, graph, None)).try_collect()?,
         };
         Ok(planner.finish(entries))
     }

@@ -61,6 +61,8 @@ impl Geometry {
 pub struct Window {
     pub combination: Combination,
     pub direction: Direction,
+    /// How many images there are.
+    pub batch: Dim,
     /// Contiguous. For [`Combination::Overlap`], each pixel has a row of channels for each tap.
     pub image: View,
     /// For [`Combination::Weighted`]: a contiguous row of channels for each tap.

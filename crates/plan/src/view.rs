@@ -151,7 +151,7 @@ impl View {
 }
 
 /// Drops the axes of size 1 from views of one shape, and merges those that run on in all. One axis stays.
-pub(crate) fn merge_axes(views: &mut [View]) {
+pub fn merge_axes(views: &mut [View]) {
     struct Axis {
         size: Dim,
         /// In each view.

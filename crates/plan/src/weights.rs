@@ -6,7 +6,7 @@ use webnnc_ir::{Constant, DType, Dim, Graph, NodeId, Result, Tensor, Type, Value
 use webnnc_module::{Encoding, Location, Quantization, Storage, Transposition, WeightTable};
 
 use crate::planner::Phase;
-use crate::schedule::{Buffer, BufferKind, Contents, Statement};
+use crate::schedule::{Buffer, BufferKind, Contents};
 use crate::task::{StoredForm, StoredMatrix};
 use crate::{Device, FormulaBuilder, Planner, View};
 
@@ -112,12 +112,6 @@ struct QuantizedParts {
 }
 
 impl<D: Device> Planner<'_, D> {
-    pub(crate) fn filled(&mut self, dtype: DType, shape: &[Dim], contents: Contents) -> View {
-        let view = self.allocate(dtype, shape);
-        self.push(Statement::Fill(view.clone(), contents));
-        view
-    }
-
     pub fn scalar(&mut self, dtype: DType, number: impl Into<Number>) -> View {
         self.literal(Tensor::scalar(dtype, number))
     }

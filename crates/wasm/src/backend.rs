@@ -2,14 +2,14 @@
 
 use itertools::chain;
 use webnnc_ir::op::Layout;
-use webnnc_ir::{Constant, Graph, Interface, Port, Result};
-use webnnc_module::syntax::{Object, Sizes, list, string};
+use webnnc_ir::{Constant, Graph, Interface, Result};
+use webnnc_module::syntax::{Object, list, string};
 use webnnc_module::{
-    Asset, Backend, BackendInfo, CacheShape, Description, Emitted, Form, Graphs, Imports, Job, Prepared,
-    Script, Steps, WeightTable, check_interface,
+    Asset, Backend, BackendInfo, Description, Emitted, Form, Graphs, Imports, Job, Prepared, Script,
+    WeightTable, check_interface,
 };
 use webnnc_opt::{Observer, Tuning};
-use webnnc_plan::{Device, Program, passes};
+use webnnc_plan::{Device, Printing, Program, Readbacks, passes};
 
 use crate::device::Cpu;
 use crate::kernels;
@@ -63,9 +63,9 @@ impl Prepared for PreparedWasm {
         self.program.cases[0].interface()
     }
 
-    fn add_rest(&mut self, optimised: &Graph, observe: &mut Observer) -> Result<()> {
-        self.program.rest = Some(self.backend.run_passes(optimised, observe)?);
-        Ok(())
+    fn add_rest(&mut self, optimised: &Graph, observe: &mut Observer) -> Result<usize> {
+        self.program.rest.push(self.backend.run_passes(optimised, observe)?);
+        Ok(self.program.rest.len() - 1)
     }
 
     fn constants(&self) -> Result<Vec<Constant>> {
@@ -74,7 +74,10 @@ impl Prepared for PreparedWasm {
 
     fn emit(&self, description: &Description, weights: &WeightTable) -> Result<Emitted> {
         let schedule = self.program.schedule(&Cpu, weights)?;
-        let function = schedule.to_javascript(self.backend.profiles.then_some(Cpu::kernel_name))?;
+        let function = schedule.to_javascript(Printing {
+            readbacks: Readbacks::Immediate,
+            kernel_name: self.backend.profiles.then_some(Cpu::kernel_name),
+        })?;
         let [plain, relaxed] =
             [Simd::Plain, Simd::Relaxed].map(|simd| kernels::binary(simd, &schedule.kernels));
 
@@ -90,7 +93,7 @@ impl Prepared for PreparedWasm {
         let program = Object::new()
             .field("createServer", format!("{}({model})", imports.name("serve")))
             .field("memoryFlagsAt", plain.memory_flags_at)
-            .optional("steps", self.program.steps.as_ref().map(|steps| steps_object(&self.program, steps)));
+            .optional("steps", self.program.steps_object());
 
         let relaxed = (relaxed != plain).then(|| binary("relaxed", relaxed.bytes));
         let plain = Asset { is_usually_fetched: true, ..binary("plain", plain.bytes) };
@@ -101,28 +104,11 @@ impl Prepared for PreparedWasm {
             files: chain([plain], relaxed).collect(),
             weight_memory: schedule.weight_memory(),
             run_memory: schedule.run_memory(),
+            suitability: None,
         })
     }
 }
 
 fn binary(key: &'static str, contents: Vec<u8>) -> Asset {
     Asset { key, stem: "kernels", extension: "wasm", contents, is_usually_fetched: false }
-}
-
-/// The runtime's `WasmSteps`.
-fn steps_object(program: &Program, steps: &Steps) -> Object {
-    let step = &program.cases[0];
-    let cache = |port: &Port| {
-        let mut room = step.shape(port.value).to_vec();
-        *room.iter_mut().nth_back(1).expect("it counts tokens") = steps.capacity.into();
-        format!("['{}', {}]", step.dtype(port.value), Sizes::default().shape(&room))
-    };
-    // The ids come first.
-    let caches = &step.inputs()[1..=program.state.len()];
-    let carried = program.prelude.iter().flat_map(|prelude| prelude.interface().outputs.into_values());
-    Object::new()
-        .field("caches", list(caches.iter().map(cache)))
-        .field("carried", list(carried.map(|ty| format!("'{}'", ty.dtype))))
-        .field("readsMany", steps.reads_many)
-        .field("onlyAppends", matches!(steps.cache, CacheShape::Growing { only_appends: true }))
 }

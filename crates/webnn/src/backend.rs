@@ -53,7 +53,7 @@ impl Backend for Webnn {
 
 impl Prepared for Program {
     fn graphs(&self) -> Graphs<'_> {
-        Graphs { prelude: self.prelude.as_deref(), cases: vec![&self.graph], rest: None }
+        Graphs { prelude: self.prelude.as_deref(), cases: vec![&self.graph], rest: Vec::new() }
     }
 
     fn declared(&self) -> Interface {

@@ -9,7 +9,7 @@ use webnnc_opt::{Compression, Tuning};
 use webnnc_webnn::Target;
 
 use crate::error::{InFile, Result};
-use crate::pipeline::{BACKENDS, Backend, Pipeline, Registration};
+use crate::pipeline::{Backend, Pipeline, Registration};
 
 /// How to compile. The defaults give a module that is exact and runs in any browser.
 #[derive(Clone, Debug, Default)]
@@ -26,7 +26,7 @@ pub struct Options {
     /// All of them, unless some are chosen.
     pub(crate) chosen_backends: Option<Vec<&'static Registration>>,
     pub(crate) state: Vec<(String, String)>,
-    /// Whether WebAssembly times its kernels.
+    /// Whether the back ends that can do so time their kernels.
     pub(crate) profiles: bool,
     pub(crate) kv_cache: Option<usize>,
     pub(crate) module: ModuleOptions,
@@ -114,14 +114,14 @@ impl Options {
         self
     }
 
-    /// Chooses the back ends. The default is both.
+    /// Chooses the back ends. The default is all of them.
     pub fn backend(mut self, backend: Backend) -> Self {
         self.chosen_backends = Some(backend.list());
         self
     }
 
     pub(crate) fn backends(&self) -> Vec<&'static Registration> {
-        self.chosen_backends.clone().unwrap_or_else(|| BACKENDS.iter().collect())
+        self.chosen_backends.clone().unwrap_or_else(|| Backend::All.list())
     }
 
     /// Whether the module must be one static graph, having no back end that could run anything else.

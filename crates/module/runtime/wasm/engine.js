@@ -92,7 +92,7 @@ export class WasmEngine {
   /** @type {Engine['run']} */
   async run({ inputs, carried, keep, signal }) {
     const { state } = this.#setting.definition;
-    const { staging, staged } = stageInputs([...inputs, ...(carried ?? [])], this.#spareStaging);
+    const { staging, staged } = stageInputs([...inputs, ...(carried?.tensors ?? [])], this.#spareStaging);
     this.#spareStaging = undefined;
     inputs.forEach(({ name, kept }, index) => {
       staged[index].slot = kept?.slot ?? (isState(state, 'inputs', name) ? name : undefined);
@@ -104,7 +104,7 @@ export class WasmEngine {
 
     this.#sendReleases();
     /** @type {WasmRun} */
-    const request = { entry: carried ? 'rest' : 'cases', inputs: staged, outputs, staging };
+    const request = { entry: carried ? 'rest' : 'cases', part: carried?.part, inputs: staged, outputs, staging };
     /** @type {WasmAnswer} */
     const answer = await this.connection.run('run', request, { transfer: [staging], signal });
     this.#spareStaging = answer.staging;

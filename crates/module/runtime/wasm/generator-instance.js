@@ -9,7 +9,7 @@ export class GeneratorInstance extends Instance {
   /** @type {WasmInput[]} What the prelude has computed from a call's inputs. */
   #carried = [];
 
-  /** @param {WasmSteps & Pick<WasmRun, 'inputs' | 'ticket'>} request */
+  /** @param {GrowingSteps & Pick<WasmRun, 'inputs' | 'ticket'>} request */
   async begin({ inputs, caches, carried, ticket }) {
     this.#caches ??= caches.map(([dataType, shape]) => ({
       dataType,

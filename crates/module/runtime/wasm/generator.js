@@ -12,7 +12,7 @@ export class WasmGenerator extends WasmEngine {
   /** @param {EngineSetting<WasmProgram>} setting */
   constructor(setting) {
     super(setting);
-    this.#steps = /** @type {WasmSteps} */ (setting.program.steps);
+    this.#steps = /** @type {GrowingSteps} */ (setting.program.steps);
     this.#promptChunk = setting.options.promptChunk ?? PROMPT_CHUNK;
     this.survivesFailedSteps = this.#steps.onlyAppends;
   }

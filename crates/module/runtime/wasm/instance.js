@@ -1,8 +1,9 @@
 // A model in WebAssembly's memory: its weights, its state, and its runs.
 import { byteLength, isSameShape } from '../arrays.js';
 import { stateMismatch } from '../errors.js';
+import { WrongCase, sizesOfEntry } from '../schedule.js';
 import { Arena } from './arena.js';
-import { WrongCase, createMachine } from './machine.js';
+import { createMachine } from './machine.js';
 
 /** @typedef {{ address: number, length: number, shape: number[] }} Resident */
 
@@ -89,32 +90,14 @@ export class Instance {
   }
 
   /**
-   * The value of each of an entry's sizes.
-   * @param {number[][]} axes for each input and axis, which size it is, or -1
-   * @param {WasmInput[]} inputs
-   */
-  #sizes(axes, inputs) {
-    /** @type {number[]} */
-    const sizes = [];
-    const names = this.#inputNames;
-    axes.forEach((own, input) => own.forEach((size, axis) => {
-      const given = inputs[input].shape[axis];
-      if (size < 0 || (sizes[size] ??= given) === given) return;
-      const wanted = `${sizes[size]}, as in "${names[axes.findIndex((each) => each.includes(size))]}"`;
-      throw new WrongCase(`Axis ${axis} of the input "${names[input]}" has size ${given}, but must be ${wanted}`);
-    }));
-    return sizes;
-  }
-
-  /**
    * Runs the first case whose assumptions hold.
-   * @param {Entry[]} entries
+   * @param {Entry<number>[]} entries
    * @param {WasmInput[]} inputs
-   * @returns {ReturnType<Entry[1]>}
+   * @returns {ReturnType<Entry<number>[1]>}
    */
   *#runCases([[axes, run], ...others], inputs) {
     try {
-      return yield* run(inputs.map((input) => this.#place(input)), this.#sizes(axes, inputs));
+      return yield* run(inputs.map((input) => this.#place(input)), sizesOfEntry(axes, inputs, this.#inputNames));
     } catch (error) {
       if (!(error instanceof WrongCase && others.length)) throw error;
       this.#arena.sweep();
@@ -135,11 +118,12 @@ export class Instance {
    * @param {(bytes: Uint8Array) => any} take gives what leaves the Worker for a result
    * @returns {Promise<WasmAnswer>}
    */
-  async run({ entry, inputs, outputs, staging, ticket }, take = (bytes) => bytes.slice().buffer) {
+  async run({ entry, part, inputs, outputs, staging, ticket }, take = (bytes) => bytes.slice().buffer) {
     this.#threads.setRunning(true);
     this.#machine.begin();
     try {
-      const results = await this.#pacer.drive(this.#runCases(this.#schedule[entry], inputs), ticket);
+      const entries = entry === 'rest' ? [this.#schedule.rest[part ?? 0]] : this.#schedule[entry];
+      const results = await this.#pacer.drive(this.#runCases(entries, inputs), ticket);
       const answers = results.map(([address, shape], index) => {
         const { dataType, slot } = outputs[index];
         const resident = { address, length: byteLength({ dataType, shape }), shape };

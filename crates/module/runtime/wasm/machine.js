@@ -1,21 +1,9 @@
 // What a schedule calls.
 import { ARRAYS, convert } from '../arrays.js';
-import { seededRandom } from '../random.js';
+import { FAILURES, indexFault, randomFloats, saturatedSize } from '../schedule.js';
 
 /** Where a kernel reports an index that is out of range: a flag, and eight bytes on, the index. */
 const FAULT = 16;
-
-/** The sizes do not suit one case of the model, but may suit another. */
-export class WrongCase extends RangeError {}
-
-/**
- * @param {string} rule
- * @param {(string | number)[]} given the name and the value of each size in it
- */
-function brokenRule(rule, given) {
-  const sizes = given.flatMap((name, index) => (index % 2 ? [] : `${name} = ${given[index + 1]}`));
-  return `${sizes.join(', ')} breaks the rule ${rule}`;
-}
 
 /**
  * @param {object} parts
@@ -25,7 +13,7 @@ function brokenRule(rule, given) {
  * @param {number} [parts.seed]
  */
 export function createMachine({ arena, threads, pacer, seed }) {
-  const random = seed === undefined ? Math.random : seededRandom(seed);
+  const random = randomFloats(seed);
   const view = () => new DataView(arena.bytes.buffer);
   /** @type {{ ms: number, operations: number }[]} */
   const laps = [];
@@ -42,6 +30,7 @@ export function createMachine({ arena, threads, pacer, seed }) {
   };
 
   return {
+    ...FAILURES,
     laps,
 
     /** An aborted run may have left a fault that nothing has read. */
@@ -72,52 +61,34 @@ export function createMachine({ arena, threads, pacer, seed }) {
     },
 
     /**
-     * Adds a row to a stack, which doubles whenever it is full. Answers with its address.
-     * @type {(stack: number, count: number, row: number, length: number) => number}
+     * Makes room for a row in a stack, which doubles whenever it is full. Answers with its address.
+     * @type {(stack: number, count: number, rowBytes: number) => number}
      */
-    append(stack, count, row, length) {
-      const target = count & (count - 1) ? stack : arena.allocate(Math.max(2 * count, 1) * length);
-      if (target !== stack) {
-        arena.bytes.copyWithin(target, stack, stack + count * length);
-        arena.free(stack);
-      }
-      arena.bytes.copyWithin(target + count * length, row, row + length);
-      return target;
+    grow(stack, count, rowBytes) {
+      if (count & (count - 1)) return stack;
+      const larger = arena.allocate(Math.max(2 * count, 1) * rowBytes);
+      arena.bytes.copyWithin(larger, stack, stack + count * rowBytes);
+      arena.free(stack);
+      return larger;
     },
 
     /** @type {(address: number, count: number) => void} */
     randomize(address, count) {
       const target = new Float32Array(arena.bytes.buffer, address, count);
-      // With more bits than a float32 has, a number could round up to 1.
-      for (let index = 0; index < count; index++) target[index] = Math.floor(random() * 2 ** 24) / 2 ** 24;
+      for (let index = 0; index < count; index++) target[index] = random();
     },
 
-    readFlag: (/** @type {number} */ address) => arena.bytes[address],
+    /** @type {(address: number, offset: number) => number} */
+    readFlag: (address, offset) => arena.bytes[address + offset],
 
-    /** @type {(address: number, least: number) => number} */
-    readSize: (address, least) => Math.min(Math.max(Number(view().getBigInt64(address, true)), least), 2 ** 31 - 1),
+    /** @type {(address: number, offset: number, least: number) => number} */
+    readSize: (address, offset, least) => saturatedSize(view().getBigInt64(address + offset, true), least),
 
     /** @type {(node: string, size: number) => void} */
     checkIndices(node, size) {
       if (!arena.bytes[FAULT]) return;
       arena.bytes[FAULT] = 0;
-      const index = view().getBigInt64(FAULT + 8, true);
-      throw new RangeError(`${node}: the index ${index} is out of range for a size of ${size}`);
-    },
-
-    /** @type {(rule: string, ...given: (string | number)[]) => never} */
-    refuse(rule, ...given) {
-      throw new RangeError(brokenRule(rule, given));
-    },
-
-    /** @type {(rule: string, ...given: (string | number)[]) => never} */
-    rejectCase(rule, ...given) {
-      throw new WrongCase(brokenRule(rule, given));
-    },
-
-    /** @type {(message: string) => never} */
-    fail(message) {
-      throw new RangeError(`The model took a branch that cannot run. ${message}`);
+      throw indexFault(node, view().getBigInt64(FAULT + 8, true), size);
     },
 
     /** @type {(call: number, operations: number) => void} The call takes the time since the last lap. */

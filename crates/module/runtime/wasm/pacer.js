@@ -1,16 +1,8 @@
 // Letting a run be stopped. A thread hears of an abort only between tasks, so a run that has a signal pauses.
+import { nextTask } from '../host.js';
 
 /** The longest that such a run goes on without a pause, in milliseconds, unless one kernel takes longer. */
 const SLICE_MS = 25;
-
-/** A timer would be slowed to 4 ms, or in a hidden tab to a second. */
-function nextTask() {
-  const { port1, port2 } = new MessageChannel();
-  return new Promise((resolve) => {
-    port1.onmessage = resolve;
-    port2.postMessage(null);
-  }).then(() => port1.close());
-}
 
 export class Pacer {
   /** @type {number | undefined} That of the run in progress, if it has a signal. */

@@ -5,45 +5,15 @@ interface WasmProgram {
   createServer(): Server;
   /** The byte of either binary that says whether its memory is shared. */
   memoryFlagsAt: number;
-  steps?: WasmSteps;
-}
-
-interface WasmSteps {
-  /** With room for all the tokens. */
-  caches: [DataType, number[]][];
-  /** What the prelude hands to the steps. */
-  carried: DataType[];
-  readsMany: boolean;
-  /** Whether a cache that is cut short is the cache of a shorter text. */
-  onlyAppends: boolean;
+  steps?: GrowingSteps;
 }
 
 /** The Worker's part. */
 interface WasmModel {
   Instance: typeof import('./instance.js').Instance;
   inputNames: string[];
-  schedule(machine: object, weights: number[]): {
-    /** Yields the place of the weight that it waits for. */
-    setUp(): Iterator<number, void>;
-    cases: Entry[];
-    /** What follows another back end's part. */
-    rest: Entry[];
-    /** What a generator computes once for each call. */
-    prelude: Entry[];
-    /** The weights that it reads. */
-    places: number[];
-    calls?: [node: string, operator: string, kernel: string][];
-  };
+  schedule(machine: object, weights: number[]): Schedule<number>;
 }
-
-/**
- * A graph's sizes by input and axis, and its code: from the inputs' addresses to the outputs' and their shapes.
- * It yields when a pause is due.
- */
-type Entry = [
-  axes: number[][],
-  run: (inputs: number[], sizes: number[]) => Generator<void, [address: number, shape: number[]][]>,
-];
 
 /** The side that runs the schedule. */
 interface Server {
@@ -71,6 +41,8 @@ interface WasmInput extends Descriptor {
 
 interface WasmRun {
   entry: 'cases' | 'rest' | 'prelude';
+  /** Which of the rests. */
+  part?: number;
   inputs: WasmInput[];
   outputs: { dataType: DataType; slot?: Slot }[];
   /** Holds the inputs' bytes, and goes back with the results. */

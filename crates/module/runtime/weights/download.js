@@ -100,7 +100,7 @@ export class WeightFiles {
 
   /** Starts the download for the next `read`. */
   prefetch() {
-    this.#prefetched = new Download(this.#files, this.#options);
+    this.#prefetched ??= new Download(this.#files, this.#options);
   }
 
   stopPrefetching() {

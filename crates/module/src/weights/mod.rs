@@ -59,6 +59,16 @@ impl WeightTable {
         Self::build(requests, None, &mut |_| Ok(()))
     }
 
+    /// The table of a few small constants, and their stream.
+    pub fn with_bytes(constants: Vec<Constant>) -> Result<(Self, Vec<u8>)> {
+        let mut stream = Vec::new();
+        let table = Self::build(&[constants], None, &mut |piece| {
+            stream.extend_from_slice(&piece.bytes);
+            Ok(())
+        })?;
+        Ok((table, stream))
+    }
+
     /// Computes one weight at a time, and hands its bytes to `store` unless they have been stored.
     pub(crate) fn build(
         requests: &[Vec<Constant>],

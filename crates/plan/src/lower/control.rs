@@ -8,7 +8,7 @@ use webnnc_ir::{Dim, Error, Graph, MAX_SIZE, Origin, Result, Symbol, Type};
 
 use super::Lowering;
 use crate::schedule::{Assignment, Block, Buffer, GuardKind, Readback, Statement};
-use crate::{Device, Planner, View};
+use crate::{Device, KnownScalar, Planner, View};
 
 /// The buffers that one statement gives to new owners.
 #[derive(Default)]
@@ -55,7 +55,13 @@ impl<D: Device> Planner<'_, D> {
     }
 
     fn read_flag(&mut self, flag: Dim, scalar: &View) {
-        self.push(Statement::Readback(Readback::Flag { symbol: symbol(flag), scalar: scalar.clone() }));
+        let symbol = symbol(flag);
+        self.push(match self.known_scalar(scalar) {
+            Some(KnownScalar::Bits(bits)) => {
+                Statement::Assign(vec![Assignment::Size { symbol, value: Dim::int((bits != 0).into()) }])
+            }
+            _ => Statement::Readback(Readback::Flag { symbol, scalar: scalar.clone() }),
+        });
     }
 
     fn branch_arm(
@@ -116,8 +122,11 @@ impl Trip<'_> {
             let is_steady = (self.number() * (size - now)).equals(0);
             planner.guard(is_steady, "a scan output keeps its shape", &self.origin, GuardKind::Rule);
         }
-        let row = planner.contiguous(row);
-        planner.push(Statement::Append { stack: stack.buffer, count: self.number(), row });
+        let row_bytes = row.volume() * row.width();
+        planner.push(Statement::Grow { stack: stack.buffer, count: self.number(), row_bytes });
+        let end =
+            View { offset: self.number() * row_bytes, ..View::whole(stack.buffer, row.dtype, &row.shape) };
+        planner.copy_into(row, &end);
         planner.push(Statement::Assign(size_assignments(axes(), &self.op.sizes)));
     }
 }

@@ -175,8 +175,7 @@ impl<D: Device> Lowering<'_, '_, D> {
         let Windows { combination, direction, image, weights, geometry } = windows;
         let image = self.planner.contiguous(&image);
         let epilogue = epilogue.seen_as(self.planner, &[volume(&shape[..3]), shape[3]], &[0, 1]);
-        self.planner
-            .device
-            .window(self.planner, Window { combination, direction, image, weights, geometry, epilogue });
+        let task = Window { combination, direction, batch: shape[0], image, weights, geometry, epilogue };
+        self.planner.device.window(self.planner, task);
     }
 }

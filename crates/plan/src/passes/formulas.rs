@@ -2,12 +2,15 @@
 
 use itertools::Itertools;
 use webnnc_ir::op::*;
-use webnnc_ir::{Builder, Constant, DType, Dim, Result, SMALL, Type, Value};
+use webnnc_ir::{Builder, Constant, DType, Dim, Result, SMALL, Type, Value, volume};
 
 use crate::{Device, Operator};
 
 pub(super) fn expand(g: &Builder, device: &impl Device, op: &Op, ty: &Type) -> Result<Option<Value>> {
-    let lacks_norms = !device.accepts(Operator::Normalization { dtype: ty.dtype });
+    let lacks_norm_over = |axes: &[usize]| {
+        let length = volume(&axes.iter().map(|&axis| ty.shape[axis]).collect_vec());
+        !device.accepts(Operator::Normalization { dtype: ty.dtype, length })
+    };
     Ok(Some(match op {
         Op::QuantizeLinear(op) => {
             let [x, scale, zero_point] = in_blocks(g, [op.input, op.scale, op.zero_point])?;
@@ -18,7 +21,7 @@ pub(super) fn expand(g: &Builder, device: &impl Device, op: &Op, ty: &Type) -> R
         }
         Op::DequantizeLinear(op) => {
             let [x, scale, zero_point] = in_blocks(g, [op.input, op.scale, op.zero_point])?;
-            let exact = if g.dtype(x).bits() > 16 { DType::F64 } else { ty.dtype };
+            let exact = if g.dtype(x).bits() > 16 { DType::I64 } else { ty.dtype };
             let steps = g.sub(g.cast(x, exact)?, g.cast(zero_point, exact)?)?;
             g.reshape(g.mul(g.cast(steps, ty.dtype)?, scale)?, &ty.shape)?
         }
@@ -40,13 +43,13 @@ pub(super) fn expand(g: &Builder, device: &impl Device, op: &Op, ty: &Type) -> R
             };
             affine(g, normal, &[op.layout.channel_axis()], [op.scale, op.bias])?
         }
-        Op::LayerNormalization(op) if lacks_norms => {
+        Op::LayerNormalization(op) if lacks_norm_over(&op.axes) => {
             affine(g, standardize(g, op.input, &op.axes, op.epsilon)?, &op.axes, [op.scale, op.bias])?
         }
-        Op::RmsNormalization(op) if lacks_norms => {
+        Op::RmsNormalization(op) if lacks_norm_over(&op.axes) => {
             affine(g, divide_by_rms(g, op.input, &op.axes, op.epsilon)?, &op.axes, [op.scale, None])?
         }
-        &Op::Softmax(Softmax { input, axis }) if lacks_norms => {
+        &Op::Softmax(Softmax { input, axis }) if lacks_norm_over(&[axis]) => {
             let weights = g.exp(g.sub(input, g.max_over(input, &[axis])?)?)?;
             g.div(weights, g.sum_over(weights, &[axis])?)?
         }

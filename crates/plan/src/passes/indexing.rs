@@ -96,7 +96,7 @@ fn pad(g: &Builder, op: &Pad, ty: &Type) -> Result<Value> {
     })
 }
 
-/// One axis after the other. Positions are float64, so that a tie between two neighbours is exact.
+/// One axis after the other. Positions are fractions of integers, so that a tie between two neighbours is exact.
 fn resample(g: &Builder, op: &Resample2d, ty: &Type) -> Result<Value> {
     let is_linear = op.mode == Interpolation::Linear;
     let along = |x: Value, axis: usize| {
@@ -105,16 +105,20 @@ fn resample(g: &Builder, op: &Resample2d, ty: &Type) -> Result<Value> {
         if from == to {
             return Ok(x);
         }
-        let centres = g.add(g.iota(DType::F64, to)?, 0.5)?;
-        let unclamped = g.sub(g.div(g.mul(centres, from)?, to)?, 0.5)?;
-        let positions = g.min(g.max(unclamped, 0)?, from - 1)?;
+        // Each position is a numerator over twice the new size.
+        let denominator = to * 2;
+        let centres = g.add(g.mul(g.iota(DType::I64, to)?, 2)?, 1)?;
+        let unclamped = g.sub(g.mul(centres, from)?, to)?;
+        let numerators = g.min(g.max(unclamped, 0)?, (from - 1) * denominator)?;
+        let rounded = |increase: Dim| g.div(g.add(numerators, increase)?, denominator);
         let sample = |whole| g.gather(x, g.cast(whole, DType::I32)?, axis);
         if !is_linear {
-            return sample(g.ceil(g.sub(positions, 0.5)?)?);
+            return sample(rounded(to - 1)?);
         }
-        let before = g.floor(positions)?;
-        let after = g.ceil(positions)?;
-        let weight = g.along_axis(g.cast(g.sub(positions, before)?, g.dtype(x))?, axis, ty.rank())?;
+        let before = rounded(Dim::ZERO)?;
+        let after = rounded(denominator - 1)?;
+        let excess = g.cast(g.sub(numerators, g.mul(before, denominator)?)?, g.dtype(x))?;
+        let weight = g.along_axis(g.div(excess, denominator)?, axis, ty.rank())?;
         g.add(g.mul(sample(before)?, g.sub(1, weight)?)?, g.mul(sample(after)?, weight)?)
     };
     if !is_linear || ty.dtype.is_float() {

@@ -1,10 +1,10 @@
 //! The memory plan: when each buffer is taken from the arena, and when it goes back.
 
 use indexmap::IndexMap;
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Block, Buffer, BufferKind, Entries, Mention, Schedule, Statement};
+use super::{Block, Buffer, BufferKind, Contents, Entries, Mention, Schedule, Statement};
 
 /// What happens to a block's own buffers around one of its statements.
 #[derive(Clone, Debug, Default)]
@@ -49,6 +49,30 @@ impl BufferKind {
             Self::Input(_) | Self::Local { bytes: None, .. } => Some(0),
         }
     }
+}
+
+/// Drops the fills that nothing reads, as when a device has taken their values as arguments.
+pub(super) fn drop_unread_fills(set_up: &mut Vec<Statement>, entries: &mut Entries) {
+    fn drop_from(statements: &mut Vec<Statement>, mentions: &FxHashMap<Buffer, usize>) {
+        statements.retain(|statement| match statement {
+            // Later random numbers follow on from these.
+            Statement::Fill(_, Contents::Random) => true,
+            Statement::Fill(view, _) => mentions[&view.buffer] > 1,
+            _ => true,
+        });
+        for block in statements.iter_mut().flat_map(Statement::blocks_mut) {
+            drop_from(&mut block.statements, mentions);
+        }
+    }
+
+    let Entries { prelude, cases, rest } = entries;
+    let bodies = chain!(prelude, cases, rest).map(|entry| &mut entry.body.statements);
+    let bodies = bodies.chain([set_up]).collect_vec();
+    let mut mentions = FxHashMap::default();
+    for statement in bodies.iter().flat_map(|body| body.iter()) {
+        statement.visit_buffers(&mut |buffer, _| *mentions.entry(buffer).or_default() += 1);
+    }
+    bodies.into_iter().for_each(|body| drop_from(body, &mentions));
 }
 
 pub(super) fn kept_buffers(entries: &Entries, kinds: &[BufferKind]) -> FxHashSet<Buffer> {

@@ -10,6 +10,7 @@ use rustc_hash::FxHashSet;
 use webnnc_ir::{Dim, Result};
 
 pub use self::memory::Lifetimes;
+pub use self::print::{Printing, Readbacks};
 pub use self::statement::*;
 
 pub struct Schedule<Kernel> {
@@ -30,8 +31,8 @@ pub struct Entries {
     pub prelude: Option<Entry>,
     /// A run takes the first whose assumptions hold.
     pub cases: Vec<Entry>,
-    /// What is left after another back end's part.
-    pub rest: Option<Entry>,
+    /// What is left after each other back end's part.
+    pub rest: Vec<Entry>,
 }
 
 /// One graph, as a function of its inputs' buffers and shapes.
@@ -51,17 +52,16 @@ impl<Kernel> Schedule<Kernel> {
     pub(crate) fn new(
         kernels: Vec<Kernel>,
         buffers: Vec<BufferKind>,
-        set_up: Vec<Statement>,
-        entries: Entries,
+        mut set_up: Vec<Statement>,
+        mut entries: Entries,
     ) -> Self {
+        memory::drop_unread_fills(&mut set_up, &mut entries);
         let kept = memory::kept_buffers(&entries, &buffers);
         Self { set_up: memory::order_set_up(set_up, &buffers), kernels, buffers, entries, kept }
     }
 
     /// `function schedule(machine, w)`, where `w` gets the address of each weight as it arrives.
-    ///
-    /// With `kernel_name`, it also times each dispatch.
-    pub fn to_javascript(&self, kernel_name: Option<fn(&Kernel) -> &'static str>) -> Result<String> {
-        print::schedule(self, kernel_name.map(|name| self.kernels.iter().map(name).collect()))
+    pub fn to_javascript(&self, printing: Printing<Kernel>) -> Result<String> {
+        print::schedule(self, printing)
     }
 }

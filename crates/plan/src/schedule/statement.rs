@@ -32,11 +32,11 @@ pub enum Statement {
     Readback(Readback),
     /// The runtime writes a contiguous view.
     Fill(View, Contents),
-    /// Adds a contiguous row to a stack that has `count` already. The stack may move as it grows.
-    Append {
+    /// Makes room for another row in a stack that has `count` already. The stack may move.
+    Grow {
         stack: Buffer,
         count: Dim,
-        row: View,
+        row_bytes: Dim,
     },
     /// Frees buffers that an enclosing block owns, and is about to replace.
     Free(Vec<Buffer>),
@@ -134,7 +134,14 @@ pub enum Readback {
     IndexFault { indices: View, size: Dim, origin: Origin },
 }
 
-#[derive(Debug)]
+impl Readback {
+    /// Whether the script needs its answer to go on. A fault can wait for the end of the run.
+    pub fn defines_size(&self) -> bool {
+        !matches!(self, Self::IndexFault { .. })
+    }
+}
+
+#[derive(Clone, Debug)]
 pub enum Contents {
     /// A small constant, whose elements stand in the script.
     Elements(Tensor),
@@ -198,12 +205,20 @@ impl Statement {
         }
     }
 
+    pub(super) fn blocks_mut(&mut self) -> Vec<&mut Block> {
+        match self {
+            Self::Branch { then, otherwise, .. } => vec![then, otherwise],
+            Self::Loop { body, .. } => vec![body],
+            _ => Vec::new(),
+        }
+    }
+
     /// The buffers whose contents it changes, not counting its blocks.
     pub fn written_buffers(&self) -> Vec<Buffer> {
         match self {
             Self::Dispatch(dispatch) => dispatch.writes().map(|view| view.buffer).collect(),
             Self::Fill(view, _) => vec![view.buffer],
-            Self::Append { stack, .. } => vec![*stack],
+            Self::Grow { stack, .. } => vec![*stack],
             _ => Vec::new(),
         }
     }
@@ -223,10 +238,7 @@ impl Statement {
                 | Readback::IndexFault { indices: view, .. },
             )
             | Self::Fill(view, _) => visit(view.buffer, Mention::Borrows),
-            Self::Append { stack, row, .. } => {
-                visit(*stack, Mention::Borrows);
-                visit(row.buffer, Mention::Borrows);
-            }
+            Self::Grow { stack, .. } => visit(*stack, Mention::Borrows),
             Self::Free(buffers) => buffers.iter().for_each(|&buffer| visit(buffer, Mention::Borrows)),
             Self::Assign(assignments) => {
                 for assignment in assignments {

@@ -34,7 +34,7 @@ impl Device for Cpu {
             Operator::Attention { dtype, key_width, value_width } => {
                 dtype == DType::F32 && fills_vectors(key_width) && fills_vectors(value_width)
             }
-            Operator::Normalization { dtype } => dtype != DType::F64,
+            Operator::Normalization { dtype, .. } => dtype != DType::F64,
             // The bytes are packed in whole words.
             Operator::IntegerProduct { depth } => depth.is_multiple_of(4),
         }

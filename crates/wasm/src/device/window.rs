@@ -9,7 +9,7 @@ use super::map::{Bound, bind};
 use crate::kernels::window::{GeometryArguments, Window, WindowArguments};
 
 pub(super) fn window(planner: &mut Planner, task: task::Window) {
-    let task::Window { combination, direction, image, weights, geometry, epilogue } = task;
+    let task::Window { combination, direction, image, weights, geometry, epilogue, .. } = task;
     let [pixels, channels] = epilogue.result.shape[..] else { unreachable!("the task says so") };
     let row_bytes = channels * image.width();
     let pixel_stride =

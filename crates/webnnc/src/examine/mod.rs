@@ -96,7 +96,8 @@ impl Examined {
 
     /// The static back end's part and then the rest, if the model is split.
     pub fn parts(&self) -> Option<[&Graph; 2]> {
-        Some([self.static_share()?.graph()?, self.module.as_ref().ok()?.rest()?])
+        let share = self.static_share()?;
+        Some([share.graph()?, self.module.as_ref().ok()?.rest(share)?])
     }
 
     pub fn blockers(&self) -> &[webnnc_ir::Error] {

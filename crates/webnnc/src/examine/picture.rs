@@ -53,7 +53,7 @@ fn compiled(module: &Compiled, title: &str) -> (Picture, String) {
     if module.shares[0].shortfall.is_none() {
         return (Picture::of_graph(graph, title), format!("{}, as compiled", first.backend.title));
     }
-    let rest = module.rest().filter(|_| first.is_part());
+    let rest = module.rest(first);
     let shown: Vec<&Share> = std::iter::once(first).chain(rest.map(|_| module.last())).collect();
     let last_graph = rest.unwrap_or(graph);
     let handovers = Handovers::of(last_graph);

@@ -2,6 +2,7 @@
 
 use webnnc_module::BackendInfo;
 use webnnc_wasm::Wasm;
+use webnnc_webgpu::Webgpu;
 use webnnc_webnn::Webnn;
 
 use super::Pipeline;
@@ -21,6 +22,10 @@ pub(crate) static BACKENDS: &[Registration] = &[
         create: |pipeline| Box::new(Webnn { target: pipeline.target.clone(), tuning: pipeline.tuning }),
     },
     Registration {
+        info: &webnnc_webgpu::INFO,
+        create: |pipeline| Box::new(Webgpu { tuning: pipeline.tuning, profiles: pipeline.profiles }),
+    },
+    Registration {
         info: &webnnc_wasm::INFO,
         create: |pipeline| Box::new(Wasm { tuning: pipeline.tuning, profiles: pipeline.profiles }),
     },
@@ -35,11 +40,15 @@ pub(crate) fn named(names: &[impl AsRef<str>]) -> Vec<&'static Registration> {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Backend {
-    /// WebAssembly, and WebNN for the pages that ask for it.
+    /// WebAssembly, WebGPU where that pays, and WebNN for the pages that ask for it.
     #[default]
+    All,
+    /// WebAssembly, and WebNN for the pages that ask for it.
     Both,
     /// WebNN alone. A model that is no static graph is refused.
     Webnn,
+    /// WebGPU alone. A model with float64 or non-maximum suppression is refused.
+    Webgpu,
     /// WebAssembly alone.
     Wasm,
 }
@@ -47,8 +56,10 @@ pub enum Backend {
 impl Backend {
     pub(crate) fn list(self) -> Vec<&'static Registration> {
         match self {
+            Self::All => BACKENDS.iter().collect(),
             Self::Both => named(&["webnn", "wasm"]),
             Self::Webnn => named(&["webnn"]),
+            Self::Webgpu => named(&["webgpu"]),
             Self::Wasm => named(&["wasm"]),
         }
     }

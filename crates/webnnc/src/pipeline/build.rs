@@ -1,16 +1,18 @@
 //! The one path from a model to what its back ends emit. It touches no file until the module is written.
 //!
-//! An ONNX model is imported for each back end, in the form that it runs: a static graph, or a program with
+//! An ONNX model is imported in each form that a back end runs: a static graph, or a program with
 //! nothing assumed. Each can then simplify with what it alone knows.
 
 #![allow(missing_docs, reason = "it is public only for our own tests")]
+
+use std::sync::Arc;
 
 use itertools::Itertools;
 use webnnc_ir::op::Layout;
 use webnnc_ir::{Dim, Error, ErrorKind, Graph, Result};
 use webnnc_module::{Form, Job, Prepared, Steps, check_interface};
 use webnnc_onnx::{Blockers, ImportOptions, Model, Program};
-use webnnc_opt::partition::{Partition, static_part};
+use webnnc_opt::partition::{Partition, leading_part, static_part};
 use webnnc_opt::{Settings, Tuning};
 use webnnc_webnn::{LegalGraph, Legalizer, Ports, Target};
 
@@ -56,10 +58,19 @@ pub(super) struct Imported {
     pub steps: Option<Steps>,
 }
 
+type Importer<'a> = dyn Fn(Form) -> Result<Imported, Blockers> + Sync + 'a;
+
+/// What one back end makes of the start of a model.
+struct Part {
+    prepared: Box<dyn Prepared>,
+    /// The place of what it leaves, among the last back end's rests.
+    rest: usize,
+}
+
 /// What one back end makes of a whole model.
 pub(super) struct Whole {
     /// After the shared passes.
-    pub optimised: Program,
+    pub optimised: Arc<Program>,
     pub prepared: Box<dyn Prepared>,
 }
 
@@ -107,8 +118,11 @@ impl Pipeline {
         let mut shares = Vec::new();
         for (backend, attempt) in self.backends.iter().zip(attempts.earlier) {
             let mut share = Share::of(backend.info, attempt);
-            if share.shortfall.is_some() && backend.info.form == Form::Static {
-                share.prepared = self.partition(backend, &mut attempts.last)?;
+            if share.shortfall.is_some()
+                && let Some(Part { prepared, rest }) = self.partition(backend, &mut attempts.last)?
+            {
+                share.prepared = Some(prepared);
+                share.rest = Some(rest);
             }
             shares.push(share);
         }
@@ -121,23 +135,19 @@ impl Pipeline {
     }
 
     /// Fails if the last back end does, or if any meets a fault of ours.
-    pub(super) fn attempt_all(
-        &self,
-        import: &(dyn Fn(Form) -> Result<Imported, Blockers> + Sync),
-    ) -> Result<Attempts, Blockers> {
-        let attempt =
-            |backend: &Registration, shown| self.attempt(backend, import(backend.info.form)?, shown);
+    pub(super) fn attempt_all(&self, import: &Importer) -> Result<Attempts, Blockers> {
+        let by_form = self.backends.chunk_by(|a, b| a.info.form == b.info.form).collect_vec();
         let mut earlier = Vec::new();
-        if self.print_after.as_ref().is_some_and(|wanted| !wanted.passes.is_empty()) {
-            for backend in &self.backends {
+        if self.prints_passes() {
+            for backends in by_form {
                 let is_first = earlier.iter().all(Result::is_err);
-                earlier.push(attempt(
-                    backend,
-                    if is_first { SharedPasses::Shown } else { SharedPasses::Hidden },
-                ));
+                let shown = if is_first { SharedPasses::Shown } else { SharedPasses::Hidden };
+                earlier.extend(self.attempt(backends, import, shown));
             }
         } else {
-            earlier = parallel::map(&self.backends, |backend| attempt(backend, SharedPasses::Hidden));
+            let attempts =
+                parallel::map(&by_form, |backends| self.attempt(backends, import, SharedPasses::Hidden));
+            earlier.extend(attempts.into_iter().flatten());
         }
         let last = earlier.pop().expect("a module has a back end")?;
         let mut refusals = earlier.iter().filter_map(|attempt| attempt.as_ref().err());
@@ -147,20 +157,42 @@ impl Pipeline {
         }
     }
 
+    /// Back ends of one form share the import and the shared passes.
     fn attempt(
         &self,
-        backend: &Registration,
-        imported: Imported,
+        backends: &[&Registration],
+        import: &Importer,
         shown: SharedPasses,
-    ) -> Result<Whole, Blockers> {
-        let Imported { program, state, steps } = imported;
+    ) -> Vec<Result<Whole, Blockers>> {
         let image_layout = self.image_layout();
-        let optimise = |graph: Graph| self.run_shared_passes(&graph, image_layout, shown);
-        let cases: Vec<Graph> = program.cases.into_iter().map(optimise).try_collect()?;
-        let job = Job { cases: &cases, image_layout, state: &state, steps: steps.as_ref() };
-        let prepared =
-            (backend.create)(self).prepare(job, &mut |pass, graph| self.after_pass(pass, graph))?;
-        Ok(Whole { optimised: Program { inputs: program.inputs, cases }, prepared })
+        let optimise = |mut imported: Imported| {
+            let cases = imported.program.cases.into_iter();
+            imported.program.cases =
+                cases.map(|graph| self.run_shared_passes(&graph, image_layout, shown)).try_collect()?;
+            Ok(imported)
+        };
+        let Imported { program, state, steps } = match import(backends[0].info.form).and_then(optimise) {
+            Ok(optimised) => optimised,
+            Err(blockers) => return backends.iter().map(|_| Err(blockers.clone())).collect(),
+        };
+        let optimised = Arc::new(program);
+        let job = Job { cases: &optimised.cases, image_layout, state: &state, steps: steps.as_ref() };
+        let prepare = |backend: &&Registration| {
+            let observe = &mut |pass, graph: &Graph| self.after_pass(pass, graph);
+            Ok(Whole {
+                optimised: optimised.clone(),
+                prepared: (backend.create)(self).prepare(job, observe)?,
+            })
+        };
+        if self.prints_passes() {
+            backends.iter().map(prepare).collect()
+        } else {
+            parallel::map(backends, prepare)
+        }
+    }
+
+    fn prints_passes(&self) -> bool {
+        self.print_after.as_ref().is_some_and(|wanted| !wanted.passes.is_empty())
     }
 
     /// The back ends share their filters, so they start from the layout of the one that most visitors get.
@@ -168,8 +200,9 @@ impl Pipeline {
         (self.last_backend().create)(self).image_layout()
     }
 
-    /// A static back end's part of a model that it cannot hold whole. The last back end takes on the rest.
-    fn partition(&self, backend: &Registration, last: &mut Whole) -> Result<Option<Box<dyn Prepared>>> {
+    /// A back end's part of a model that it cannot hold whole. The last back end takes on the rest.
+    fn partition(&self, registration: &Registration, last: &mut Whole) -> Result<Option<Part>> {
+        let backend = (registration.create)(self);
         let optimised = &last.optimised.cases[0];
         let names = describe::declared_sizes(&last.optimised, optimised);
         let declared = |own| names.get(own)?.as_symbol().map(Dim::symbol);
@@ -177,14 +210,15 @@ impl Pipeline {
         let is_fed = |name: &str| self.state.iter().all(|(_, input)| input != name);
         let observe = &mut |pass, graph: &Graph| self.after_pass(pass, graph);
         let mut split = || {
-            let Some(Partition { first, rest }) = static_part(optimised, &is_fed, &declared)? else {
-                return Ok(None);
+            let partition = match registration.info.form {
+                Form::Static => static_part(optimised, &is_fed, &declared)?,
+                Form::Dynamic => leading_part(optimised, &is_fed, &|node| backend.admits(node))?,
             };
+            let Some(Partition { first, rest }) = partition else { return Ok(None) };
             check_interface(&first.interface())?;
             let job = Job { cases: &[first], image_layout: self.image_layout(), state: &[], steps: None };
-            let part = (backend.create)(self).prepare(job, observe)?;
-            last.prepared.add_rest(&rest, observe)?;
-            Ok(Some(part))
+            let prepared = backend.prepare(job, observe)?;
+            Ok(Some(Part { prepared, rest: last.prepared.add_rest(&rest, observe)? }))
         };
         // If a part is refused, the last back end still has the whole model.
         split().or_else(|error| if is_our_fault(&error) { Err(error) } else { Ok(None) })

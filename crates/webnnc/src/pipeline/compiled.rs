@@ -7,7 +7,7 @@ use std::path::Path;
 use itertools::{Itertools, izip};
 use webnnc_ir::{Graph, Result};
 use webnnc_module::{
-    BackendInfo, Contribution, Description, Emitted, ModuleOptions, ModuleWriter, Prepared, WeightTable,
+    BackendInfo, Contribution, Description, Emitted, ModuleOptions, ModuleWriter, Prepared, Rest, WeightTable,
 };
 use webnnc_onnx::Blockers;
 
@@ -27,13 +27,17 @@ pub struct Share {
     pub prepared: Option<Box<dyn Prepared>>,
     /// Why it cannot hold the whole model.
     pub shortfall: Option<Blockers>,
+    /// If it holds a part, the place of what it leaves among the last back end's rests.
+    pub rest: Option<usize>,
 }
 
 impl Share {
     pub(super) fn of(backend: &'static BackendInfo, attempt: Result<Whole, Blockers>) -> Self {
         match attempt {
-            Ok(Whole { prepared, .. }) => Self { backend, prepared: Some(prepared), shortfall: None },
-            Err(blockers) => Self { backend, prepared: None, shortfall: Some(blockers) },
+            Ok(Whole { prepared, .. }) => {
+                Self { backend, prepared: Some(prepared), shortfall: None, rest: None }
+            }
+            Err(blockers) => Self { backend, prepared: None, shortfall: Some(blockers), rest: None },
         }
     }
 
@@ -43,7 +47,7 @@ impl Share {
     }
 
     pub fn is_part(&self) -> bool {
-        self.prepared.is_some() && self.shortfall.is_some()
+        self.rest.is_some()
     }
 
     /// The first reason why it cannot hold the whole model.
@@ -66,8 +70,8 @@ impl Compiled {
     }
 
     /// What the last back end runs after another's part.
-    pub fn rest(&self) -> Option<&Graph> {
-        self.last().prepared.as_ref()?.graphs().rest
+    pub fn rest(&self, share: &Share) -> Option<&Graph> {
+        Some(self.last().prepared.as_ref()?.graphs().rest[share.rest?])
     }
 
     fn prepared(&self) -> impl Iterator<Item = &dyn Prepared> {
@@ -92,7 +96,7 @@ impl Compiled {
                 backend: share.backend,
                 emitted: emitted.as_ref(),
                 shortfall: reason.as_deref(),
-                rest: share.is_part().then_some(self.last().backend),
+                rest: share.rest.map(|part| Rest { backend: self.last().backend, part }),
             });
         let size = writer.finish(&contributions.collect_vec())?;
 
@@ -111,6 +115,7 @@ impl Compiled {
             open_dims: if self.description.generation.is_some() { Vec::new() } else { open_dims },
             notes: self.notes(),
             webnn: cost_of("webnn"),
+            webgpu: cost_of("webgpu"),
             wasm: cost_of("wasm"),
             costs,
         })

@@ -47,6 +47,8 @@ pub struct Report {
     pub notes: Vec<String>,
     /// What WebNN costs, if the module has that back end.
     pub webnn: Option<Cost>,
+    /// What WebGPU costs, if the module has that back end. Its memory is the GPU's.
+    pub webgpu: Option<Cost>,
     /// What WebAssembly costs, if the module has that back end.
     pub wasm: Option<Cost>,
     /// Each back end that holds some of the model.

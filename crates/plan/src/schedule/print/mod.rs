@@ -16,14 +16,26 @@ use self::function::Function;
 use super::*;
 use crate::View;
 
-/// `kernel_names` are given if each dispatch is to be timed.
-pub(super) fn schedule<Kernel>(
-    schedule: &Schedule<Kernel>,
-    kernel_names: Option<Vec<&'static str>>,
-) -> Result<String> {
+/// How a machine wants to be called.
+pub struct Printing<Kernel> {
+    pub readbacks: Readbacks,
+    /// Given if each dispatch is to be timed.
+    pub kernel_name: Option<fn(&Kernel) -> &'static str>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Readbacks {
+    /// The machine answers with the value.
+    Immediate,
+    /// It answers with a promise. An entry yields that, and is resumed with the value.
+    Awaited,
+}
+
+pub(super) fn schedule<Kernel>(schedule: &Schedule<Kernel>, printing: Printing<Kernel>) -> Result<String> {
     let mut printer = Printer {
         schedule,
-        kernel_names,
+        readbacks: printing.readbacks,
+        kernel_names: printing.kernel_name.map(|name| schedule.kernels.iter().map(name).collect()),
         timed_calls: Vec::new(),
         machine_functions: BTreeSet::new(),
         prepared: IndexSet::new(),
@@ -44,7 +56,7 @@ pub(super) fn schedule<Kernel>(
         .field("setUp", set_up)
         .field("prelude", printer.entries(prelude.as_slice())?)
         .field("cases", printer.entries(cases)?)
-        .field("rest", printer.entries(rest.as_slice())?)
+        .field("rest", printer.entries(rest)?)
         .field("places", list(places.sorted().map(usize::to_string)))
         .optional("calls", printer.kernel_names.is_some().then(|| rows(printer.timed_calls)));
     let body =
@@ -57,6 +69,7 @@ pub(super) fn schedule<Kernel>(
 
 struct Printer<'a, Kernel> {
     schedule: &'a Schedule<Kernel>,
+    readbacks: Readbacks,
     kernel_names: Option<Vec<&'static str>>,
     /// The node, its operator and the kernel of each dispatch that is timed.
     timed_calls: Vec<String>,
@@ -145,12 +158,10 @@ impl<Kernel> Printer<'_, Kernel> {
             Statement::Dispatch(dispatch) => self.dispatch(dispatch),
             Statement::Readback(readback) => self.readback(readback),
             Statement::Fill(view, contents) => self.fill(view, contents)?,
-            Statement::Append { stack, count, row } => {
+            Statement::Grow { stack, count, row_bytes } => {
                 let stack = self.buffer(*stack);
-                let count = self.function.size(*count);
-                let address = self.address(row);
-                let row_bytes = self.function.size(row.volume() * row.width());
-                format!("{stack} = {};", self.call("append", [stack.clone(), count, address, row_bytes]))
+                let arguments = chain([stack.clone()], self.function.sizes(&[*count, *row_bytes]));
+                format!("{stack} = {};", self.call("grow", arguments))
             }
             Statement::Free(buffers) => {
                 self.free(buffers);
@@ -211,14 +222,16 @@ impl<Kernel> Printer<'_, Kernel> {
     }
 
     fn readback(&mut self, readback: &Readback) -> String {
+        let wait = if self.readbacks == Readbacks::Awaited { "yield " } else { "" };
         match readback {
             Readback::Size { symbol, scalar, least } => {
-                let arguments = [self.address(scalar), least.to_string()];
-                format!("{} = {};", self.function.symbol(symbol), self.call("readSize", arguments))
+                let arguments =
+                    [self.buffer(scalar.buffer), self.function.size(scalar.offset), least.to_string()];
+                format!("{} = {wait}{};", self.function.symbol(symbol), self.call("readSize", arguments))
             }
             Readback::Flag { symbol, scalar } => {
-                let address = self.address(scalar);
-                format!("{} = {};", self.function.symbol(symbol), self.call("readFlag", [address]))
+                let arguments = [self.buffer(scalar.buffer), self.function.size(scalar.offset)];
+                format!("{} = {wait}{};", self.function.symbol(symbol), self.call("readFlag", arguments))
             }
             Readback::IndexFault { size, origin, .. } => {
                 let arguments = [string(&origin.to_string()), self.function.size(*size)];

@@ -1,0 +1,219 @@
+// A model on WebGPU: its device, its state, and the results that the caller keeps there.
+import { ARRAYS, byteLength, isSameShape } from '../arrays.js';
+import { refusal, stateMismatch } from '../errors.js';
+import { checkGpu } from './check.js';
+import { COPY_SOURCE, Gpu, STORAGE } from './gpu.js';
+import { GpuInstance } from './instance.js';
+import { KernelCache } from './kernels.js';
+
+/** @typedef {{ allocation: Allocation, shape: number[] }} GpuResident */
+
+/** @implements {Engine} */
+export class WebgpuEngine {
+  backend = /** @type {const} */ ('webgpu');
+  /** @type {Gpu | undefined} */
+  #gpu;
+  /** @type {KernelCache | undefined} */
+  #cache;
+  /** @type {GpuInstance | undefined} */
+  #instance;
+  /** @type {import('./profiler.js').GpuProfiler | undefined} */
+  #profiler;
+  /** @type {Map<string, GpuResident>} By the input that each feeds. */
+  #state = new Map();
+  /** @type {WeakMap<KeptTensor, GpuResident | undefined>} One that has been disposed has none. */
+  #kept = new WeakMap();
+  #isDisposed = false;
+  #setting;
+
+  /** @param {EngineSetting<GpuProgram>} setting */
+  constructor(setting) {
+    this.#setting = setting;
+  }
+
+  get gpuDevice() {
+    return this.#gpu?.device;
+  }
+
+  get instance() {
+    return /** @type {GpuInstance} */ (this.#instance);
+  }
+
+  async connect() {
+    const { options, program } = this.#setting;
+    this.#gpu = await Gpu.open(options.gpuDevice, program.Profiler ? ['timestamp-query'] : []);
+    this.#cache = new KernelCache(this.#gpu, program.declarations);
+    this.#profiler = program.Profiler && new program.Profiler(this.#gpu.device);
+  }
+
+  /** @param {WeightSource} source */
+  async load(source) {
+    const { definition, options, program } = this.#setting;
+    const setting = { gpu: /** @type {Gpu} */ (this.#gpu), cache: /** @type {KernelCache} */ (this.#cache) };
+    await this.#instance?.dispose();
+    const checked = checkGpu(program.check, setting);
+    this.#instance = new GpuInstance(program.model, { ...setting, seed: options.seed });
+    /** @type {unknown} */
+    let failure;
+    checked.catch((error) => (failure = error));
+    // A GPU that fails its check need not take the rest of the weights.
+    const guarded = { remaining: source.remaining, read: (/** @type {Uint8Array} */ target) => (failure ? Promise.reject(failure) : source.read(target)) };
+    await this.#instance.load(guarded, definition.weightLengths).finally(() => checked.catch(() => {}));
+    await checked;
+    if (this.#profiler) this.#instance.startProfiling(this.#profiler);
+  }
+
+  /** @type {NonNullable<Engine['holds']>} */
+  holds(kept) {
+    return this.#kept.has(kept);
+  }
+
+  /** A run may wait for the GPU at any point, so each has the queue to itself. */
+  isReady() {
+    return false;
+  }
+
+  /**
+   * @param {Feed} feed
+   * @returns {GpuInput}
+   */
+  #input(feed) {
+    const { name, dataType, shape, data, kept, buffer } = feed;
+    if (data) return feed;
+    if (buffer) return { dataType, shape, allocation: this.#borrow(feed, buffer) };
+    const resident = kept ? this.#kept.get(kept) : this.#state.get(name);
+    if (resident && isSameShape(resident.shape, shape)) return { dataType, shape, allocation: resident.allocation };
+    if (kept) throw new TypeError('A kept tensor has been disposed, or given another shape');
+    if (resident) throw stateMismatch(name, resident.shape, shape);
+    return feed;
+  }
+
+  /**
+   * @param {Feed} feed
+   * @param {GPUBuffer} buffer
+   */
+  #borrow(feed, buffer) {
+    const length = Math.ceil(byteLength(feed) / 4) * 4;
+    if (!(buffer.usage & STORAGE)) throw new TypeError(`The buffer of the input "${feed.name}" needs the usage STORAGE`);
+    if (buffer.size < length) {
+      throw new RangeError(`The buffer of the input "${feed.name}" has ${buffer.size} bytes, but needs ${length}`);
+    }
+    return length ? this.instance.pool.borrow(buffer) : undefined;
+  }
+
+  /**
+   * The run is done here. What starts it only takes its results, so one that fails or is aborted changes no state.
+   * @type {Engine['prepare']}
+   */
+  async prepare({ inputs, carried, keep, signal }) {
+    const { definition, program, backend } = this.#setting;
+    const { schedule } = this.instance;
+    const fedBy = (/** @type {string} */ name) => definition.state.find(({ output }) => output === name)?.input;
+    const own = program.inputNames.map((name) => this.#input(/** @type {Feed} */ (inputs.find((feed) => feed.name === name))));
+    const results = await this.instance.run({
+      entries: carried ? [schedule.rest[carried.part]] : schedule.cases,
+      inputs: [...own, ...(carried?.tensors ?? [])],
+      inputNames: program.inputNames,
+      outputs: program.outputs.map(([name, dataType]) => ({ dataType, isRead: !keep.includes(name) && fedBy(name) === undefined })),
+      signal,
+    }).catch((error) => {
+      // Sizes that a part does not suit may suit another case of the whole model.
+      if (backend.split && error instanceof RangeError) throw refusal(error);
+      throw error?.isFatal ? Object.assign(error, { losesState: this.#state.size > 0 }) : error;
+    });
+
+    return async () => Object.fromEntries(program.outputs.flatMap(([name, dataType], index) => {
+      const { allocation, shape, bytes } = results[index];
+      const fed = fedBy(name);
+      if (fed === undefined && !keep.includes(name)) return [[name, { data: new ARRAYS[dataType](bytes), shape, dataType }]];
+      this.instance.pool.keep(allocation);
+      const resident = { allocation, shape: [...shape] };
+      if (fed === undefined) return [[name, /** @type {Results[string]} */ (this.#keptTensor(resident, dataType))]];
+      this.#release(this.#state.get(fed));
+      this.#state.set(fed, resident);
+      return [];
+    }));
+  }
+
+  /** @type {Engine['run']} */
+  async run(run) {
+    return (await this.prepare(run))();
+  }
+
+  /**
+   * @param {GpuResident} resident
+   * @param {DataType} dataType
+   * @returns {KeptTensor}
+   */
+  #keptTensor(resident, dataType) {
+    const { allocation, shape } = resident;
+    let isDisposed = false;
+    const live = () => {
+      if (isDisposed) throw new TypeError('A kept tensor has been disposed');
+      this.#gpu?.checkAlive();
+      if (this.#isDisposed) throw new Error('The model has been disposed');
+      return allocation;
+    };
+    const onePage = () => {
+      const { pages } = this.instance.pool.use(live());
+      if (pages.length > 1) throw new RangeError('This tensor is too large for one GPUBuffer here. Use read()');
+      return pages[0].buffer;
+    };
+    const kept = {
+      shape: [...shape],
+      dataType,
+      get buffer() {
+        return onePage();
+      },
+      read: async () => new ARRAYS[dataType](await this.instance.read(live(), byteLength({ dataType, shape }))),
+      dispose: () => {
+        isDisposed = true;
+        // A run that has been asked for may still read it.
+        this.#setting.queue.inOrder(() => {
+          this.#release(this.#kept.get(kept));
+          this.#kept.set(kept, undefined);
+        });
+      },
+    };
+    this.#kept.set(kept, resident);
+    return kept;
+  }
+
+  /** @param {GpuResident | undefined} resident */
+  #release(resident) {
+    if (resident) this.instance.pool.free(resident.allocation);
+  }
+
+  /** @type {NonNullable<Engine['download']>} */
+  download(inputs) {
+    return Promise.all(inputs.map(async (feed) => {
+      const { name, dataType, shape, kept, buffer } = feed;
+      if (!buffer && !(kept && this.holds(kept))) return feed;
+      if (buffer && !(buffer.usage & COPY_SOURCE)) {
+        throw new TypeError(`WebAssembly must read the input "${name}", so its buffer needs the usage COPY_SRC`);
+      }
+      const { allocation } = this.#input(feed);
+      const bytes = allocation ? await this.instance.read(allocation, byteLength(feed)) : new ArrayBuffer(0);
+      return { name, dataType, shape, data: new ARRAYS[dataType](bytes) };
+    }));
+  }
+
+  async resize() {
+    this.reset();
+  }
+
+  reset() {
+    this.#state.forEach((resident) => this.#release(resident));
+    this.#state.clear();
+  }
+
+  profile() {
+    return this.#profiler?.report(this.instance);
+  }
+
+  async dispose() {
+    this.#isDisposed = true;
+    await this.#instance?.dispose();
+    this.#gpu?.close();
+  }
+}

@@ -1,0 +1,42 @@
+// Products with too few rows or columns to fill a tile. A team shares the inner axis of one quad of results.
+import rows;
+import matrix;
+import team;
+
+alias Partial = Sums;
+
+fn combine(a: Sums, b: Sums) -> Sums {
+  return a + b;
+}
+
+fn times_column(row: Octet, item: i32, column: i32, at: i32) -> Factor {
+  let right = right_octet(item, min(column, arguments.columns - 1), at);
+  return dot(row.low, right.low) + dot(row.high, right.high);
+}
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) index: u32) {
+  let seat = take_seat(group, index);
+  let quads = quads_in(arguments.columns);
+  // Teams that read the same columns are neighbours, and so share the cache.
+  let number = seat.team % arguments.rows;
+  let column = seat.team / arguments.rows % quads * 4;
+  let stacked = seat.team / arguments.rows / quads;
+  let slice = slice_of(stacked);
+
+  let row = left_row(slice.item, number);
+  var sums = Sums();
+  for (var at = slice.start + seat.lane * 8; at < slice.end; at += arguments.lanes * 8) {
+    let octet = left_octet(row, at);
+    sums += Sums(Quad(
+      times_column(octet, slice.item, column, at),
+      times_column(octet, slice.item, column + 1, at),
+      times_column(octet, slice.item, column + 2, at),
+      times_column(octet, slice.item, column + 3, at),
+    ));
+  }
+  let total = team_total(seat, sums);
+  if is_leader(seat) {
+    finish(stacked * arguments.rows + number, column, total);
+  }
+}

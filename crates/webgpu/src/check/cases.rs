@@ -1,0 +1,122 @@
+//! A small case for each kind of kernel. Their sizes leave ragged edges, and make loops go round more than once.
+
+use std::cell::Cell;
+
+use webnnc_ir::op::*;
+use webnnc_ir::{Builder, DType, Dim, Result, Tensor, Type, Value};
+
+use crate::kernel::Kernel;
+
+pub(super) struct Case {
+    shaders: &'static [&'static str],
+    /// It is needed only for a kernel with this flag.
+    flag: Option<&'static str>,
+    pub build: fn(&Operands) -> Result<Value>,
+}
+
+impl Case {
+    const fn new(shaders: &'static [&'static str], build: fn(&Operands) -> Result<Value>) -> Self {
+        Self { shaders, flag: None, build }
+    }
+
+    const fn with(self, flag: &'static str) -> Self {
+        Self { flag: Some(flag), ..self }
+    }
+
+    pub fn covers(&self, kernel: &Kernel) -> bool {
+        self.shaders.contains(&kernel.shader) && self.flag.is_none_or(|flag| kernel.flags.contains(&flag))
+    }
+
+    pub fn name(&self) -> String {
+        self.flag.map_or(self.shaders[0].into(), |flag| format!("{} ({flag})", self.shaders[0]))
+    }
+}
+
+pub(super) const ALL: &[Case] = &[
+    Case::new(&["map"], formula),
+    Case::new(&["product", "sum_parts"], |x| x.product(9, x.floats(&[36, 40])?)),
+    Case::new(&["product"], |x| x.product(9, x.quantized()?)).with("quantized"),
+    Case::new(&["product"], |x| x.convolution(1)).with("windows"),
+    Case::new(&["thin_product"], |x| x.product(2, x.floats(&[12, 136])?)),
+    Case::new(&["thin_product", "lookup"], |x| x.product(2, x.quantized()?)).with("quantized"),
+    Case::new(&["window"], |x| x.convolution(8)),
+    Case::new(&["reduce"], |x| x.g.sum_over(x.floats(&[3, 300])?, &[1])),
+    Case::new(&["position"], |x| x.g.push(ArgMinMax::new(ArgKind::Max, x.floats(&[5, 70])?, 1))),
+    Case::new(&["scan", "nonzero"], |x| x.g.push(CumulativeSum::new(x.floats(&[3, 70])?, 1))),
+    Case::new(&["softmax"], |x| x.g.softmax(x.floats(&[3, 70])?, 1)),
+    Case::new(&["normalize"], |x| x.g.push(LayerNormalization::new(x.floats(&[3, 72])?, vec![1]))),
+    Case::new(&["attention"], |x| x.attention(6)),
+    Case::new(&["thin_attention"], |x| x.attention(1)),
+    Case::new(&["gather"], gather),
+    Case::new(&["sort", "scatter"], top_k),
+];
+
+fn formula(x: &Operands) -> Result<Value> {
+    let g = x.g;
+    // Large enough to overflow a careless hyperbolic tangent.
+    let large = g.mul(x.floats(&[5, 7])?, 100)?;
+    g.div(g.push(Unary::new(UnaryKind::Tanh, large))?, g.exp(x.floats(&[7])?)?)
+}
+
+fn gather(x: &Operands) -> Result<Value> {
+    x.g.gather(x.floats(&[5, 8])?, x.g.constant(Tensor::vector(vec![3_i64, -1, 0]))?, 0)
+}
+
+fn top_k(x: &Operands) -> Result<Value> {
+    Ok(x.g.push_all(TopK { input: x.floats(&[3, 15])?, k: Dim::int(6), axis: 1, largest: true })?[0])
+}
+
+pub(super) struct Operands<'a> {
+    g: &'a Builder<'a>,
+    input_count: Cell<usize>,
+}
+
+impl<'a> Operands<'a> {
+    pub fn new(g: &'a Builder<'a>) -> Self {
+        Self { g, input_count: Cell::new(0) }
+    }
+
+    fn floats(&self, shape: &[usize]) -> Result<Value> {
+        let number = self.input_count.replace(self.input_count.get() + 1);
+        self.g.input(&format!("x{number}"), Type::new(DType::F32, shape.iter().copied()))
+    }
+
+    /// Four-bit integers, in two blocks to a column.
+    fn quantized(&self) -> Result<Value> {
+        let g = self.g;
+        let pattern = |shape: [usize; 2], dtype| {
+            let numbers = (0..shape[0] * shape[1]).map(|index| (index * 7 % 15 + 1) as f32).collect();
+            g.constant(Tensor::new(shape, numbers).cast(dtype))
+        };
+        let integers = pattern([6, 16], DType::U4)?;
+        g.push(DequantizeLinear::new(integers, pattern([6, 2], DType::F32)?, pattern([6, 2], DType::U4)?))
+    }
+
+    fn product(&self, rows: usize, columns: Value) -> Result<Value> {
+        let depth = self.g.known_size(self.g.shape(columns)[1], "the depth")?;
+        self.g.push(Gemm { b_transpose: true, ..Gemm::new(self.floats(&[rows, depth])?, columns) })
+    }
+
+    fn convolution(&self, groups: usize) -> Result<Value> {
+        self.g.push(Conv2d {
+            padding: [Dim::ONE; 4],
+            groups,
+            input_layout: Layout::Nhwc,
+            filter_layout: if groups == 1 { FilterLayout::Ohwi } else { FilterLayout::Ihwo },
+            ..Conv2d::new(
+                self.floats(&[1, 3, 4, 8])?,
+                self.floats(if groups == 1 { &[8, 3, 3, 8] } else { &[1, 3, 3, 8] })?,
+            )
+        })
+    }
+
+    fn attention(&self, queries: usize) -> Result<Value> {
+        self.g.push(Attention {
+            query: self.floats(&[1, 2, queries, 8])?,
+            key: self.floats(&[1, 1, 37, 8])?,
+            value: self.floats(&[1, 1, 37, 8])?,
+            mask: Some(self.floats(&[1, 1, queries, 37])?),
+            zeroes_nan: false,
+        })
+    }
+}

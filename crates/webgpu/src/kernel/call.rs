@@ -1,0 +1,246 @@
+//! Describing a kernel and its arguments together, so that they cannot disagree.
+
+use std::borrow::Cow;
+
+use indexmap::IndexMap;
+use itertools::{Itertools, chain};
+use webnnc_ir::{DType, Dim};
+use webnnc_plan::schedule::Buffer;
+use webnnc_plan::task::Map;
+use webnnc_plan::{Argument, KnownScalar, Launch, View, merge_axes};
+
+use super::access::{Access, Layout, Parameter, Unit};
+use super::memory::Memory;
+use super::{Definition, Kernel};
+use crate::device::Planner;
+
+/// How much a dispatch has to do.
+#[derive(Clone, Copy)]
+pub(crate) struct Work {
+    /// In a group.
+    pub threads: i32,
+    pub groups: Dim,
+    /// Roughly the operations of one thread. The runtime keeps a submission's sum of them short of a watchdog.
+    pub thread_cost: Dim,
+}
+
+impl Work {
+    /// For threads that do not work together.
+    pub fn for_each(count: Dim, thread_cost: impl Into<Dim>) -> Self {
+        const THREADS: i32 = 128;
+        Self { threads: THREADS, groups: count.div_ceil(THREADS), thread_cost: thread_cost.into() }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Usage {
+    Read,
+    /// Of quads whose lanes past the row's end may hold anything.
+    ReadLoosely,
+    Write,
+}
+
+struct Tensor {
+    name: Cow<'static, str>,
+    view: View,
+    unit: Unit,
+    usage: Usage,
+}
+
+#[must_use]
+pub(crate) struct Call {
+    kernel: Kernel,
+    sizes: Vec<Dim>,
+    tensors: Vec<Tensor>,
+}
+
+impl Call {
+    pub fn new(shader: &'static str) -> Self {
+        Self { kernel: Kernel { shader, ..Kernel::default() }, sizes: Vec::new(), tensors: Vec::new() }
+    }
+
+    pub fn flag(mut self, name: &'static str, is_set: bool) -> Self {
+        self.kernel.flags.extend(is_set.then_some(name));
+        self
+    }
+
+    pub fn define(mut self, definition: Definition) -> Self {
+        self.kernel.definitions.push(definition);
+        self
+    }
+
+    pub fn alias(self, name: &'static str, dtype: DType) -> Self {
+        self.define(Definition::Alias { name, dtype })
+    }
+
+    /// A member of `arguments`.
+    pub fn size(mut self, name: impl Into<Cow<'static, str>>, size: impl Into<Dim>) -> Self {
+        self.kernel.sizes.push(name.into());
+        self.sizes.push(size.into());
+        self
+    }
+
+    pub fn reporting_faults(mut self) -> Self {
+        self.kernel.reports_faults = true;
+        self
+    }
+
+    fn tensor(mut self, name: impl Into<Cow<'static, str>>, view: &View, unit: Unit, usage: Usage) -> Self {
+        self.tensors.push(Tensor { name: name.into(), view: view.clone(), unit, usage });
+        self
+    }
+
+    pub fn read(self, name: &'static str, view: &View) -> Self {
+        self.tensor(name, view, Unit::Element, Usage::Read)
+    }
+
+    /// Lanes past the end of a row are zeros.
+    pub fn read_quads(self, name: &'static str, view: &View) -> Self {
+        self.tensor(name, view, Unit::Quad, Usage::Read)
+    }
+
+    pub fn write(self, name: &'static str, view: &View) -> Self {
+        self.tensor(name, view, Unit::Element, Usage::Write)
+    }
+
+    pub fn write_quads(self, name: &'static str, view: &View) -> Self {
+        self.tensor(name, view, Unit::Quad, Usage::Write)
+    }
+
+    /// `indices(at)` over all of a contiguous view, and `as_index`, which makes an int64 of one.
+    pub fn indices(self, view: &View) -> Self {
+        self.read("indices", &view.reinterpreted(view.dtype, &[view.volume()])).define(Definition::Cast {
+            name: "as_index",
+            from: view.dtype,
+            to: DType::I64,
+        })
+    }
+
+    /// See [`Definition::Epilogue`].
+    pub fn epilogue(mut self, Map { formula, operands, result }: Map) -> Self {
+        let mut views = with_fewest_outer_axes(chain(operands, [result]).collect());
+        let result = views.pop().expect("it was added last");
+        let outer_rank = result.rank() - 1;
+        for axis in 1..outer_rank {
+            self = self.size(format!("size_{axis}"), result.shape[axis]);
+        }
+        for (number, view) in views.iter().enumerate() {
+            self = self.tensor(format!("operand_{number}"), view, Unit::Quad, Usage::ReadLoosely);
+        }
+        self.write_quads("result", &result).define(Definition::Epilogue { formula, outer_rank })
+    }
+
+    pub fn dispatch(self, planner: &mut Planner, Work { threads, groups, thread_cost }: Work) {
+        let Self { mut kernel, mut sizes, tensors } =
+            self.define(Definition::Constant { name: "THREADS", value: threads });
+        let mut bindings = Bindings::default();
+        // The written ones come first, since they choose the word of a buffer that is also read.
+        for tensor in tensors.iter().sorted_by_key(|tensor| tensor.usage != Usage::Write) {
+            let known = planner.known_scalar(&tensor.view).filter(|_| tensor.may_be_known());
+            let sharers =
+                tensors.iter().filter(|other| other.view.buffer == tensor.view.buffer).collect_vec();
+            let shares_written_buffer =
+                sharers.len() > 1 && sharers.iter().any(|each| each.usage == Usage::Write);
+            let layout = match known {
+                Some(_) => Layout::Known,
+                None if shares_written_buffer => Layout::Strided,
+                None => tensor.layout(),
+            };
+            let mut access = tensor.access(layout);
+            if known.is_none() {
+                access.memory =
+                    bindings.add(&tensor.view, Memory { word: access.word(), is_written: access.writes });
+            }
+            sizes.extend(
+                access.parameters().into_iter().map(|parameter| value_of(parameter, &tensor.view, known)),
+            );
+            kernel.accesses.push(access);
+        }
+        kernel.memories = bindings.0.keys().map(|&(_, memory)| memory).collect();
+        let group_cost = thread_cost * threads;
+        let launch = Launch { sizes: vec![groups, group_cost], operations: groups * group_cost };
+        let arguments = chain(bindings.0.into_values(), sizes.into_iter().map(Argument::Size));
+        planner.dispatch(kernel, launch, arguments.collect());
+    }
+}
+
+#[derive(Default)]
+struct Bindings(IndexMap<(Buffer, Memory), Argument>);
+
+impl Bindings {
+    /// WebGPU allows a buffer that is written no second binding.
+    fn add(&mut self, view: &View, memory: Memory) -> usize {
+        let whole = View { offset: Dim::ZERO, ..view.clone() };
+        let mut written = self.0.keys().map(|&(buffer, memory)| buffer == view.buffer && memory.is_written);
+        if let Some(number) = written.position(|is_same| is_same) {
+            self.0[number] = Argument::Update(whole);
+            return number;
+        }
+        let argument = if memory.is_written { whole.written() } else { whole.read() };
+        self.0.insert_full((view.buffer, memory), argument).0
+    }
+}
+
+impl Tensor {
+    fn may_be_known(&self) -> bool {
+        self.usage == Usage::ReadLoosely || (self.usage == Usage::Read && self.unit == Unit::Element)
+    }
+
+    fn layout(&self) -> Layout {
+        let view = &self.view;
+        if self.unit == Unit::Element {
+            return Layout::Strided;
+        }
+        let last = view.rank() - 1;
+        let mut starts = chain([view.offset], (0..last).map(|axis| view.step(axis)));
+        let is_aligned = view.dtype.bits() <= 32
+            && view.is_dense_along(last)
+            && view.shape[last].modulo(4) == 0
+            && starts.all(|bytes| bytes.modulo(view.width() * 4) == 0);
+        match self.usage {
+            _ if is_aligned => Layout::Aligned,
+            Usage::ReadLoosely if view.step(last) == 0 => Layout::Repeated,
+            _ => Layout::Strided,
+        }
+    }
+
+    fn access(&self, layout: Layout) -> Access {
+        Access {
+            name: self.name.clone(),
+            dtype: self.view.dtype,
+            rank: self.view.rank(),
+            unit: self.unit,
+            layout,
+            writes: self.usage == Usage::Write,
+            memory: 0,
+        }
+    }
+}
+
+/// The runtime keeps the low 32 bits of each.
+fn value_of(parameter: Parameter, view: &View, known: Option<KnownScalar>) -> Dim {
+    match (parameter, known) {
+        (Parameter::Offset, _) => view.offset.div_floor(view.width()),
+        (Parameter::Stride(axis), _) => view.step(axis).div_floor(view.width()),
+        (Parameter::Length, _) => view.shape[view.rank() - 1],
+        (Parameter::LowWord, Some(KnownScalar::Bits(bits))) => Dim::int((bits as i32).into()),
+        (Parameter::HighWord, Some(KnownScalar::Bits(bits))) => Dim::int(bits as i64 >> 32),
+        (Parameter::LowWord, Some(KnownScalar::Size(size))) => {
+            size.as_int().map_or(size, |int| Dim::int((int as i32).into()))
+        }
+        (Parameter::HighWord, Some(KnownScalar::Size(size))) => size.div_floor(1_i64 << 32),
+        (Parameter::LowWord | Parameter::HighWord, None) => unreachable!("only a known tensor has words"),
+    }
+}
+
+/// Views of one shape, with at least one axis before the last.
+fn with_fewest_outer_axes(mut views: Vec<View>) -> Vec<View> {
+    let take_last = |view: &mut View| view.shape.pop().zip(view.strides.pop()).expect("it has rows");
+    let rows = views.iter_mut().map(take_last).collect_vec();
+    merge_axes(&mut views);
+    for (view, (length, stride)) in views.iter_mut().zip(rows) {
+        view.shape.push(length);
+        view.strides.push(stride);
+    }
+    views
+}

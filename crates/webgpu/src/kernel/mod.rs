@@ -1,0 +1,72 @@
+//! A kernel: one of the shaders, with all that it leaves open. Sizes are arguments, so they are no part of it.
+
+mod access;
+mod call;
+mod definition;
+mod memory;
+mod operators;
+mod register;
+
+use std::borrow::Cow;
+
+use itertools::{Itertools, chain};
+use webnnc_ir::Result;
+
+use self::access::Access;
+pub(crate) use self::call::{Call, Work};
+pub(crate) use self::definition::{Best, Definition, accumulator_type};
+use self::memory::Memory;
+use crate::wgsl;
+
+#[derive(Clone, Debug, Default, PartialEq, Hash)]
+pub(crate) struct Kernel {
+    /// The name of its file.
+    pub shader: &'static str,
+    pub flags: Vec<&'static str>,
+    definitions: Vec<Definition>,
+    /// The names of the arguments that are not a tensor's.
+    sizes: Vec<Cow<'static, str>>,
+    accesses: Vec<Access>,
+    memories: Vec<Memory>,
+    /// Whether the runtime binds its record of faults after the memories.
+    reports_faults: bool,
+}
+
+/// A formula with a NaN in it differs from itself, which only costs a second copy of its kernel.
+impl Eq for Kernel {}
+
+impl Kernel {
+    /// For each binding after the arguments: `r` if it is read, `w` if it is written, and `f` for the faults.
+    pub fn bindings(&self) -> String {
+        let memories = self.memories.iter().map(|memory| if memory.is_written { 'w' } else { 'r' });
+        memories.chain(self.reports_faults.then_some('f')).collect()
+    }
+
+    /// The top-level declarations of its WGSL.
+    pub fn declarations(&self) -> Result<Vec<String>> {
+        let memories =
+            self.memories.iter().enumerate().flat_map(|(number, memory)| memory.declarations(number));
+        let faults = memory::storage(self.memories.len(), "read_write", "faults: Faults");
+        let mut generated = chain!(
+            [self.arguments(), faults],
+            memories,
+            self.accesses.iter().flat_map(Access::declarations),
+            self.definitions.iter().map(Definition::to_string)
+        );
+        wgsl::link(self.shader, &self.flags, &generated.join("\n"))
+    }
+
+    /// The runtime supplies the first three.
+    fn arguments(&self) -> String {
+        let of_tensors = self
+            .accesses
+            .iter()
+            .flat_map(|access| access.parameters().into_iter().map(|parameter| access.member(parameter)));
+        let members = chain(self.sizes.iter().map(|name| name.to_string()), of_tensors);
+        format!(
+            "struct Arguments {{\n  first_group: i32,\n  zero: u32,\n  checks_so_far: i32,\n{}}}\n\
+             @group(0) @binding(0) var<uniform> arguments: Arguments;",
+            members.map(|member| format!("  {member}: i32,\n")).format("")
+        )
+    }
+}
