@@ -28,6 +28,14 @@ function contextOn(device) {
   return navigator.ml?.createContext({ deviceType: device, accelerated: device !== 'cpu' });
 }
 
+async function adapterName() {
+  const adapter = await navigator.gpu?.requestAdapter({ powerPreference: 'high-performance' });
+  if (!adapter) return null;
+  const { vendor, architecture, description, isFallbackAdapter } = adapter.info;
+  const name = description || `${vendor} ${architecture}`.trim() || 'unnamed';
+  return isFallbackAdapter ? `${name}, in software` : name;
+}
+
 /** @param {Order} order */
 async function downloadFeeds({ inputs, withShapes }) {
   const feeds = inputs.map(async ([name, dataType, shape], index) => {
@@ -83,11 +91,12 @@ async function runModule(base, order) {
 
 /**
  * @param {string} base
- * @param {Order | { script: string, argument: unknown } | { limitsOf: string }} order
+ * @param {Order | { script: string, argument: unknown } | { limitsOf: string } | { adapter: true }} order
  */
 async function work(base, order) {
   if ('script' in order) return new AsyncFunction('base', 'argument', order.script)(base, order.argument);
   if ('limitsOf' in order) return (await contextOn(order.limitsOf))?.opSupportLimits();
+  if ('adapter' in order) return adapterName();
   return runModule(base, order);
 }
 

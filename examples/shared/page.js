@@ -1,6 +1,6 @@
 // What every example's page does: show the model loading, its back end, and how the work went.
 
-const BACKENDS = { webnn: 'WebNN', wasm: 'WebAssembly', mixed: 'WebNN and WebAssembly' };
+const BACKENDS = { webnn: 'WebNN', webgpu: 'WebGPU', wasm: 'WebAssembly', mixed: 'two back ends' };
 
 /**
  * The page's one element with this tag.

@@ -10,6 +10,8 @@ use crate::tools;
 /// A headless Linux Chromium that has WebNN's CPU back end, which distributions' builds leave out.
 const BROWSER_PACKAGE: &str = "@sparticuz/chromium@158.0.1";
 
+const LAVAPIPE_PACKAGE: &str = "mesa-lavapipe=26.2";
+
 const PYTHON_TOOLS: &str = "crates/webnnc/tests/tools";
 
 /// The package brings its own NSS libraries, for systems without them.
@@ -21,7 +23,7 @@ LD_LIBRARY_PATH="$here/lib" exec "$here/chromium" "$@"
 pub fn all(sh: &Shell) -> Result<()> {
     node_modules(sh)?;
     browser(sh)?;
-    firefox(sh)?;
+    vulkan(sh)?;
     onnx_cases(sh)
 }
 
@@ -100,6 +102,38 @@ pub fn firefox(sh: &Shell) -> Result<PathBuf> {
     let install = cmd!(sh, "{as_root} apt-get install -y -qq --no-install-recommends firefox-esr");
     install.ignore_stdout().run().context(advice)?;
     find_firefox().context(advice)
+}
+
+/// Two launchers that give a program a software Vulkan driver, and so WebGPU: `with`, and `firefox`.
+///
+/// The driver is Mesa's lavapipe where `micromamba` can fetch it, and otherwise Chromium's SwiftShader. Other systems
+/// use their own GPU.
+pub fn vulkan(sh: &Shell) -> Result<()> {
+    let firefox = firefox(sh)?;
+    let chromium = browser(sh)?.with_file_name("");
+    let micromamba = which::which("micromamba").ok();
+    let folder = tools().join("vulkan");
+    let recipe = format!("{LAVAPIPE_PACKAGE} {micromamba:?} {firefox:?} {chromium:?}");
+    cached(sh, &folder, &recipe, || {
+        let _inside = sh.push_dir(&folder);
+        let loader = chromium.join("libvulkan.so.1");
+        let mut variables = String::new();
+        if loader.exists() {
+            sh.copy_file(loader, &folder)?;
+            let driver = match &micromamba {
+                Some(micromamba) => {
+                    cmd!(sh, "{micromamba} create -qy -p {folder}/mesa -c conda-forge {LAVAPIPE_PACKAGE}")
+                        .run()?;
+                    folder.join("mesa/share/vulkan/icd.d/lvp_icd.x86_64.json")
+                }
+                None => chromium.join("vk_swiftshader_icd.json"),
+            };
+            variables = format!("LD_LIBRARY_PATH={folder:?} VK_DRIVER_FILES={driver:?}");
+        }
+        sh.write_file("with", format!("#!/bin/sh\n{variables} exec \"$@\"\n"))?;
+        sh.write_file("firefox", format!("#!/bin/sh\n{variables} exec {firefox:?} \"$@\"\n"))?;
+        Ok(cmd!(sh, "chmod +x with firefox").run()?)
+    })
 }
 
 /// A Python with ONNX, onnxruntime and the linters.

@@ -23,6 +23,7 @@ pub struct Browser {
     process: Process,
     executable: PathBuf,
     has_shown_webnn: bool,
+    adapter: Option<String>,
     /// How long one job may take before it counts as hung.
     pub deadline: Duration,
 }
@@ -91,12 +92,36 @@ impl Browser {
             .serve(nothing, Duration::from_secs(120), &mut || process.check_alive())
             .map_err(|cause| cause.about(executable.display()).with_help(NAME_A_BROWSER))?;
         let deadline = Duration::from_secs(600);
-        Ok(Self { server, process, executable: executable.into(), has_shown_webnn: false, deadline })
+        Ok(Self {
+            server,
+            process,
+            executable: executable.into(),
+            has_shown_webnn: false,
+            adapter: None,
+            deadline,
+        })
     }
 
     /// Checks that the browser can run a module on the back end of this name.
     pub fn require(&mut self, backend: &str) -> Result<()> {
-        if backend == "webnn" { self.require_webnn() } else { Ok(()) }
+        match backend {
+            "webnn" => self.require_webnn(),
+            "webgpu" => self.adapter().map(drop),
+            _ => Ok(()),
+        }
+    }
+
+    /// The name of the WebGPU adapter that a module gets.
+    pub fn adapter(&mut self) -> Result<String> {
+        if self.adapter.is_none() {
+            let order = json!({ "adapter": true });
+            self.adapter =
+                self.work(Job::new(Path::new(""), order, Vec::new()))?.0.as_str().map(String::from);
+        }
+        self.adapter.clone().ok_or_else(|| {
+            error!("{} has no WebGPU adapter", self.executable.display())
+                .with_help("use a current Chrome or Edge, or Firefox with a Vulkan driver")
+        })
     }
 
     /// Checks that the browser has WebNN, with a back end.

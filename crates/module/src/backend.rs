@@ -15,6 +15,8 @@ pub struct BackendInfo {
     pub name: &'static str,
     /// As a sentence does.
     pub title: &'static str,
+    /// Where it holds tensors, as a sentence says it.
+    pub memory: &'static str,
     pub form: Form,
     /// The names of its own passes, in order.
     pub passes: fn() -> Vec<&'static str>,

@@ -19,6 +19,7 @@ use crate::passes::PASSES;
 pub static INFO: BackendInfo = BackendInfo {
     name: "wasm",
     title: "WebAssembly",
+    memory: "memory",
     form: Form::Dynamic,
     passes: || PASSES.iter().map(|pass| pass.name).collect(),
     profiles: true,

@@ -21,6 +21,7 @@ use crate::suitability::suitability;
 pub static INFO: BackendInfo = BackendInfo {
     name: "webgpu",
     title: "WebGPU",
+    memory: "the GPU's memory",
     form: Form::Dynamic,
     passes: || PASSES.iter().map(|pass| pass.name).collect(),
     profiles: true,

@@ -13,6 +13,7 @@ use crate::{Legalizer, PASSES, Ports, Target};
 pub static INFO: BackendInfo = BackendInfo {
     name: "webnn",
     title: "WebNN",
+    memory: "memory",
     form: Form::Static,
     passes: || PASSES.iter().map(|pass| pass.name).collect(),
     profiles: false,

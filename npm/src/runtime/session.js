@@ -64,7 +64,7 @@ export class Session {
   constructor(model, ports, ownContext) {
     this.#model = model;
     this.#ownContext = ownContext;
-    /** @type {'webnn' | 'wasm' | 'mixed'} */
+    /** @type {'webnn' | 'webgpu' | 'wasm' | 'mixed'} */
     this.backend = model.backend;
     this.#inputs = metadata(model.inputs, ports.inputs);
     // ONNX Runtime lists only the inputs that must be fed.

@@ -100,7 +100,9 @@ fn erf_f32(x: f32) -> f32 {
   let z = x * x;
   let high_terms = 1.0 / 216 - z * (1.0 / 1320 - z * (1.0 / 9360 - z * (1.0 / 75600)));
   let later_terms = z * (1.0 / 3 - z * (1.0 / 10 - z * (1.0 / 42 - z * high_terms)));
-  return x + rounded(x * (0.1283791670955126 - 1.1283791670955126 * later_terms));
+  let excess = 0.1283791670955126 - 1.1283791670955126 * later_terms;
+  // The second term of a tiny number could be subnormal.
+  return select(x + rounded(x * excess), x * (1.0 + excess), magnitude(x) < 0x30000000u);
 }
 
 fn gelu_f32(x: f32) -> f32 {

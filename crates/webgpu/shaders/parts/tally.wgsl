@@ -37,14 +37,14 @@ fn weights_of(scores: vec4i, peak: i32) -> vec4f {
   return select(vec4f(), exp(from_orders(select(safe_peak, scores, counts)) - top), counts);
 }
 
+// It is exactly 1 for the peak itself, since sums are multiplied by it again and again.
 fn weight_of(score: i32, peak: i32) -> f32 {
-  return weights_of(vec4i(score), peak).x;
+  return select(weights_of(vec4i(score), peak).x, 1.0, score == peak && is_regular(peak));
 }
 
 fn merge_tallies(a: Tally, b: Tally) -> Tally {
   let peak = max(a.peak, b.peak);
-  let factors = weights_of(vec4i(a.peak, b.peak, peak, peak), peak);
-  return Tally(peak, a.total * factors.x + b.total * factors.y);
+  return Tally(peak, a.total * weight_of(a.peak, peak) + b.total * weight_of(b.peak, peak));
 }
 
 // Weighted sums over the weights' total. `irregular` has the bits that a row without weights gets.

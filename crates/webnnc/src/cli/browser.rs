@@ -8,7 +8,7 @@ use webnnc_ir::Result;
 
 #[derive(Args)]
 pub(super) struct BrowserFlags {
-    /// Chrome, Edge or Chromium, or for WebAssembly also Firefox [default: the first one found]
+    /// Chrome, Edge or Chromium, or for WebGPU and WebAssembly also Firefox [default: the first one found]
     #[arg(long, value_name = "PATH", env = "WEBNNC_BROWSER")]
     browser: Option<PathBuf>,
 

@@ -9,6 +9,7 @@ use clap::builder::PossibleValuesParser;
 use itertools::Itertools;
 use webnnc_format::text::listing;
 use webnnc_ir::Graph;
+use webnnc_module::BackendInfo;
 
 use super::flags::CompileFlags;
 use super::progress::Bar;
@@ -51,7 +52,7 @@ pub(super) struct Compile {
     #[arg(value_parser = PossibleValuesParser::new(pass_names().chain(["all"])))]
     print_after: Vec<String>,
 
-    /// Time each of WebAssembly's kernel calls, for the benchmarks
+    /// Time each kernel call, for the benchmarks
     #[arg(long, hide = true)]
     profile: bool,
 }
@@ -91,7 +92,7 @@ impl Compile {
             folder.join("model.js").display()
         ));
         for (backend, cost) in &report.costs {
-            output::line(format_args!("  {}: {}", backend.title, summary(cost)));
+            output::line(format_args!("  {}: {}", backend.title, summary(backend, cost)));
         }
         Ok(())
     }
@@ -101,9 +102,9 @@ pub(super) fn print_notes(report: &Report) {
     report.notes.iter().for_each(output::note);
 }
 
-fn summary(cost: &Cost) -> String {
+fn summary(backend: &BackendInfo, cost: &Cost) -> String {
     let (code, weights) = (output::size(cost.code_bytes), output::size(cost.weight_memory));
     let tensors =
         cost.run_memory.map_or(String::new(), |bytes| format!(", and {} for a run", output::size(bytes)));
-    format!("{code} of code to download; in memory, {weights} of weights{tensors}")
+    format!("{code} of code to download; in {}, {weights} of weights{tensors}", backend.memory)
 }

@@ -1,10 +1,13 @@
 //! ONNX's own test data, and models for faults that other converters' users have reported.
 
 use itertools::Itertools;
+use webnnc::internal::Source;
+use webnnc_onnx::{ImportOptions, Model};
 use webnnc_webnn::Target;
 
 use crate::support::cases::{Engine, Tally, check_folder, check_sample};
-use crate::support::{browser, firefox, tool, workspace};
+use crate::support::webgpu::{firefox_on_vulkan, validate_shaders};
+use crate::support::{browser, compiled_to_webgpu, firefox, tool, workspace};
 
 /// Prefixes of the cases that WebNN cannot hold. Each is explained in the file.
 const REFUSED: &str = include_str!("refused.txt");
@@ -67,9 +70,9 @@ fn operator_tests_and_reported_faults_through_emit_js() {
 }
 
 #[track_caller]
-fn assert_conforms_on_wasm(mut tally: Tally) {
+fn assert_conforms_at_any_size(mut tally: Tally) {
     let is_drawn = |name: &str| DRAWN_BY_NUMPY.iter().any(|prefix| name.starts_with(prefix));
-    tally.failed.retain(|(name, why)| !(is_drawn(name) && why.starts_with("evaluator: y[")));
+    tally.failed.retain(|(name, why)| !(is_drawn(name) && why.contains(": y[")));
     tally.assert_none_failed();
     let surprises = tally
         .refused
@@ -82,22 +85,57 @@ fn assert_conforms_on_wasm(mut tally: Tally) {
 
 #[test]
 fn onnx_operator_tests_on_wasm() {
-    assert_conforms_on_wasm(check_sample(&mut browser(), &tool("onnx-cases/current"), Engine::Wasm, 1));
+    assert_conforms_at_any_size(check_sample(&mut browser(), &tool("onnx-cases/current"), Engine::Wasm, 1));
 }
 
 /// The front end is all that differs at older opsets, and WebNN's test has every case.
 #[test]
 fn some_older_opsets_on_wasm() {
-    assert_conforms_on_wasm(check_sample(&mut browser(), &tool("onnx-cases/older"), Engine::Wasm, 11));
+    assert_conforms_at_any_size(check_sample(&mut browser(), &tool("onnx-cases/older"), Engine::Wasm, 11));
 }
 
 #[test]
 fn some_operator_tests_in_firefox() {
-    assert_conforms_on_wasm(check_sample(&mut firefox(), &tool("onnx-cases/current"), Engine::Wasm, 17));
+    assert_conforms_at_any_size(check_sample(&mut firefox(), &tool("onnx-cases/current"), Engine::Wasm, 17));
 }
 
 #[test]
 fn reported_faults_on_wasm() {
     let cases = workspace().join("crates/webnnc/tests/cases");
-    assert_conforms_on_wasm(check_sample(&mut browser(), &cases, Engine::Wasm, 1));
+    assert_conforms_at_any_size(check_sample(&mut browser(), &cases, Engine::Wasm, 1));
+}
+
+#[test]
+fn naga_validates_the_shaders_of_every_operator_test() {
+    let mut count = 0;
+    for case in tool("onnx-cases/current").read_dir().unwrap().map(|entry| entry.unwrap().path()) {
+        let model = Model::open(&case.join("model.onnx"));
+        let module =
+            model.and_then(|model| compiled_to_webgpu(Source::Onnx(&model, &ImportOptions::default())));
+        count += module.map_or(0, |module| validate_shaders(module.path()));
+    }
+    assert!(count > 2000, "only {count} shaders were found");
+}
+
+/// A software adapter compiles slowly, so each compiler of shaders gets a sample.
+#[test]
+fn some_operator_tests_on_webgpu_with_tint() {
+    assert_conforms_at_any_size(check_sample(
+        &mut browser(),
+        &tool("onnx-cases/current"),
+        Engine::Webgpu,
+        19,
+    ));
+}
+
+#[test]
+fn some_operator_tests_on_webgpu_with_naga() {
+    let cases = tool("onnx-cases/current");
+    assert_conforms_at_any_size(check_sample(&mut firefox_on_vulkan(), &cases, Engine::Webgpu, 23));
+}
+
+#[test]
+fn reported_faults_on_webgpu() {
+    let cases = workspace().join("crates/webnnc/tests/cases");
+    assert_conforms_at_any_size(check_sample(&mut browser(), &cases, Engine::Webgpu, 1));
 }

@@ -123,9 +123,14 @@ fn inspect_says_what_each_back_end_runs() {
 fn verify_checks_each_back_end_and_profiles_webassembly() {
     let verify = ["verify", "model.onnx", "--dims", "length=5", "--backend", "both", "--profile"];
     let found = report(encoder().save().path(), &verify, 0);
-    let [webnn, wasm] = &found["runs"].as_array().unwrap()[..] else { panic!("{found:#}") };
-    assert_eq!([&webnn["backend"], &wasm["backend"]], ["webnn", "wasm"]);
-    assert!(wasm["profile"].as_array().unwrap().iter().any(|call| call["node"] == "/layer.3/mixed"));
+    let [webnn, webgpu, wasm] = &found["runs"].as_array().unwrap()[..] else { panic!("{found:#}") };
+    assert_eq!([webnn, webgpu, wasm].map(|run| &run["backend"]), ["webnn", "webgpu", "wasm"]);
+    assert!(webgpu["adapter"].is_string(), "{found:#}");
+    for run in [webgpu, wasm] {
+        let calls = run["profile"].as_array().unwrap();
+        assert!(calls.iter().any(|call| call["node"] == "/layer.3/mixed"));
+        assert!(calls.iter().any(|call| call["ms"].as_f64().unwrap() > 0.0));
+    }
 }
 
 /// Rounded weights stand in for a faulty kernel: they make one node, and no other, part from the evaluator.

@@ -7,14 +7,16 @@ use crate::support::cases::{Engine, check_sample};
 use crate::support::{browser, python};
 
 #[test]
-fn delicate_models_have_their_right_values_on_both_back_ends() {
+fn delicate_models_have_their_right_values_on_every_back_end() {
     let folder = tempfile::tempdir().unwrap();
     let mut browser = browser();
     python("exact_cases.py", [folder.path()]);
 
-    let wasm = check_sample(&mut browser, folder.path(), Engine::Wasm, 1);
-    wasm.assert_none_failed();
-    assert_eq!(wasm.refused, []);
+    for engine in [Engine::Wasm, Engine::Webgpu] {
+        let tally = check_sample(&mut browser, folder.path(), engine, 1);
+        tally.assert_none_failed();
+        assert_eq!(tally.refused, []);
+    }
 
     let webnn = check_sample(&mut browser, folder.path(), Engine::Webnn(&Target::portable()), 1);
     webnn.assert_none_failed();

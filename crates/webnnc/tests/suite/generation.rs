@@ -200,19 +200,19 @@ const GENERATE: &str = "const model = await load({ backend, ...options });
 
 /// Runs a script that sees `model` and `generate` on each back end, loaded with these options.
 #[track_caller]
-fn on_both_back_ends(folder: &Path, options: &str, script: &str) -> [Value; 2] {
+fn on_each_back_end(folder: &Path, options: &str, script: &str) -> [Value; 3] {
     let script = format!(
         "const options = {options};
         const results = [];
-        for (const backend of ['webnn', 'wasm']) results.push(await (async () => {{ {GENERATE} {script} }})());
+        for (const backend of ['webnn', 'webgpu', 'wasm']) results.push(await (async () => {{ {GENERATE} {script} }})());
         return results;"
     );
     serde_json::from_value(evaluate(folder, &script)).unwrap()
 }
 
 #[track_caller]
-fn assert_both_give(folder: &Path, script: &str, expected: Value) {
-    assert_eq!(on_both_back_ends(folder, "{}", script), [expected.clone(), expected]);
+fn assert_all_give(folder: &Path, script: &str, expected: Value) {
+    assert_eq!(on_each_back_end(folder, "{}", script), [(); 3].map(|()| expected.clone()));
 }
 
 #[test]
@@ -229,10 +229,7 @@ fn greedy_generation_matches_reading_the_whole_text() {
         let (short, long) = (reference(&model, &short, 20), reference(&model, &long, 12));
         let (folder, expected) = (compile(&model, &["--kv-cache", "192"]), json!([short, long, short]));
         for options in ["{ fetch }", "{ fetch, promptChunk: 16 }"] {
-            assert_eq!(
-                on_both_back_ends(folder.path(), options, &script),
-                [expected.clone(), expected.clone()]
-            );
+            assert_eq!(on_each_back_end(folder.path(), options, &script), [(); 3].map(|()| expected.clone()));
         }
     }
 }
@@ -256,7 +253,7 @@ fn a_merged_decoder_takes_the_results_of_an_encoder() {
         return [texts, /encoder_hidden_states/.test(await failure(generate([3])))];",
         json!(calls)
     );
-    assert_both_give(compile(&model, &["--kv-cache", "32"]).path(), &script, json!([expected, true]));
+    assert_all_give(compile(&model, &["--kv-cache", "32"]).path(), &script, json!([expected, true]));
 }
 
 #[test]
@@ -277,7 +274,7 @@ fn an_encoders_kept_result_goes_into_a_decoder() {
         return generate([3, 1, 4], {{ inputs: {{ encoder_hidden_states: y }}, maxTokens: 12 }});",
         memory.elements::<f32>()
     );
-    assert_both_give(folder.path(), &script, json!(expected));
+    assert_all_give(folder.path(), &script, json!(expected));
 }
 
 #[test]
@@ -298,7 +295,7 @@ fn a_reset_a_resize_or_an_abort_leaves_later_texts_right() {
     );
     for model in [decoder(), grouped_decoder()] {
         let expected = vec![reference(&model, &prompt, 6); 4];
-        assert_both_give(compile(&model, &["--kv-cache", "64"]).path(), &script, json!(expected));
+        assert_all_give(compile(&model, &["--kv-cache", "64"]).path(), &script, json!(expected));
     }
 }
 
@@ -327,7 +324,7 @@ fn a_bad_option_is_an_error_and_an_unknown_one_gets_a_warning() {
         &["Every token is masked"],
         &["only by generate()"],
     ];
-    for messages in on_both_back_ends(compile(&decoder(), &["--kv-cache", "8"]).path(), "{}", script) {
+    for messages in on_each_back_end(compile(&decoder(), &["--kv-cache", "8"]).path(), "{}", script) {
         assert_messages(&messages, expected);
     }
 }
@@ -346,16 +343,19 @@ fn a_call_reads_only_what_it_does_not_share_with_the_last() {
                 read += given[0][1]?.ids?.length ?? 0;
                 postMessage.apply(this, given);
             }};
+            const {{ from }} = Int32Array;
+            if (backend === 'webgpu') Int32Array.from = (ids) => ((read += ids.length), from.call(Int32Array, ids));
             const turns = [];
             for (const prompt of [{first:?}, {next:?}, {edited:?}]) {{
                 read = 0;
                 // The slack is for the step in which WebNN forgets tokens.
                 turns.push([await generate(prompt, {{ maxTokens: 5 }}), read <= 8 ? 'reused' : read]);
             }}
+            delete Int32Array.from;
             return turns;"
         );
         let [next, edited] = [next, edited].map(|prompt| json!([reference(&model, &prompt, 5), "reused"]));
-        assert_both_give(
+        assert_all_give(
             compile(&model, &["--kv-cache", "64"]).path(),
             &script,
             json!([[answer, 34], next, edited]),
@@ -375,7 +375,7 @@ fn a_converted_decoder_generates_what_the_original_does() {
             assert_eq!(run.code, Some(0), "{run:?}");
         }
         let script = "return generate([3, 1, 4], { maxTokens: 20 });";
-        assert_both_give(&folder.path().join("out"), script, json!(reference(&model, &[3, 1, 4], 20)));
+        assert_all_give(&folder.path().join("out"), script, json!(reference(&model, &[3, 1, 4], 20)));
     }
 }
 
@@ -407,7 +407,7 @@ fn sampling_follows_its_seed_and_limits() {
         itertools::join(&greedy, ","),
         greedy[0]
     );
-    assert_both_give(compile(&decoder(), &["--kv-cache", "16"]).path(), &script, json!([true; 6].to_vec()));
+    assert_all_give(compile(&decoder(), &["--kv-cache", "16"]).path(), &script, json!([true; 6].to_vec()));
 }
 
 #[test]
@@ -429,7 +429,7 @@ fn the_options_mean_what_they_do_to_hugging_face() {
             `${await generate([7], sampling)}` === `${await generate([7], { ...sampling, logits() {} })}`];";
     // The top three are 0.526, 0.316 and 0.158 of their sum. At half the temperature, the ratios are squared.
     let expected = json!([true, [0, 1, 2, 3], [0, 1, 2], [0, 1], [0], [0, 1], true]);
-    assert_both_give(compile(&decoder(), &["--kv-cache", "192"]).path(), script, expected);
+    assert_all_give(compile(&decoder(), &["--kv-cache", "192"]).path(), script, expected);
 }
 
 #[test]
@@ -443,10 +443,21 @@ fn generation_fails_clearly() {
         &["holds 50"],
         &["AbortError"],
     ];
-    for messages in on_both_back_ends(compile(&decoder(), &["--kv-cache", "8"]).path(), "{}", script) {
+    for messages in on_each_back_end(compile(&decoder(), &["--kv-cache", "8"]).path(), "{}", script) {
         assert_messages(&messages, expected);
     }
 
     let run = webnnc(decoder().save().path(), &["compile", "model.onnx", "-o", "out", "--kv-cache", "201"]);
     assert!(run.code == Some(1) && run.stderr.contains("only 200 positions"), "{run:?}");
+}
+
+#[test]
+fn webassembly_goes_on_with_a_text_when_the_gpu_is_lost() {
+    let script = "const gpuDevice = await (await navigator.gpu.requestAdapter()).requestDevice();
+        const model = await load({ gpuDevice });
+        const [backends, ids] = [[model.backend], []];
+        for await (const id of model.generate([3, 1, 4], { maxTokens: 12 })) if (ids.push(id) === 5) gpuDevice.destroy();
+        return [[...backends, model.backend], ids];";
+    let answer = evaluate(compile(&decoder(), &["--kv-cache", "32"]).path(), script);
+    assert_eq!(answer, json!([["webgpu", "wasm"], reference(&decoder(), &[3, 1, 4], 12)]));
 }

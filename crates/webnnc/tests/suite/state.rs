@@ -45,7 +45,7 @@ fn an_lstm_run_chunk_by_chunk_equals_the_whole_sequence() {
         const stream = async (model) => (await Promise.all([0, 6, 12].map((at) => model.run({{ x: x.subarray(at, at + 6) }}))))
             .flatMap((outputs) => Object.values(outputs).flatMap(({{ data }}) => [...data]));
         const streams = [];
-        for (const backend of ['webnn', 'wasm']) {{
+        for (const backend of ['webnn', 'webgpu', 'wasm']) {{
             const model = await load({{ backend, dims: {{ steps: 2 }} }});
             streams.push(await stream(model));
             await model.run({{}}).catch(() => {{}});

@@ -58,7 +58,10 @@ fn it_needs_no_sizes_and_runs_on_each_back_end_that_the_browser_has() {
     let folder = model.node("MatMul", &["x", "w"], "y").output("y").save();
     let served = Served::start(folder.path(), &[]);
     assert!(served.url.starts_with("http://127.0.0.1:"), "{}", served.url);
-    assert_eq!(served.verdicts(browser(), 2), [r#"ok    "y" on webnn"#, r#"ok    "y" on wasm"#]);
+    assert_eq!(
+        served.verdicts(browser(), 3),
+        ["webnn", "webgpu", "wasm"].map(|name| format!(r#"ok    "y" on {name}"#))
+    );
     let firefox = firefox();
     assert_eq!(served.verdicts(firefox, 1), [r#"ok    "y" on wasm"#]);
     assert_eq!(files(&folder.path().join("temporary")), []);

@@ -111,7 +111,7 @@ async function measure(backend) {
     }
     const median = later.sort((a, b) => a - b)[later.length >> 1];
     const times = { Load: loaded - started, 'First run': first - loaded, 'Later runs': median };
-    return { results, times, isMixed: model.backend === 'mixed' };
+    return { results, times, isMixed: model.backend === 'mixed', adapter: model.gpuDevice?.adapterInfo };
   } finally {
     model.dispose();
   }
@@ -148,6 +148,12 @@ function outputRow(name, { data, dataType, shape }, { maxError, relativeError, m
   ]);
 }
 
+/** @param {GPUAdapterInfo} adapter */
+function describeAdapter({ vendor, architecture, description, isFallbackAdapter }) {
+  const name = description || `${vendor} ${architecture}`.trim() || 'unnamed';
+  return `Adapter: ${name}.${isFallbackAdapter ? " It is software, so these are no GPU's times." : ''}`;
+}
+
 /**
  * How to tell whether this browser has a back end, and what to say if not.
  * @type {Record<string, { isHere(): Promise<unknown>, advice: string } | undefined>}
@@ -156,6 +162,10 @@ const PROBES = {
   webnn: {
     isHere: async () => navigator.ml?.createContext().then((context) => (context.destroy(), true), () => false),
     advice: 'In Chrome or Edge, turn on WebNN at chrome://flags. A visitor without it gets WebAssembly.',
+  },
+  webgpu: {
+    isHere: async () => navigator.gpu?.requestAdapter(),
+    advice: 'This browser offers no WebGPU adapter. A visitor without one gets WebAssembly.',
   },
   wasm: { isHere: async () => globalThis.WebAssembly, advice: 'WebAssembly is turned off in this browser.' },
 };
@@ -173,7 +183,7 @@ async function tryBackend({ name: backend, title, isInModule }) {
   if (probe && !(await probe.isHere())) return show('missing', 'Not in this browser', element('p', [probe.advice]));
   show('running', 'Running…');
   try {
-    const { results, times, isMixed } = await measure(backend);
+    const { results, times, isMixed, adapter } = await measure(backend);
     const rows = element('div', [], 'outputs');
     const timings = element('dl', []);
     let agrees = true;
@@ -186,6 +196,7 @@ async function tryBackend({ name: backend, title, isInModule }) {
       timings.append(element('div', [element('dt', [step]), element('dd', [milliseconds(time)])]));
     }
     show(agrees ? 'agrees' : 'differs', agrees ? '✓ Outputs agree' : '✗ Outputs differ', timings, rows);
+    if (adapter) card.append(element('p', [describeAdapter(adapter)]));
     if (isMixed) card.append(element('p', [`The steps that ${title} cannot express ran on WebAssembly.`]));
     if (!agrees) card.append(element('p', [`"webnnc verify --backend ${backend}" finds the node that goes wrong.`]));
   } catch (error) {

@@ -31,6 +31,7 @@ use crate::{Options, pipeline};
 #[command(after_help = "Examples:
   webnnc verify model.onnx --data test_data_set_0
   webnnc verify model.onnx --data test_data_set_0 --backend wasm --browser firefox
+  webnnc verify model.onnx --backend webgpu --profile
   webnnc verify model.onnx --dims batch_size=1,length=1 --dims batch_size=3,length=77")]
 #[command(mut_arg("backend", |flag| flag.help("The back ends to check [default: all that the module has]")))]
 pub(super) struct Verify {
@@ -71,7 +72,7 @@ pub(super) struct Verify {
     #[arg(long, value_name = "N", default_value_t = 3)]
     runs: usize,
 
-    /// Time each of WebAssembly's kernels, by node
+    /// Time each kernel of WebGPU and WebAssembly, by node
     #[arg(long)]
     profile: bool,
 
@@ -125,7 +126,9 @@ impl Verify {
             let run = browser.run(request).map_err(|error| error.about("the module failed in the browser"));
             let run = run.in_file(&self.model)?;
             let rounded = self.in_true_float16(&model, trial, &options)?;
-            let checked = RunReport::new(backend, trial, &run, rounded.as_ref(), tolerance);
+            let mut checked = RunReport::new(backend, trial, &run, rounded.as_ref(), tolerance);
+            checked.adapter =
+                (backend.name == webnnc_webgpu::INFO.name).then(|| browser.adapter()).transpose()?;
             self.say(&checked);
             if !checked.is_right_in_browser() {
                 first_wrong.get_or_insert((backend, trial, run.outputs));
@@ -135,8 +138,8 @@ impl Verify {
         if let Some((backend, trial, outputs)) = first_wrong.filter(|_| !self.no_locate) {
             output::status("looking for the first node that goes wrong");
             let mut options = options;
-            // A static back end may need another for what it cannot hold.
-            if backend.form == Form::Dynamic {
+            // Any back end but the last may need that one for what it cannot hold.
+            if options.backends().last().is_some_and(|last| last.info.name == backend.name) {
                 options.chosen_backends = Some(pipeline::backends_named(&[backend.name]));
             }
             let mut session = Session { browser, backend: backend.name, device, model: &self.model, options };
@@ -155,7 +158,7 @@ impl Verify {
     fn backends(&self, compiled: &crate::Report) -> Result<Vec<&'static BackendInfo>> {
         let mut backends = compiled.costs.iter().map(|&(backend, _)| backend).collect_vec();
         if self.profile && !backends.iter().any(|backend| backend.profiles) {
-            return Err(error!("only WebAssembly can be profiled").with_help("give --backend wasm").into());
+            return Err(error!("WebNN cannot be profiled").with_help("give --backend wasm or webgpu").into());
         }
         if self.profile && self.flags.backend.is_empty() {
             backends.retain(|backend| backend.profiles);
@@ -170,11 +173,13 @@ impl Verify {
         backends: &mut Vec<&'static BackendInfo>,
         browser: &mut Browser,
     ) -> webnnc_ir::Result<Vec<String>> {
-        let is_asked_for = !self.flags.backend.is_empty() || self.browser.asks_for_device();
+        let is_asked_for = |backend: &BackendInfo| {
+            !self.flags.backend.is_empty() || (self.browser.asks_for_device() && backend.form == Form::Static)
+        };
         let mut notes = Vec::new();
         for backend in backends.clone() {
             let Err(error) = browser.require(backend.name) else { continue };
-            if is_asked_for || backends.len() == 1 {
+            if is_asked_for(backend) || backends.len() == 1 {
                 let advice = format!("--backend wasm needs no {}", backend.title);
                 let help = error.help().into_iter().chain([&*advice]).join(". ");
                 return Err(error.replace_help(help));

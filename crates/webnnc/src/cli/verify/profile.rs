@@ -1,4 +1,4 @@
-//! Where WebAssembly's time goes, for a reader.
+//! Where a back end's time goes, for a reader.
 
 use std::fmt;
 

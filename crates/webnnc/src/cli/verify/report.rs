@@ -35,6 +35,9 @@ pub(super) struct RunReport {
     backend: &'static str,
     #[serde(skip)]
     backend_title: &'static str,
+    /// The name of WebGPU's adapter.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub adapter: Option<String>,
     data: Option<String>,
     dims: Bindings,
     first_result_ms: f64,
@@ -94,6 +97,7 @@ impl RunReport {
         Self {
             backend: backend.name,
             backend_title: backend.title,
+            adapter: None,
             profile: run.profile.clone(),
             data: trial.data.as_ref().map(|folder| folder.display().to_string()),
             dims: trial.sizes.clone().unwrap_or_default(),
@@ -125,7 +129,8 @@ impl fmt::Display for RunReport {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let sizes = self.dims.iter().map(|(name, size)| format!(", {name} = {size}")).join("");
         let backend = self.backend_title;
-        writeln!(f, "{backend} against {}{sizes}", self.data.as_deref().unwrap_or("the evaluator"))?;
+        let adapter = self.adapter.iter().map(|name| format!(" ({})", name.escape_debug())).join("");
+        writeln!(f, "{backend}{adapter} against {}{sizes}", self.data.as_deref().unwrap_or("the evaluator"))?;
         self.outputs.iter().try_for_each(|output| writeln!(f, "  {output}"))?;
         self.float16_outputs
             .iter()

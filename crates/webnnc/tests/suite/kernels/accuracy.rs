@@ -1,10 +1,10 @@
-//! The vector functions against `libm`, within the bounds that the manual states.
+//! The elementary functions against `libm`, within the bounds that the manual states.
 
 use itertools::{Itertools, iproduct};
 use webnnc::internal::Source;
 use webnnc_ir::Tensor;
 
-use super::node::{Job, run_in_node};
+use super::node::{Device, Job, run_in_node};
 use crate::support::*;
 
 type Function = fn(f64, f64) -> f64;
@@ -55,22 +55,40 @@ fn error(actual: f32, exact: f64) -> f64 {
     (f64::from(actual) - exact).abs() / libm::ldexp(f32::EPSILON.into(), exponent)
 }
 
-#[test]
-fn elementary_functions_keep_their_stated_bounds() {
+/// Correctly rounded, which takes care on a GPU.
+const ARITHMETIC: &[(&str, f64, Function)] = &[
+    ("Add", 0.5, |x, y| x + y),
+    ("Mul", 0.5, |x, y| x * y),
+    ("Div", 0.5, |x, y| x / y),
+    ("Sqrt", 0.5, |x, _| x.sqrt()),
+    ("Floor", 0.0, |x, _| x.floor()),
+    ("Ceil", 0.0, |x, _| x.ceil()),
+    ("Round", 0.0, |x, _| x.round_ties_even()),
+    ("Min", 0.0, |x, y| if x.is_nan() || y.is_nan() { f64::NAN } else { x.min(y) }),
+];
+
+/// `is_excused` is given the arguments and the exact result.
+#[track_caller]
+fn check_bounds(device: Device, is_excused: fn([f64; 3]) -> bool) {
     let (xs, ys) = arguments();
+    let functions = [BOUNDS, ARITHMETIC].concat();
     let model = Onnx::new(21).input("x", "float32[n]").input("y", "float32[n]");
-    let model = BOUNDS.iter().fold(model, |model, &(name, ..)| {
-        model.node(name, if name == "Pow" { &["x", "y"] } else { &["x"] }, name).output(name)
+    let model = functions.iter().fold(model, |model, &(name, ..)| {
+        let is_binary = ["Pow", "Add", "Mul", "Div", "Min"].contains(&name);
+        model.node(name, if is_binary { &["x", "y"] } else { &["x"] }, name).output(name)
     });
-    let module = compiled_to_wasm(Source::Graph(&model.import().unwrap())).unwrap();
+    let module = device.compile(Source::Graph(&model.import().unwrap())).unwrap();
     let inputs = tensors([("x", Tensor::vector(xs.clone())), ("y", Tensor::vector(ys.clone()))]);
-    let variants = run_in_node(&[Job { module, inputs }]).remove(0);
-    assert_eq!(variants.len(), 2);
+    let variants = run_in_node(device, &[Job { module, inputs }]).remove(0);
 
     let mut failures = Vec::new();
-    for (outputs, &(name, bound, function)) in iproduct!(&variants, BOUNDS) {
+    for (outputs, &(name, bound, function)) in iproduct!(&variants, &functions) {
         let results = outputs.as_ref().unwrap()[name].elements::<f32>();
-        let errors = (0..xs.len()).map(|at| (error(results[at], function(xs[at].into(), ys[at].into())), at));
+        let errors = (0..xs.len()).filter_map(|at| {
+            let [x, y] = [xs[at], ys[at]].map(f64::from);
+            let exact = function(x, y);
+            (!is_excused([x, y, exact])).then(|| (error(results[at], exact), at))
+        });
         let (worst, at) = errors.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
         let finding =
             format!("{name}({:e}, {:e}) is {:e}, off by {worst:.2} units", xs[at], ys[at], results[at]);
@@ -78,6 +96,16 @@ fn elementary_functions_keep_their_stated_bounds() {
         failures.extend((worst > bound).then_some(finding));
     }
     assert!(failures.is_empty(), "\n{}", failures.join("\n"));
+}
+
+#[test]
+fn elementary_functions_keep_their_stated_bounds() {
+    check_bounds(Device::Wasm, |_| false);
+}
+
+#[test]
+fn a_gpu_keeps_them_too_but_for_subnormals() {
+    check_bounds(Device::Gpu, |numbers| numbers.iter().any(|&number| (number as f32).is_subnormal()));
 }
 
 #[test]

@@ -1,10 +1,13 @@
-//! WebAssembly's kernels against the evaluator, in Node.js, with guard bytes around every buffer.
+//! Kernels against the evaluator, in Node.js: WebAssembly's with guard bytes around every buffer, and WebGPU's with
+//! shaders that behave as badly as they may.
 //!
 //! A case is a graph, so that it reaches whichever kernel the schedule chooses for it.
 
 mod accuracy;
 mod draw;
 mod families;
+mod gpu;
+mod hostile;
 mod node;
 
 use itertools::Itertools;
@@ -13,7 +16,7 @@ use webnnc_ir::op::{Leaf, signatures};
 use webnnc_ir::{Builder, Dialect, Graph, NamedTensors, Op, Port, Tensor, eval};
 use webnnc_onnx::{ImportOptions, Model};
 
-use self::node::{Job, run_in_node};
+use self::node::{Device, Job, run_in_node};
 use crate::support::*;
 
 /// Cases share modules, since starting one costs more than running it.
@@ -50,18 +53,22 @@ fn side_by_side(cases: &[Case]) -> Graph {
 }
 
 /// `WEBNNC_CASES` narrows the cases to the names that contain its text, and gives each a module.
-fn check(cases: impl Iterator<Item = Case>) {
+fn check(device: Device, cases: impl Iterator<Item = Case>) {
     let filter = std::env::var("WEBNNC_CASES").unwrap_or_default();
     let cases = cases.filter(|case| case.name.contains(&filter)).collect_vec();
-    let batches = cases.chunks(if filter.is_empty() { CASES_PER_MODULE } else { 1 }).collect_vec();
+    let is_alone = !filter.is_empty() || matches!(device, Device::GpuInPages);
+    let batches = cases.chunks(if is_alone { 1 } else { CASES_PER_MODULE }).collect_vec();
     let names = |batch: &[Case]| batch.iter().map(|case| &case.name).join(", ");
     let job = |batch: &&[Case]| Job {
-        module: compiled_to_wasm(Source::Graph(&side_by_side(batch)))
+        module: device
+            .compile(Source::Graph(&side_by_side(batch)))
             .unwrap_or_else(|error| panic!("{}: {error}", names(batch))),
         inputs: batch.iter().flat_map(|case| case.with_own_names(&case.inputs)).collect(),
     };
     let mut failures = Vec::new();
-    for (batch, variants) in batches.iter().zip_eq(run_in_node(&batches.iter().map(job).collect_vec())) {
+    for (batch, variants) in
+        batches.iter().zip_eq(run_in_node(device, &batches.iter().map(job).collect_vec()))
+    {
         failures.extend(
             variants.iter().filter_map(|run| Some(format!("{}: {}", names(batch), run.as_ref().err()?))),
         );
@@ -80,18 +87,26 @@ fn seeds(count: u64) -> std::ops::Range<u64> {
     0..count * std::env::var("WEBNNC_KERNEL_CASES").map_or(1, |factor| factor.parse().unwrap())
 }
 
+fn drawn(families: &[(&str, draw::Family)], count: u64) -> impl Iterator<Item = Case> {
+    let draws = families.iter().cartesian_product(seeds(count));
+    draws.map(|(&(name, family), seed)| draw::case(format!("{name}.{seed}"), seed, family))
+}
+
+fn operator_calls(count: u64) -> impl Iterator<Item = Case> {
+    signatures().into_iter().cartesian_product(seeds(count)).map(|(signature, seed)| {
+        let (graph, inputs) = crate::legalization::draw::call(signature.name, seed);
+        Case { name: format!("{}.{seed}", signature.name), graph, inputs }
+    })
+}
+
 #[test]
 fn kernels_agree_with_the_evaluator_around_their_tile_and_vector_widths() {
-    let draws = families::ALL.iter().cartesian_product(seeds(48));
-    check(draws.map(|(&(name, family), seed)| draw::case(format!("{name}.{seed}"), seed, family)));
+    check(Device::Wasm, drawn(families::ALL, 48));
 }
 
 #[test]
 fn every_operator_agrees_with_the_evaluator_in_any_type_and_rank() {
-    check(signatures().into_iter().cartesian_product(seeds(6)).map(|(signature, seed)| {
-        let (graph, inputs) = crate::legalization::draw::call(signature.name, seed);
-        Case { name: format!("{}.{seed}", signature.name), graph, inputs }
-    }));
+    check(Device::Wasm, operator_calls(6));
 }
 
 #[test]
@@ -112,7 +127,7 @@ fn searches_stay_inside_results_whose_sizes_they_define() {
         inputs: tensors([("boxes", random(&[1, n, 4], 1)), ("scores", random(&[1, 2, n], 2))]),
     });
     let program = model.import_program(&options).unwrap();
-    for (job, variants) in jobs.iter().zip_eq(run_in_node(&jobs)) {
+    for (job, variants) in jobs.iter().zip_eq(run_in_node(Device::Wasm, &jobs)) {
         let expected = eval::run_cases(&program.cases, &job.inputs).unwrap();
         variants.into_iter().for_each(|outputs| assert_close(&outputs.unwrap(), &expected));
     }
@@ -126,6 +141,6 @@ fn the_guards_notice_one_byte_too_many() {
         Arena.prototype.allocate = function (length) { return allocate.call(this, length - 1); }; });";
     node::add_to_worker(module.path(), shortened);
     let inputs = tensors([("x", random(&[5], 1))]);
-    let error = run_in_node(&[Job { module, inputs }]).remove(0).remove(0).unwrap_err();
+    let error = run_in_node(Device::Wasm, &[Job { module, inputs }]).remove(0).remove(0).unwrap_err();
     assert_mentions(&error, &["byte 19 of a buffer of 19"]);
 }

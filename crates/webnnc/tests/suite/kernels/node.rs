@@ -1,4 +1,4 @@
-//! Running many modules in one Node.js, each with guards in its arena.
+//! Running many modules in one Node.js.
 
 use std::fs;
 use std::path::Path;
@@ -6,12 +6,15 @@ use std::process::Command;
 
 use base64::prelude::*;
 use itertools::Itertools;
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::TempDir;
+use webnnc::internal::Source;
 use webnnc_ir::{NamedTensors, Tensor};
 
+use super::hostile;
 use crate::support::wasm::simd_variants;
-use crate::support::{files, finish, workspace};
+use crate::support::webgpu::{on_vulkan, shaders};
+use crate::support::{compiled_to_wasm, compiled_to_webgpu, files, finish, workspace};
 
 pub struct Job {
     pub module: TempDir,
@@ -39,18 +42,49 @@ pub fn add_to_worker(module: &Path, code: &str) {
     fs::write(module.join(name), [&script, code.as_bytes()].join(&b'\n')).unwrap();
 }
 
+/// Where kernels run, and in what variants.
+#[derive(Clone, Copy)]
+pub enum Device {
+    /// With and without relaxed SIMD.
+    Wasm,
+    /// With shaders that behave as badly as WGSL allows.
+    Gpu,
+    /// So, and then with bindings that are too small for the largest tensors.
+    GpuInPages,
+}
+
+impl Device {
+    pub fn compile(self, source: Source) -> webnnc_ir::Result<TempDir> {
+        if matches!(self, Self::Wasm) { compiled_to_wasm(source) } else { compiled_to_webgpu(source) }
+    }
+
+    fn order(self, Job { module, inputs }: &Job) -> Value {
+        let folder = module.path();
+        fs::write(folder.join("package.json"), r#"{ "type": "module" }"#).unwrap();
+        let mut order = json!({ "folder": folder, "inputs": inputs.iter().map(encoded).collect_vec() });
+        if matches!(self, Self::Wasm) {
+            add_to_worker(folder, include_str!("guards.js"));
+            order["variants"] = json!(simd_variants(folder));
+        } else {
+            let spoilt =
+                shaders(folder).into_iter().map(|shader| (shader.clone(), hostile::rewritten(&shader)));
+            order["shaders"] = spoilt.collect();
+            order["inPages"] = matches!(self, Self::GpuInPages).into();
+        }
+        order
+    }
+}
+
 /// For each job, the outputs or the error of each variant of its kernels.
-pub fn run_in_node(jobs: &[Job]) -> Vec<Vec<Result<NamedTensors, String>>> {
-    let order = |Job { module, inputs }: &Job| {
-        add_to_worker(module.path(), include_str!("guards.js"));
-        fs::write(module.path().join("package.json"), r#"{ "type": "module" }"#).unwrap();
-        let inputs = inputs.iter().map(encoded).collect_vec();
-        json!({ "folder": module.path(), "inputs": inputs, "variants": simd_variants(module.path()) })
-    };
+pub fn run_in_node(device: Device, jobs: &[Job]) -> Vec<Vec<Result<NamedTensors, String>>> {
     let orders = tempfile::NamedTempFile::new().unwrap();
-    fs::write(&orders, json!(jobs.iter().map(order).collect_vec()).to_string()).unwrap();
-    let script = workspace().join("crates/webnnc/tests/suite/kernels/run.js");
-    let run = finish(Command::new("node").arg(script).arg(orders.path()));
+    fs::write(&orders, json!(jobs.iter().map(|job| device.order(job)).collect_vec()).to_string()).unwrap();
+    let (mut node, script) = match device {
+        Device::Wasm => (Command::new("node"), "run.js"),
+        Device::Gpu | Device::GpuInPages => (on_vulkan("node"), "run-gpu.js"),
+    };
+    let script = workspace().join("crates/webnnc/tests/suite/kernels").join(script);
+    let run = finish(node.arg(script).arg(orders.path()));
     assert_eq!(run.code, Some(0), "{}", run.stderr);
 
     let answers: Vec<Vec<Result<Vec<Encoded>, String>>> = serde_json::from_str(&run.stdout).unwrap();

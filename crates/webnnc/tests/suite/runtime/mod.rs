@@ -1,4 +1,4 @@
-//! A module's runtime, on both back ends. Each function that a script here exports is a check.
+//! A module's runtime, on each back end. Each function that a script here exports is a check.
 
 mod site;
 
@@ -17,6 +17,7 @@ use webnnc_module::ModuleOptions;
 use webnnc_onnx::{ImportOptions, Model};
 use webnnc_webnn::Target;
 
+use crate::support::webgpu::{firefox_on_vulkan, on_vulkan};
 use crate::support::*;
 
 /// Row `r` of its table is 64 copies of `r`.
@@ -97,6 +98,14 @@ fn amplifier() -> Onnx {
     model.node("Mul", &["x", "gain"], "louder").node("Unsqueeze", &["louder", "axes"], "y").output("y")
 }
 
+/// The best box of each that a product scores, and those scores. WebGPU can hold only the product.
+fn detector() -> Onnx {
+    let model = Onnx::new(21).input("boxes", "float32[1, 2, 4]").input("x", "float32[1, 1, 2]");
+    let model = model.weight("swap", Tensor::new([2, 2], vec![0_f32, 1.0, 1.0, 0.0]));
+    let model = model.weight("limit", Tensor::vector(vec![1_i64])).node("MatMul", &["x", "swap"], "scores");
+    model.node("NonMaxSuppression", &["boxes", "scores", "limit"], "kept").output("kept").output("scores")
+}
+
 fn binary(operator: &str, ty: &str, constant: Tensor) -> Onnx {
     Onnx::new(21).input("x", ty).weight("k", constant).node(operator, &["x", "k"], "y").output("y")
 }
@@ -107,24 +116,28 @@ fn models() -> Vec<(&'static str, Onnx, Backend)> {
     let bytes = Onnx::new(21).input("flags", "bool[2]").input("x", "int8[2]").node("Neg", &["x"], "y");
     let halves = Tensor::vector(vec![0.5_f32; 16]).cast(DType::F16);
     vec![
-        ("lookup", lookup(), Backend::Both),
+        ("lookup", lookup(), Backend::All),
         ("webnn-only", lookup(), Backend::Webnn),
         ("wasm-only", lookup(), Backend::Wasm),
+        ("webgpu-only", lookup(), Backend::Webgpu),
         ("no-kernels", lookup(), Backend::Both),
-        ("pair", pair(), Backend::Both),
-        ("counter", counter(), Backend::Both),
-        ("search", search(), Backend::Both),
-        ("totals", totals(), Backend::Both),
-        ("spinner", spinner(), Backend::Both),
-        ("amplifier", amplifier(), Backend::Both),
-        ("filler", filler(), Backend::Both),
-        ("columns", columns(), Backend::Both),
-        ("four-bit", four_bit(), Backend::Both),
-        ("product", square.node("MatMul", &["a", "b"], "y").output("y"), Backend::Both),
-        ("bytes", bytes.node("Not", &["flags"], "not").output("y").output("not"), Backend::Both),
-        ("wide", binary("Add", "int64[1]", Tensor::vector(vec![1_i64 << 40])), Backend::Both),
-        ("cube", binary("Mul", "int64[1]", Tensor::vector(vec![1_i64 << 20])), Backend::Both),
-        ("half", binary("Add", "float16[16]", halves), Backend::Both),
+        ("pair", pair(), Backend::All),
+        ("counter", counter(), Backend::All),
+        ("search", search(), Backend::All),
+        ("totals", totals(), Backend::All),
+        ("spinner", spinner(), Backend::All),
+        ("amplifier", amplifier(), Backend::All),
+        ("filler", filler(), Backend::All),
+        ("columns", columns(), Backend::All),
+        ("four-bit", four_bit(), Backend::All),
+        ("product", square.node("MatMul", &["a", "b"], "y").output("y"), Backend::All),
+        ("bytes", bytes.node("Not", &["flags"], "not").output("y").output("not"), Backend::All),
+        ("wide", binary("Add", "int64[1]", Tensor::vector(vec![1_i64 << 40])), Backend::All),
+        ("cube", binary("Mul", "int64[1]", Tensor::vector(vec![1_i64 << 20])), Backend::All),
+        ("detector", detector(), Backend::All),
+        ("double", binary("Add", "float64[1]", Tensor::vector(vec![0.1_f64])), Backend::All),
+        ("tiny", binary("Add", "float32[1]", Tensor::vector(vec![1e-40_f32])), Backend::All),
+        ("half", binary("Add", "float16[16]", halves), Backend::All),
     ]
 }
 
@@ -176,8 +189,45 @@ fn check(mut browser: Browser, scripts: &[(&str, &str)]) {
 }
 
 #[test]
-fn a_model_behaves_alike_on_both_back_ends() {
-    check(browser(), &[("model", "webnn"), ("model", "wasm"), ("wasm", "wasm"), ("webnn", "webnn")]);
+fn a_model_behaves_alike_on_webnn_and_webassembly() {
+    check(
+        browser(),
+        &[("model", "webnn"), ("model", "wasm"), ("exact", "wasm"), ("wasm", "wasm"), ("webnn", "webnn")],
+    );
+}
+
+#[test]
+fn a_model_behaves_alike_on_webgpu() {
+    check(browser(), &[("model", "webgpu"), ("exact", "webgpu"), ("network", "webgpu"), ("cache", "webgpu")]);
+}
+
+#[test]
+fn webgpu_shares_a_device_and_survives_a_bad_one() {
+    check(browser(), &[("webgpu", "webgpu"), ("gpu-choice", "auto")]);
+}
+
+#[test]
+fn firefox_runs_it_on_webgpu() {
+    check(firefox_on_vulkan(), &[("exact", "webgpu")]);
+}
+
+#[test]
+fn deno_and_node_run_it_on_webgpu() {
+    let folder = workshop();
+    let script = folder.path().join("gpu-main.js");
+    let modules = workspace().join("node_modules");
+    let mut deno = on_vulkan("node");
+    deno.arg(modules.join("deno/bin.cjs"))
+        .args(["run", "--allow-read"])
+        .arg(&script)
+        .env("DENO_NO_UPDATE_CHECK", "1");
+    let mut node = on_vulkan("node");
+    node.arg(&script).arg(modules.join("webgpu/index.js"));
+    for host in [&mut deno, &mut node] {
+        let run = finish(host);
+        assert_eq!(run.code, Some(0), "{run:?}");
+        assert_none_fail(&serde_json::from_str(&run.stdout).unwrap());
+    }
 }
 
 #[test]
@@ -197,7 +247,10 @@ fn loading_survives_a_bad_network() {
 
 #[test]
 fn firefox_runs_it() {
-    check(firefox(), &[("model", "auto"), ("wasm", "auto"), ("pages", "auto"), ("cache", "auto")]);
+    check(
+        firefox(),
+        &[("model", "auto"), ("exact", "auto"), ("wasm", "auto"), ("pages", "auto"), ("cache", "auto")],
+    );
 }
 
 #[test]
@@ -247,4 +300,6 @@ fn the_declarations_type_check_a_caller() {
     let folder = workshop();
     type_check(folder.path(), "--target es2022 caller.ts");
     type_check(folder.path(), "--target esnext caller.ts modern-caller.ts other-webnn.d.ts");
+    let webgpu_types = workspace().join("node_modules/@webgpu/types/dist/index.d.ts");
+    type_check(folder.path(), &format!("--target esnext caller.ts {}", webgpu_types.display()));
 }

@@ -10,8 +10,11 @@ use webnnc_onnx::{Blockers, ImportOptions, Model, read_tensor};
 use webnnc_webnn::Target;
 
 use super::build_graph::Converted;
-use super::wasm::{run_on_wasm, simd_variants};
-use super::{browser, compiled, compiled_to_wasm, difference_past, exceptions, python, run_module};
+use super::wasm::{run_on_wasm, run_on_webgpu, simd_variants};
+use super::webgpu::validate_shaders;
+use super::{
+    browser, compiled, compiled_to_wasm, compiled_to_webgpu, difference_past, exceptions, python, run_module,
+};
 
 #[derive(Debug, Default)]
 pub struct Tally {
@@ -45,6 +48,7 @@ pub enum Engine<'a> {
     Webnn(&'a Target),
     /// Both variants of the kernels, where they differ.
     Wasm,
+    Webgpu,
     /// `convert-onnx`, and then `emit-js`.
     BuildGraph,
 }
@@ -54,7 +58,7 @@ pub fn check_folder(folder: &Path, target: &Target) -> Tally {
     check_sample(&mut browser(), folder, Engine::Webnn(target), 1)
 }
 
-/// Checks the cases that a script writes on both back ends, neither of which may refuse one.
+/// Checks the cases that a script writes on WebNN and on WebAssembly, neither of which may refuse one.
 pub fn check_generated(script: &str) {
     let (folder, mut browser) = (tempfile::tempdir().unwrap(), browser());
     python(script, [folder.path()]);
@@ -75,6 +79,7 @@ pub fn check_sample(browser: &mut Browser, folder: &Path, engine: Engine, stride
         let outcome = Model::open(&case.join("model.onnx")).map_err(refusal).and_then(|model| match engine {
             Engine::Webnn(target) => check_webnn(browser, &model, &with_defaults(&model, &case), target),
             Engine::Wasm => check_wasm(browser, &model, &with_defaults(&model, &case)),
+            Engine::Webgpu => check_webgpu(browser, &model, &with_defaults(&model, &case)),
             Engine::BuildGraph => check_build_graph(browser, &case, &model, &data_sets(&case)[0]),
         });
         match outcome {
@@ -199,6 +204,16 @@ fn check_wasm(browser: &mut Browser, model: &Model, data_sets: &[DataSet]) -> Re
         data_sets.iter().zip(runs).try_for_each(|(data, outputs)| data.judge(engine, Ok(outputs)))?;
     }
     Ok(())
+}
+
+/// As on WebAssembly.
+fn check_webgpu(browser: &mut Browser, model: &Model, data_sets: &[DataSet]) -> Result<(), Trouble> {
+    let module = compiled_to_webgpu(Source::Onnx(model, &ImportOptions::default())).map_err(refusal)?;
+    validate_shaders(module.path());
+    let inputs = data_sets.iter().map(|data| &data.inputs).collect_vec();
+    let runs = run_on_webgpu(browser, module.path(), &inputs);
+    let runs = runs.map_err(|error| Trouble::Failed(format!("WebGPU: {error}")))?;
+    data_sets.iter().zip(runs).try_for_each(|(data, outputs)| data.judge("WebGPU", Ok(outputs)))
 }
 
 /// The named dimensions' sizes in these inputs.

@@ -6,6 +6,7 @@ mod compare;
 mod exceptions;
 mod onnx;
 pub mod wasm;
+pub mod webgpu;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -89,6 +90,17 @@ pub fn compiled(graph: &Graph, target: &Target) -> Result<TempDir> {
 /// The module for WebAssembly.
 pub fn compiled_to_wasm(source: Source) -> Result<TempDir> {
     Ok(written(&Pipeline::new(Target::portable(), Backend::Wasm), source, &ModuleOptions::default())?.0)
+}
+
+/// The module for WebGPU, with WebAssembly for what that cannot hold.
+pub fn compiled_to_webgpu(source: Source) -> Result<TempDir> {
+    let alone = Pipeline::new(Target::portable(), Backend::Webgpu);
+    let module = written(&alone, source, &ModuleOptions::default()).or_else(|_| {
+        let backends =
+            [alone.backends.clone(), Pipeline::new(Target::portable(), Backend::Wasm).backends].concat();
+        written(&Pipeline { backends, ..alone }, source, &ModuleOptions::default())
+    });
+    Ok(module?.0)
 }
 
 pub fn run_module(

@@ -1,8 +1,8 @@
-//! Running modules on WebAssembly.
+//! Running modules on WebAssembly, or on WebGPU, which also takes any size on any run.
 
 use std::path::Path;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use webnnc_browser::Browser;
 use webnnc_ir::{NamedTensors, Result, Tensor};
 
@@ -13,7 +13,7 @@ const RUN_EACH: &str = r#"
 const { validate } = WebAssembly;
 if (argument.plainSimd) WebAssembly.validate = () => false;
 const { load } = await import(`${base}model.js`);
-const model = await load({ backend: 'wasm' }).finally(() => (WebAssembly.validate = validate));
+const model = await load({ backend: argument.backend }).finally(() => (WebAssembly.validate = validate));
 const array = (type) => {
   const name = type === 'bool' ? 'uint8' : type;
   return globalThis[`${name.endsWith('int64') ? 'Big' : ''}${name[0].toUpperCase()}${name.slice(1)}Array`];
@@ -53,11 +53,29 @@ pub fn run_on_wasm(
     runs: &[&NamedTensors],
     plain_simd: bool,
 ) -> Result<Vec<NamedTensors>> {
+    run_each(browser, folder, runs, json!({ "backend": "wasm", "plainSimd": plain_simd }))
+}
+
+pub fn run_on_webgpu(
+    browser: &mut Browser,
+    folder: &Path,
+    runs: &[&NamedTensors],
+) -> Result<Vec<NamedTensors>> {
+    run_each(browser, folder, runs, json!({ "backend": "webgpu" }))
+}
+
+fn run_each(
+    browser: &mut Browser,
+    folder: &Path,
+    runs: &[&NamedTensors],
+    mut argument: Value,
+) -> Result<Vec<NamedTensors>> {
     let encoded = |(name, tensor): (&String, &Tensor)| {
         json!([name, tensor.dtype().name(), tensor.shape(), to_hex(tensor)])
     };
     let runs: Vec<Vec<_>> = runs.iter().map(|inputs| inputs.iter().map(encoded).collect()).collect();
-    let answer = browser.script(folder, RUN_EACH, json!({ "runs": runs, "plainSimd": plain_simd }))?;
+    argument["runs"] = json!(runs);
+    let answer = browser.script(folder, RUN_EACH, argument)?;
 
     let decoded = |(name, dtype, shape, hex): (String, String, Vec<usize>, String)| {
         Ok((name, Tensor::from_bytes(dtype.parse()?, shape, from_hex(&hex))?))

@@ -19,6 +19,9 @@ model.dispatch({ ids }, { rows: await context.createTensor({ dataType: 'float32'
 export const bytes: ArrayBuffer = await context.readTensor(ids);
 await load({ context, dims: { n: 1 } });
 
+const onGpu = await load({ backend: 'webgpu', gpuDevice: model.gpuDevice });
+await onGpu.run({ ids: { buffer: kept.negated.buffer!, shape: [1] } });
+
 // @ts-expect-error: the array has the wrong type
 await model.run({ ids: new Float32Array(1) });
 // @ts-expect-error: it is no context

@@ -1,13 +1,14 @@
 // What the scripts share.
 
-/** The back end that `load` asks for, and the URL of the second site. */
-export const setting = { backend: 'auto', site: '' };
+/** The back end and the device that `load` asks for, and the URL of the second site. */
+export const setting = { backend: 'auto', site: '', gpuDevice: undefined };
 
 /** What to undo after the current check. */
 const undoing = [];
 
 export async function load(name, options) {
-  const model = await (await import(`./${name}/model.js`)).load({ backend: setting.backend, ...options });
+  const { backend, gpuDevice } = setting;
+  const model = await (await import(`./${name}/model.js`)).load({ backend, gpuDevice, ...options });
   undoing.push(() => model.dispose());
   return model;
 }

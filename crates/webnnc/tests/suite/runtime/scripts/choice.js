@@ -67,7 +67,7 @@ export async function followsWhatIsAskedFor() {
   await takes('wasm', 'wide', {}, 'WebNN cannot hold');
   await fails(load('webnn-only', { backend: 'wasm' }), 'no "wasm" back end', '--backend');
   await fails(load('wasm-only', { backend: 'webnn' }), 'no "webnn" back end', '--backend');
-  await fails(load('lookup', { backend: 'webgpu' }), 'TypeError', 'webgpu');
+  await fails(load('lookup', { backend: 'webgl' }), 'TypeError', 'webgl');
   await fails(load('lookup', { device: 'tpu' }), 'TypeError', 'tpu');
 }
 
@@ -86,6 +86,8 @@ export async function doesWithoutWebAssembly() {
   await looksUp(await takes('webnn', 'no-kernels', {}, 'Cannot load'));
   await fails(load('no-kernels', { backend: 'wasm' }), 'Cannot load', 'wasm-');
   replace(globalThis, 'WebAssembly', () => undefined);
+  await looksUp(await takes('webgpu', 'lookup', {}, 'no WebAssembly'));
+  replace(navigator, 'gpu', () => undefined);
   await looksUp(await takes('webnn', 'lookup', {}, 'no WebAssembly'));
   await fails(load('wide'), 'no WebAssembly', 'WebNN cannot hold');
 }

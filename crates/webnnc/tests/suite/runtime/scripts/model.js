@@ -169,7 +169,7 @@ export async function takesFloat16AsBits() {
 
 export async function takesEmptyStretchedAndSameNamedSizes() {
   const device = setting.backend === 'webnn' ? 'cpu' : undefined;
-  const model = await load('pair', { backend: 'auto', device, dims: { n: 2, m: 2 } });
+  const model = await load('pair', { backend: device ? 'auto' : setting.backend, device, dims: { n: 2, m: 2 } });
   const run = async (a, b, c) => Object.values(await model.run({ a, b, c })).map(({ data }) => data);
   same(await run(floats(), floats(), floats()), [[], []]);
   same(await run(floats(1, 2), floats(10), floats(1, 2)), [[11, 12], [-1, -2]]);

@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { fails, failures, multiplies, until } from './check.js';
 import { load } from './product/model.js';
 
-const found = await failures(['model', 'wasm', 'network'].map((script) => [script, 'auto']), process.argv[2]);
+const found = await failures(['model', 'exact', 'wasm', 'network'].map((script) => [script, 'auto']), process.argv[2]);
 
 const workers = [];
 process.on('worker', (worker) => workers.push(worker));
