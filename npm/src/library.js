@@ -12,7 +12,7 @@ const SUPPORTED = /^4\.[0-3]\.\d+$/;
 const ADVICE = 'The option transformers needs @huggingface/transformers 4.0 to 4.3, imported by that name';
 
 /** The library's functions that the adapter takes over. */
-const REPLACED = ['getModelFile', 'get_file_metadata', 'createInferenceSession', 'isONNXProxy'];
+const REPLACED = ['getModelFile', 'get_file_metadata', 'createInferenceSession', 'isONNXProxy', 'isWebGpuFp16Supported'];
 
 /**
  * Every line keeps its number, so source maps stay good.
@@ -24,7 +24,7 @@ export function adaptLibrary(code, file) {
   if (!LIBRARY.test(file) || !SUPPORTED.test(version ?? '')) {
     throw new Error(`${ADVICE}, but the bundle has ${version ? `version ${version} in ` : ''}${file}`);
   }
-  const missing = REPLACED.find((name) => !code.includes(`function ${name}(`));
+  const missing = REPLACED.find((name) => !code.includes(`function ${name}(`) && !code.includes(`var ${name} =`));
   if (missing) throw new Error(`${ADVICE}, but ${file} has been changed: it has no function ${missing}`);
   const names = REPLACED.join(', ');
   return `${code.replace(/ from "onnxruntime-(web\/webgpu|common)";/g, ` from "${ADAPTER}";`)}

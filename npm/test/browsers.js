@@ -31,13 +31,14 @@ export async function serve(test, folder, headers = ISOLATION) {
   return { url: `http://127.0.0.1:${server.address().port}${BASE}`, requests };
 }
 
-/** Chromium has WebNN, and Firefox has none. */
+/** Chromium has WebNN and a software WebGPU adapter, and Firefox has neither. */
 export function launch(name = 'chromium') {
   const protocolTimeout = 600_000;
   if (name === 'firefox') {
     return puppeteer.launch({ browser: 'firefox', executablePath: process.env.WEBNNC_FIREFOX, protocolTimeout });
   }
   const args = ['--enable-features=WebMachineLearningNeuralNetwork', '--enable-unsafe-swiftshader', '--disable-quic'];
+  args.push('--enable-unsafe-webgpu');
   if (process.getuid?.() === 0) args.push('--no-sandbox');
   return puppeteer.launch({ executablePath: process.env.WEBNNC_BROWSER, headless: 'shell', args, protocolTimeout });
 }

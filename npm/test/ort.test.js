@@ -50,8 +50,8 @@ test("a session has ONNX Runtime's interface", async (t) => {
   await assert.rejects(call('run', INPUT, 'other/dense.onnx'), /not been compiled.*models: { "other\/dense.onnx": "/);
   await assert.rejects(call('run', INPUT, 'other/dense.onnx', { asBytes: true }), /bytes has not been.*models: {/);
 
-  await call('run', INPUT, '/dense.onnx', { executionProviders: ['webgpu', 'wasm'], enableGraphCapture: true });
-  assert.match(warnings.splice(0).join('\n'), /^.*enableGraphCapture is ignored\n.*webgpu is ignored.*$/);
+  await call('run', INPUT, '/dense.onnx', { executionProviders: ['webgl', 'wasm'], enableGraphCapture: true });
+  assert.match(warnings.splice(0).join('\n'), /^.*enableGraphCapture is ignored\n.*webgl is ignored.*$/);
 
   const webnn = { executionProviders: [{ name: 'webnn', deviceType: 'cpu' }], freeDimensionOverrides: { batch: 2 } };
   await page.evaluate(`{
@@ -64,6 +64,16 @@ test("a session has ONNX Runtime's interface", async (t) => {
   const firefox = await visit(t, url, 'firefox');
   assertClose((await firefox.call('run', INPUT, '/dense.onnx', webnn)).y, expected);
   assert.match(firefox.warnings.join(), /does not run on WebNN/);
+  assertClose((await firefox.call('run', INPUT, '/dense.onnx', { executionProviders: ['webgpu'] })).y, expected);
+  assert.match(firefox.warnings.join(), /does not run on WebGPU/);
+});
+
+test('tensors stay on the GPU, from the page to a session and from one session to the next', async (t) => {
+  const { call, warnings } = await visit(t, (await publish(t, 'esbuild', project(FILES), { models })).url);
+  const { once, twice, twiceByCpu, locations } = await call('onGpu', INPUT, '/dense.onnx');
+  assertClose(once, expected);
+  assertClose(twice, twiceByCpu);
+  assert.deepEqual([locations, warnings], [['gpu-buffer', 'GPUBuffer', 'cpu'], []]);
 });
 
 test('release lets the runs that have started end', async (t) => {

@@ -49,7 +49,7 @@ test('a pipeline runs a repository of the hub, on the device that it asks for', 
   const wanted = await stock.embed(folder, { dtype: 'fp32' });
 
   const { call, warnings } = await visit(t, url);
-  for (const [device, backend] of [[undefined, 'wasm'], ['webnn-cpu', 'webnn']]) {
+  for (const [device, backend] of [[undefined, 'wasm'], ['webnn-cpu', 'webnn'], ['webgpu', 'webgpu']]) {
     const got = await call('embed', MINILM, { dtype: 'fp32', device });
     assertClose(got.data, wanted.data, 1e-3);
     assert.deepEqual([got.dims, got.backend], [wanted.dims, backend]);

@@ -52,9 +52,10 @@ function sizesOfRun(definition, given, loaded) {
  * @param {Port} input with the run's sizes
  * @param {number[]} axes for each, its place among the dimensions, or -1
  * @param {any} given
+ * @param {Engine} [engine] the one that will take a picture
  * @returns {Feed}
  */
-function checkedFeed(definition, input, axes, given) {
+function checkedFeed(definition, input, axes, given, engine) {
   const { name, dataType } = input;
   const declared = () => `[${input.shape.map((size, axis) => definition.dims[axes[axis]] ?? size)}]`;
   if (given === undefined && !definition.unread.includes(name) && !isState(definition.state, 'inputs', name)) {
@@ -74,6 +75,7 @@ function checkedFeed(definition, input, axes, given) {
 
   const feed = { name, dataType, shape };
   if (given === undefined) return feed;
+  if (given?.image && definition.readPicture) return definition.readPicture(feed, given, engine);
   if (!given?.read && given?.buffer?.mapAsync) return { ...feed, buffer: given.buffer };
   if (given?.data || !given?.read) return { ...feed, data: checkedData(feed, given?.data ?? given) };
   if (given.dataType !== dataType) throw new TypeError(`The input "${name}" is ${dataType}, not ${given.dataType}`);
@@ -85,9 +87,10 @@ function checkedFeed(definition, input, axes, given) {
  * @param {ModelSetting} setting
  * @param {Record<string, unknown>} inputs
  * @param {Dims} loadedDims
+ * @param {Engine} [engine]
  * @returns {Feeds}
  */
-export function checkedFeeds({ definition, defaults, checker }, inputs, loadedDims) {
+export function checkedFeeds({ definition, defaults, checker }, inputs, loadedDims, engine) {
   const names = portsAt(definition, 'inputs', loadedDims).map(({ name }) => name);
   const constant = definition.constants?.find((name) => Object.hasOwn(inputs, name));
   if (constant !== undefined) {
@@ -101,7 +104,7 @@ export function checkedFeeds({ definition, defaults, checker }, inputs, loadedDi
   });
   const { dims, namesAgree } = sizesOfRun(definition, given, loadedDims);
   const feeds = portsAt(definition, 'inputs', dims).map((input, index) =>
-    checkedFeed(definition, input, definition.axes?.[index] ?? [], given[index]));
+    checkedFeed(definition, input, definition.axes?.[index] ?? [], given[index], engine));
   return { inputs: feeds, dims, namesAgree };
 }
 

@@ -151,7 +151,7 @@ export class Model {
     if (keep.length) checker.names('output', keep, Object.keys(this.outputs));
     signal?.throwIfAborted();
 
-    const run = { ...checkedFeeds(this.#setting, inputs, this.#dims), keep: [...keep], signal };
+    const run = { ...checkedFeeds(this.#setting, inputs, this.#dims, engine), keep: [...keep], signal };
     const onGpu = run.inputs.find(({ buffer }) => buffer);
     if (onGpu && !engine.gpuDevice) {
       throw new TypeError(`The input "${onGpu.name}" is a GPUBuffer, but the model is not on WebGPU. Give it as { data, shape }`);

@@ -57,6 +57,8 @@ interface Definition {
   /** The inputs of the model's file that were compiled as constants. */
   constants?: string[];
   readDefaults?(options: LoadOptions): Promise<Map<string, Tensor>>;
+  /** Present if some input may be a picture. */
+  readPicture?(feed: Feed, given: object, engine?: Engine): Feed;
   state: StatePair[];
   generation?: GenerationLimits;
   /** Together the files are one stream, with the weights back to back. */
@@ -162,6 +164,8 @@ interface Engine {
   holds?(kept: KeptTensor): boolean;
   /** The inputs, with the elements of those that lie in this engine or on its device. */
   download?(inputs: Feed[]): Promise<Feed[]>;
+  /** Makes an input of a picture where the picture is, if it can. */
+  takePicture?(picture: Picture): Pick<Feed, 'buffer' | 'afterUse'> | undefined;
   /** The ports of its current graph, with their tensors. */
   builtPorts?(side: Side): Port[] | undefined;
   readonly context?: MLContext;
@@ -197,6 +201,22 @@ interface Feed extends Descriptor {
   data?: NumberArray;
   kept?: KeptTensor;
   buffer?: GPUBuffer;
+  /** Present if the buffer is the engine's own. It rejects if filling that has failed. */
+  afterUse?(): Promise<void>;
+}
+
+/** An image, and the tensor that it is to become. */
+interface Picture {
+  image: any;
+  /** The image's width and height. */
+  source: number[];
+  width: number;
+  height: number;
+  pixelStride: number;
+  channelStride: number;
+  /** For each colour, from 0 to 1. */
+  gain: number[];
+  bias: number[];
 }
 
 interface Feeds {

@@ -4,11 +4,12 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use webnnc_ir::{DType, Type};
 
-use crate::Description;
 use crate::syntax::property;
+use crate::{Description, may_be_picture};
 
 const COMMON: &str = include_str!("../runtime/declarations/common.d.ts.in");
 const MODEL: &str = include_str!("../runtime/declarations/model.d.ts.in");
+const PICTURE: &str = include_str!("../runtime/declarations/picture.d.ts.in");
 const STATE: &str = include_str!("../runtime/declarations/state.d.ts.in");
 const GENERATE: &str = include_str!("../runtime/declarations/generate.d.ts.in");
 
@@ -26,15 +27,19 @@ pub(crate) fn generate(description: &Description) -> String {
     let dims = description.sizes().names().map(|name| format!("  {}: number;\n", property(name))).join("");
     let is_optional =
         |name: &str| description.unread.contains(name) || description.defaults.contains_key(name);
-    let inputs = members(&declared.inputs, |name, dtype| {
+    let inputs = members(&declared.inputs, |name, ty| {
+        let dtype = ty.dtype;
+        let picture = if description.takes_pictures && may_be_picture(ty) { " | Picture" } else { "" };
         let others = match dtype {
             DType::F16 => " | Uint16Array",
             _ if dtype.is_float() => "",
             _ => " | Int32Array | readonly (number | bigint)[]",
         };
-        format!("{}: Input<{}{others}>", if is_optional(name) { "?" } else { "" }, array(dtype))
+        format!("{}: Input<{}{others}>{picture}", if is_optional(name) { "?" } else { "" }, array(dtype))
     });
-    let outputs = members(&declared.outputs, |_, dtype| format!(": Tensor<{}, '{dtype}'>", array(dtype)));
+    let outputs =
+        members(&declared.outputs, |_, ty| format!(": Tensor<{}, '{}'>", array(ty.dtype), ty.dtype));
+    let picture = if description.takes_pictures { PICTURE } else { "" };
     format!(
         "/** The dimensions that the model leaves open. */
 export interface Dims {{\n{dims}}}
@@ -43,7 +48,7 @@ export interface Inputs {{\n{inputs}}}
 
 export interface Outputs {{\n{outputs}}}
 
-{COMMON}
+{COMMON}{picture}
 {model}
 /** Chooses a back end, and downloads the weights. */
 export function load(options?: LoadOptions): Promise<Model>;
@@ -51,11 +56,11 @@ export function load(options?: LoadOptions): Promise<Model>;
     )
 }
 
-fn members(ports: &IndexMap<String, Type>, annotation: impl Fn(&str, DType) -> String) -> String {
+fn members(ports: &IndexMap<String, Type>, annotation: impl Fn(&str, &Type) -> String) -> String {
     let member = |(name, ty): (&String, &Type)| {
         // A dimension's name is the user's text, and must not end the comment.
         let summary = ty.to_string().replace("*/", "*\\/").replace(char::is_control, " ");
-        format!("  /** {summary} */\n  {}{};\n", property(name), annotation(name, ty.dtype))
+        format!("  /** {summary} */\n  {}{};\n", property(name), annotation(name, ty))
     };
     ports.iter().map(member).join("")
 }

@@ -18,6 +18,11 @@ pub trait Device: Sized {
     /// A stack of matrices, as products want their right operand. The planner never looks inside.
     type Matrix: Clone;
 
+    /// Whether starting a kernel costs more than a little repeated work. The planner then also joins products that
+    /// share an operand, computes scalars anew in each formula that reads them, has gathers check their own indices,
+    /// and hands over independent maps together.
+    const DISPATCHES_ARE_COSTLY: bool = false;
+
     /// For profiles.
     fn kernel_name(kernel: &Self::Kernel) -> &'static str;
 
@@ -35,6 +40,12 @@ pub trait Device: Sized {
     fn pack_integers(&self, planner: &mut Planner<Self>, integers: &IntegerMatrix) -> Self::Matrix;
 
     fn map(&self, planner: &mut Planner<Self>, task: Map);
+
+    /// None of these reads what another writes.
+    fn maps(&self, planner: &mut Planner<Self>, tasks: Vec<Map>) {
+        tasks.into_iter().for_each(|task| self.map(planner, task));
+    }
+
     fn product(&self, planner: &mut Planner<Self>, task: Product<Self::Matrix>);
     fn convolution(&self, planner: &mut Planner<Self>, task: Convolution<Self::Matrix>);
     fn window(&self, planner: &mut Planner<Self>, task: Window);

@@ -12,6 +12,8 @@ pub enum Term {
     Operand(usize),
     /// What a product or a window has summed.
     Accumulator,
+    /// In a product of two matrices side by side, the sum with the second. Only costly dispatches get this.
+    SecondAccumulator,
     /// The operator's operands are the numbers of earlier terms.
     Apply(Op),
 }
@@ -23,6 +25,10 @@ pub struct Formula {
 }
 
 impl Formula {
+    pub fn has(&self, term: &Term) -> bool {
+        self.terms.iter().any(|(own, _)| own == term)
+    }
+
     pub fn result_type(&self) -> DType {
         self.terms.last().expect("a formula has terms").1
     }
@@ -64,6 +70,10 @@ impl FormulaBuilder {
 
     pub fn accumulator(&mut self, dtype: DType) -> Value {
         self.push(Term::Accumulator, dtype)
+    }
+
+    pub(crate) fn second_accumulator(&mut self, dtype: DType) -> Value {
+        self.push(Term::SecondAccumulator, dtype)
     }
 
     pub fn apply(&mut self, op: impl Into<Op>, dtype: DType) -> Value {

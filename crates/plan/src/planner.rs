@@ -32,6 +32,9 @@ pub struct Planner<'a, D: Device> {
     set_up: Vec<Statement>,
     /// The block that a run's statements go to.
     block: Block,
+    /// Independent maps that wait for more, and the node of the first.
+    waiting_maps: Vec<Map>,
+    waiting_origin: Origin,
     block_count: usize,
     flag_count: usize,
 }
@@ -55,6 +58,8 @@ impl<'a, D: Device> Planner<'a, D> {
             buffers: Vec::new(),
             set_up: Vec::new(),
             block: Block::default(),
+            waiting_maps: Vec::new(),
+            waiting_origin: Origin::default(),
             block_count: 0,
             flag_count: 0,
         }
@@ -65,6 +70,10 @@ impl<'a, D: Device> Planner<'a, D> {
     }
 
     pub(crate) fn push(&mut self, statement: Statement) {
+        // These two touch nothing that a waiting map does, so they may overtake it.
+        if !matches!(statement, Statement::Guard(_) | Statement::Fill(..)) {
+            self.release_maps();
+        }
         match self.phase {
             Phase::SetUp => self.set_up.push(statement),
             Phase::Run => self.block.statements.push(statement),
@@ -97,10 +106,12 @@ impl<'a, D: Device> Planner<'a, D> {
 
     /// The statements that `plan` writes, as a block of their own, and its result.
     pub(crate) fn nested<T>(&mut self, plan: impl FnOnce(&mut Self) -> T) -> (Block, T) {
+        self.release_maps();
         self.block_count += 1;
         let outer =
             std::mem::replace(&mut self.block, Block { id: self.block_count, statements: Vec::new() });
         let result = plan(self);
+        self.release_maps();
         (std::mem::replace(&mut self.block, outer), result)
     }
 
@@ -155,12 +166,43 @@ impl<'a, D: Device> Planner<'a, D> {
     }
 
     /// The device gets as few axes as the views allow.
-    fn compute_into(&mut self, FormulaBuilder { formula, operands }: FormulaBuilder, result: &View) {
+    pub(crate) fn compute_into(
+        &mut self,
+        FormulaBuilder { formula, operands }: FormulaBuilder,
+        result: &View,
+    ) {
         let operands = operands.iter().map(|operand| self.reshape(operand, &result.shape));
         let mut views = chain(operands, [result.clone()]).collect_vec();
         merge_axes(&mut views);
         let result = views.pop().expect("it was added last");
-        self.device.map(self, Map { formula, operands: views, result });
+        self.map(Map { formula, operands: views, result });
+    }
+
+    /// No map overwrites an element, so those that only write to one buffer are independent.
+    fn map(&mut self, task: Map) {
+        if !D::DISPATCHES_ARE_COSTLY || self.is_in_set_up() {
+            return self.device.map(self, task);
+        }
+        let feeds = |writer: &Map, reader: &Map| {
+            reader.operands.iter().any(|view| view.buffer == writer.result.buffer)
+        };
+        if self.waiting_maps.iter().any(|earlier| feeds(earlier, &task) || feeds(&task, earlier)) {
+            self.release_maps();
+        }
+        if self.waiting_maps.is_empty() {
+            self.waiting_origin = self.origin.clone();
+        }
+        self.waiting_maps.push(task);
+    }
+
+    fn release_maps(&mut self) {
+        if self.waiting_maps.is_empty() || self.is_in_set_up() {
+            return;
+        }
+        let tasks = std::mem::take(&mut self.waiting_maps);
+        let origin = std::mem::replace(&mut self.origin, self.waiting_origin.clone());
+        self.device.maps(self, tasks);
+        self.origin = origin;
     }
 
     pub(crate) fn copy_into(&mut self, source: &View, target: &View) {
@@ -170,6 +212,18 @@ impl<'a, D: Device> Planner<'a, D> {
     /// A new row-major tensor with the same elements.
     pub fn copy(&mut self, view: &View) -> View {
         self.compute(FormulaBuilder::reading(view), &view.shape)
+    }
+
+    /// A new tensor with the parts one after another on their first axis.
+    pub(crate) fn joined(&mut self, parts: &[View]) -> View {
+        let length = parts.iter().map(|part| part.shape[0]).sum();
+        let whole = self.allocate(parts[0].dtype, &[&[length], &parts[0].shape[1..]].concat());
+        let mut start = Dim::ZERO;
+        for part in parts {
+            self.copy_into(part, &whole.narrowed(0, start, part.shape[0]));
+            start = start + part.shape[0];
+        }
+        whole
     }
 
     /// The view itself if it has that type, and otherwise a new tensor.

@@ -24,7 +24,7 @@ pub struct Product<Matrix> {
     pub left: View,
     /// One matrix for the whole stack, or one for each item.
     pub right: Matrix,
-    /// Over `[stack, rows, columns]`.
+    /// Over `[stack, rows, columns]`. If it reads a second accumulator, the matrix has twice as many columns.
     pub epilogue: Map,
 }
 
@@ -150,6 +150,8 @@ pub struct Gather {
     pub input: View,
     pub indices: View,
     pub result: View,
+    /// Whether it is also the [`IndexCheck`] of its indices. Only costly dispatches get this.
+    pub checks: bool,
 }
 
 /// Picks columns of a product's weight, as rows of float32s, so that an embedding table needs no second copy.
@@ -158,6 +160,8 @@ pub struct Lookup<Matrix> {
     /// Contiguous, as is the result.
     pub indices: View,
     pub result: View,
+    /// As for a [`Gather`].
+    pub checks: bool,
 }
 
 /// Updates rows of a matrix in place, one after another. All its views are contiguous.

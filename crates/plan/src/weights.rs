@@ -1,5 +1,6 @@
 //! Constants: which a graph asks the weight table for, and how each then reaches memory.
 
+use itertools::{Itertools, izip};
 use rustc_hash::{FxHashMap, FxHashSet};
 use webnnc_ir::op::*;
 use webnnc_ir::{Constant, DType, Dim, Graph, NodeId, Result, Tensor, Type, Value, dims, internal};
@@ -59,6 +60,33 @@ pub(crate) fn weight_of(graph: &Graph, value: Value) -> Option<&Constant> {
     }
 }
 
+/// What weights must share to be put side by side as they are stored.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct StoredKind {
+    depth: Dim,
+    dtype: DType,
+    /// Without its number of scales.
+    encoding: Encoding,
+}
+
+impl StoredKind {
+    /// For a matrix whose first axis is the product's columns, and whose columns share no scales.
+    pub fn of(table: &WeightTable, weight: &Constant) -> Option<Self> {
+        let Type { dtype, shape } = weight.ty();
+        let encoding = match table.find(weight).filter(|location| location.transposition.is_none())?.encoding
+        {
+            Encoding::Quantized(own)
+                if own.scales * own.run != weight.len() || shape[1].modulo(own.run) != 0 =>
+            {
+                return None;
+            }
+            Encoding::Quantized(own) => Encoding::Quantized(Quantization { scales: 0, ..own }),
+            elements => elements,
+        };
+        Some(Self { depth: shape[1], dtype: *dtype, encoding })
+    }
+}
+
 /// In what kind of arithmetic a product reads a weight.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Arithmetic {
@@ -69,13 +97,17 @@ pub(crate) enum Arithmetic {
 /// What a device's matrix was made from.
 #[derive(PartialEq, Eq, Hash)]
 enum MatrixSource {
-    Stored { location: Location, columns: usize, arithmetic: Arithmetic },
+    /// Each weight with its columns.
+    Stored {
+        weights: Vec<(Location, usize)>,
+        arithmetic: Arithmetic,
+    },
     View(View),
 }
 
 /// What the set-up has made of the constants so far, so that it makes nothing twice.
 pub(crate) struct Weights<'a, Matrix> {
-    table: &'a WeightTable,
+    pub table: &'a WeightTable,
     /// The places of the weights that some product reads.
     multiplied: FxHashSet<usize>,
     /// By place.
@@ -218,23 +250,51 @@ impl<D: Device> Planner<'_, D> {
         matrix
     }
 
-    /// [`Device::pack_weight`], for a weight whose first axis is the product's columns.
-    pub(crate) fn pack_weight(&mut self, weight: &Constant, arithmetic: Arithmetic) -> Option<D::Matrix> {
-        let location = self.weights.table.find(weight).filter(|location| location.transposition.is_none())?;
-        let columns = weight.ty().shape.first()?.as_usize()?;
-        let source = MatrixSource::Stored { location: location.clone(), columns, arithmetic };
+    /// [`Device::pack_weight`], for weights whose first axis is the product's columns. Several must have one
+    /// [`StoredKind`], and are put side by side.
+    pub(crate) fn pack_weights(
+        &mut self,
+        weights: &[&Constant],
+        arithmetic: Arithmetic,
+    ) -> Option<D::Matrix> {
+        let locate = |weight: &&Constant| {
+            let location =
+                self.weights.table.find(weight).filter(|location| location.transposition.is_none())?;
+            Some((location.clone(), weight.ty().shape.first()?.as_usize()?))
+        };
+        let located: Vec<_> = weights.iter().map(locate).collect::<Option<_>>()?;
+        let source = MatrixSource::Stored { weights: located.clone(), arithmetic };
         if let Some(known) = self.weights.matrices.get(&source) {
             return Some(known.clone());
         }
-        let dtype = weight.ty().dtype;
-        let (form, elements) = match location.encoding {
+        let parts = izip!(weights, located).map(|(weight, (location, columns))| {
+            let (form, elements) = self.stored_form(&location, weight.ty().dtype, arithmetic)?;
+            Some(StoredMatrix { columns, depth: weight.len() / columns, form, elements })
+        });
+        let parts = parts.collect::<Option<_>>()?;
+        let matrix = self.in_set_up(|this| {
+            let stored = this.side_by_side(parts);
+            this.device.pack_weight(this, &stored)
+        })?;
+        self.weights.matrices.insert(source, matrix.clone());
+        Some(matrix)
+    }
+
+    /// With the vector of its elements' bytes.
+    fn stored_form(
+        &mut self,
+        location: &Location,
+        dtype: DType,
+        arithmetic: Arithmetic,
+    ) -> Option<(StoredForm, View)> {
+        match location.encoding {
             Encoding::Elements(DType::F32) if dtype == DType::F32 => {
-                (StoredForm::Float32, self.stored_bytes(location.place))
+                Some((StoredForm::Float32, self.stored_bytes(location.place)))
             }
             Encoding::Elements(DType::F16) if matches!(dtype, DType::F16 | DType::F32) => {
-                (StoredForm::Float16, self.stored_bytes(location.place))
+                Some((StoredForm::Float16, self.stored_bytes(location.place)))
             }
-            Encoding::Elements(_) => return None,
+            Encoding::Elements(_) => None,
             Encoding::Quantized(quantization) => {
                 let QuantizedParts { scales, zero_points, integers } =
                     self.quantized_parts(location.place, quantization);
@@ -242,13 +302,34 @@ impl<D: Device> Planner<'_, D> {
                     Arithmetic::Float => StoredForm::Quantized { quantization, scales, zero_points },
                     Arithmetic::Integer => StoredForm::Integers { quantization, zero_points },
                 };
-                (form, integers)
+                Some((form, integers))
             }
-        };
-        let stored = StoredMatrix { columns, depth: weight.len() / columns, form, elements };
-        let matrix = self.in_set_up(|this| this.device.pack_weight(this, &stored))?;
-        self.weights.matrices.insert(source, matrix.clone());
-        Some(matrix)
+        }
+    }
+
+    fn side_by_side(&mut self, mut parts: Vec<StoredMatrix>) -> StoredMatrix {
+        if parts.len() == 1 {
+            return parts.remove(0);
+        }
+        let (scales, zero_points): (Vec<View>, Vec<Option<View>>) = (parts.iter())
+            .filter_map(|part| match &part.form {
+                StoredForm::Quantized { scales, zero_points, .. } => {
+                    Some((scales.clone(), zero_points.clone()))
+                }
+                _ => None,
+            })
+            .unzip();
+        let columns = parts.iter().map(|part| part.columns).sum();
+        let elements = self.joined(&parts.iter().map(|part| part.elements.clone()).collect_vec());
+        let StoredMatrix { depth, mut form, .. } = parts.remove(0);
+        if let StoredForm::Quantized { quantization, .. } = form {
+            form = StoredForm::Quantized {
+                quantization: Quantization { scales: columns * depth / quantization.run, ..quantization },
+                scales: self.joined(&scales),
+                zero_points: zero_points.into_iter().collect::<Option<Vec<_>>>().map(|all| self.joined(&all)),
+            };
+        }
+        StoredMatrix { columns, depth, form, elements }
     }
 
     /// An embedding table as a product's weight, if that saves expanding it, or keeping a second copy.
@@ -256,6 +337,6 @@ impl<D: Device> Planner<'_, D> {
         let Location { place, encoding, .. } = self.weights.table.find(table)?;
         let is_worthwhile =
             self.weights.multiplied.contains(place) || matches!(encoding, Encoding::Quantized(_));
-        (is_worthwhile && table.ty().rank() == 2).then(|| self.pack_weight(table, Arithmetic::Float))?
+        (is_worthwhile && table.ty().rank() == 2).then(|| self.pack_weights(&[table], Arithmetic::Float))?
     }
 }

@@ -1,4 +1,5 @@
 // Picks along the middle axis of `[outer, length, inner]`. A thread takes a quad.
+import faults;
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) index: u32) {
@@ -7,7 +8,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) in
   let row = quad / quads;
   if row < arguments.rows {
     let column = quad % quads * 4;
-    let place = place_of(as_index(indices(row % arguments.count)), arguments.length);
+    let place = picked(row % arguments.count, arguments.length);
     set_result(row, column, input(row / arguments.count, place, column));
   }
 }

@@ -14,17 +14,7 @@ fn times_column(row: Octet, item: i32, column: i32, at: i32) -> Factor {
   return dot(row.low, right.low) + dot(row.high, right.high);
 }
 
-@compute @workgroup_size(THREADS)
-fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) index: u32) {
-  let seat = take_seat(group, index);
-  let quads = quads_in(arguments.columns);
-  // Teams that read the same columns are neighbours, and so share the cache.
-  let number = seat.team % arguments.rows;
-  let column = seat.team / arguments.rows % quads * 4;
-  let stacked = seat.team / arguments.rows / quads;
-  let slice = slice_of(stacked);
-
-  let row = left_row(slice.item, number);
+fn quad_sums(seat: Seat, slice: Slice, row: Row, column: i32) -> Sums {
   var sums = Sums();
   for (var at = slice.start + seat.lane * 8; at < slice.end; at += arguments.lanes * 8) {
     let octet = left_octet(row, at);
@@ -35,8 +25,33 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) in
       times_column(octet, slice.item, column + 3, at),
     ));
   }
-  let total = team_total(seat, sums);
+  return team_total(seat, sums);
+}
+
+@if(paired)
+fn second_quad_sums(seat: Seat, slice: Slice, row: Row, column: i32) -> Sums {
+  return quad_sums(seat, slice, row, arguments.outputs + column);
+}
+
+@if(!paired)
+fn second_quad_sums(seat: Seat, slice: Slice, row: Row, column: i32) -> Sums {
+  return Sums();
+}
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) index: u32) {
+  let seat = take_seat(group, index);
+  let quads = quads_in(arguments.outputs);
+  // Teams that read the same columns are neighbours, and so share the cache.
+  let number = seat.team % arguments.rows;
+  let column = seat.team / arguments.rows % quads * 4;
+  let stacked = seat.team / arguments.rows / quads;
+  let slice = slice_of(stacked);
+
+  let row = left_row(slice.item, number);
+  let sums = quad_sums(seat, slice, row, column);
+  let second_sums = second_quad_sums(seat, slice, row, column);
   if is_leader(seat) {
-    finish(stacked * arguments.rows + number, column, total);
+    conclude(stacked * arguments.rows + number, column, sums, second_sums);
   }
 }

@@ -13,6 +13,7 @@ use webnnc_opt::{Observer, Tuning};
 use webnnc_plan::{Device, Printing, Program, Readbacks, Schedule, passes};
 
 use crate::check::Check;
+use crate::choice;
 use crate::device::Gpu;
 use crate::kernel::Kernel;
 use crate::passes::{PASSES, check_kernels_exist, obstacle};
@@ -52,7 +53,14 @@ impl Backend for Webgpu {
     }
 
     fn prepare(&self, job: Job, observe: &mut Observer) -> Result<Box<dyn Prepared>> {
-        let program = Program::new(job, |graph| self.run_passes(graph, observe))?;
+        let mut program = Program::new(job, |graph| self.run_passes(graph, observe))?;
+        if job.steps.is_some() {
+            let step = &program.cases[0];
+            let choosers = choice::graphs(step.ty(step.outputs()[0].value).volume())?;
+            // They are what is left to do after a step.
+            program.rest =
+                choosers.iter().map(|graph| self.run_passes(graph, &mut |_, _| {})).try_collect()?;
+        }
         Ok(Box::new(PreparedWebgpu { backend: *self, program }))
     }
 }
@@ -94,6 +102,7 @@ impl Prepared for PreparedWebgpu {
             .field("outputs", list(interface.outputs.iter().map(output)))
             .optional("steps", self.program.steps_object())
             .optional("Profiler", self.backend.profiles.then(|| imports.name("GpuProfiler")))
+            .optional("pictures", description.takes_pictures.then(|| pictures(&imports)))
             .field("model", shaders.code(&schedule, kernel_name)?)
             .field("check", check.describe(shaders.code(&check.schedule, None)?))
             .field("declarations", "declarations");
@@ -109,6 +118,15 @@ impl Prepared for PreparedWebgpu {
             suitability: Some(suitability(&self.program, &schedule, description)?),
         })
     }
+}
+
+/// The runtime's `GpuProgram['pictures']`.
+fn pictures(imports: &Imports) -> Object {
+    let code =
+        include_str!("../shaders/picture.wgsl").lines().filter(|line| !line.trim_start().starts_with("//"));
+    Object::new()
+        .field("Pictures", imports.name("GpuPictures"))
+        .field("code", string(&code.format("\n").to_string()))
 }
 
 /// The top-level declarations of all the shaders, each once. No user's text is in them.

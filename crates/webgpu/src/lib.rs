@@ -5,6 +5,7 @@
 
 mod backend;
 mod check;
+mod choice;
 mod device;
 mod kernel;
 mod passes;

@@ -4,7 +4,7 @@ import { env } from 'onnxruntime-common';
 /** @typedef {import('onnxruntime-common').InferenceSession.SessionOptions} SessionOptions */
 
 /** Options that are met, or that the compiler has met: it read the external data, and a module logs nothing. */
-const MET = /^(executionProviders|freeDimensionOverrides|intraOpNumThreads|externalData|log(Id|\w+Level))$/;
+const MET = /^(executionProviders|freeDimensionOverrides|intraOpNumThreads|preferredOutputLocation|externalData|log(Id|\w+Level))$/;
 
 /** Options that are met with this value. */
 const MET_WITH = new Map(Object.entries({
@@ -14,7 +14,6 @@ const MET_WITH = new Map(Object.entries({
   enableCpuMemArena: true,
   enableProfiling: false,
   enableGraphCapture: false,
-  preferredOutputLocation: 'cpu',
 }));
 
 /** @param {string} message */
@@ -27,27 +26,56 @@ export function warnOfIgnored(options) {
   }
 }
 
+/** Kernels need none of these above its default, but large tensors are simpler with them. */
+const GPU_LIMITS = ['maxBufferSize', 'maxStorageBufferBindingSize', 'maxStorageBuffersPerShaderStage'];
+
+/** @type {Promise<any> | undefined} */
+let ownDevice;
+
+async function requestDevice() {
+  const { gpu } = /** @type {any} */ (globalThis.navigator ?? {});
+  const adapter = await gpu?.requestAdapter({ powerPreference: env.webgpu.powerPreference ?? 'high-performance' });
+  if (!adapter) throw new Error('this browser offers no adapter');
+  const requiredLimits = Object.fromEntries(GPU_LIMITS.map((name) => [name, adapter.limits[name]]));
+  const device = await adapter.requestDevice({ requiredLimits });
+  device.lost.then(() => {
+    ownDevice = undefined;
+    if (env.webgpu.device === device) Reflect.deleteProperty(env.webgpu, 'device');
+  });
+  return (env.webgpu.device = device);
+}
+
+/** Sessions share one device, which is `env.webgpu.device`, so that a page's buffers suit them all. */
+async function sharedDevice() {
+  return env.webgpu.device ?? (ownDevice ??= requestDevice()).catch((error) => {
+    ownDevice = undefined;
+    throw error;
+  });
+}
+
 /**
- * The first provider that can be had. Without one, the module takes WebAssembly if it can.
+ * The first provider that can be had. Without one, the module chooses.
  * @param {SessionOptions['executionProviders']} providers
  */
 async function backendFor(providers = []) {
   for (const provider of providers) {
-    /** @type {{ name: string, deviceType?: string, context?: unknown, powerPreference?: string }} */
-    const { name, context, deviceType = 'cpu', powerPreference } =
+    /** @type {{ name: string, deviceType?: string, context?: unknown, device?: unknown, powerPreference?: string }} */
+    const { name, context, device, deviceType = 'cpu', powerPreference } =
       typeof provider === 'string' ? { name: provider } : provider;
     if (name === 'wasm' || name === 'cpu') return { backend: 'wasm' };
-    if (name !== 'webnn') {
-      warn(`the execution provider ${name} is ignored: a compiled model runs on webnn or wasm`);
+    if (name !== 'webnn' && name !== 'webgpu') {
+      warn(`the execution provider ${name} is ignored: a compiled model runs on webgpu, webnn or wasm`);
       continue;
     }
     try {
+      // A device asks for WebGPU, and unlike `backend` lets WebAssembly take over if the GPU fails.
+      if (name === 'webgpu') return { gpuDevice: device ?? (await sharedDevice()) };
       // A context asks for WebNN, and unlike `backend` lets WebAssembly take a model that WebNN refuses.
       const { ml } = /** @type {any} */ (navigator);
       if (!ml) throw new Error('this browser has none');
       return { context: context ?? (await ml.createContext({ deviceType, powerPreference })), ownsContext: !context };
     } catch (error) {
-      warn(`the model does not run on WebNN: ${/** @type {Error} */ (error).message}`);
+      warn(`the model does not run on ${name === 'webgpu' ? 'WebGPU' : 'WebNN'}: ${/** @type {Error} */ (error).message}`);
     }
   }
   return {};

@@ -6,10 +6,13 @@ import { loadOptions, warn, warnOfIgnored } from './options.js';
 /** @typedef {[name: string, shape: (number | string)[]]} Port as the ONNX file declares it */
 /** @typedef {{ inputs: Port[], outputs: Port[] }} Ports */
 /** @typedef {Ports & { module: () => Promise<{ load(options: object): Promise<any> }> }} Graph */
-/** @typedef {{ read(): Promise<any>, dispose(): void }} Kept */
+/** @typedef {{ read(): Promise<any>, dispose(): void, buffer?: object }} Kept */
 
 /** Frees a kept tensor that nobody has disposed of. */
 const forgotten = new FinalizationRegistry((/** @type {Kept} */ kept) => kept.dispose());
+
+/** @type {WeakMap<object, { result: Kept, session: Session, device?: object }>} By the tensor that stands for each. */
+const keptResults = new WeakMap();
 
 /**
  * A module's ports, in the file's order and with its names for the sizes that are open.
@@ -27,11 +30,21 @@ function metadata(compiled, ports) {
   }));
 }
 
+/**
+ * @param {string[]} names
+ * @param {import('./options.js').SessionOptions['preferredOutputLocation']} preferred
+ */
+function keptOutputs(names, preferred = {}) {
+  const locationOf = (/** @type {string} */ name) =>
+    (typeof preferred === 'string' ? preferred : Object.hasOwn(preferred, name) ? preferred[name] : 'cpu');
+  const others = new Set(names.map(locationOf).filter((location) => !/^(cpu|cpu-pinned|gpu-buffer)$/.test(location)));
+  others.forEach((location) => warn(`the output location ${location} is ignored`));
+  return names.filter((name) => locationOf(name) === 'gpu-buffer');
+}
+
 export class Session {
   /** @type {string[]} Outputs that stay in the back end's memory. To ONNX Runtime's callers they are on a GPU. */
   keep = [];
-  /** @type {WeakMap<object, Kept>} */
-  #kept = new WeakMap();
   /** @type {Set<Promise<unknown>>} The runs and reads that have not ended. */
   #pending = new Set();
   /** @type {Promise<void> | undefined} */
@@ -53,7 +66,10 @@ export class Session {
       throw error;
     });
     if (chosen.context && model.backend === 'wasm') warn(`the model does not run on WebNN: ${model.fallbackReason}`);
-    return new Session(model, graph, ownContext);
+    if (chosen.gpuDevice && model.backend === 'wasm') warn(`the model does not run on WebGPU: ${model.fallbackReason}`);
+    const session = new Session(model, graph, ownContext);
+    session.keep = keptOutputs(session.outputNames, options.preferredOutputLocation);
+    return session;
   }
 
   /**
@@ -91,10 +107,15 @@ export class Session {
       }
       // ONNX Runtime does not check the rank of a scalar, and callers rely on that.
       const shape = !port.shape.length && tensor.size === 1 ? [] : tensor.dims;
-      return [name, (tensor.location === 'gpu-buffer' && this.#kept.get(tensor)) || { data: tensor.data, shape }];
+      if (tensor.location !== 'gpu-buffer') return [name, { data: tensor.data, shape }];
+      const kept = keptResults.get(tensor);
+      // Another session's result on this device is a buffer like any other.
+      const isAtHand = !kept || (kept.session !== this && this.#model.gpuDevice && kept.device === this.#model.gpuDevice);
+      return [name, isAtHand ? { buffer: tensor.gpuBuffer, shape } : kept.result];
     });
-    const results = await this.#track(this.#model.run(Object.fromEntries(inputs), { keep: this.keep }));
     const wanted = fetches ? Object.keys(fetches) : this.outputNames;
+    const keep = this.keep.filter((name) => wanted.includes(name) && !fetches?.[name]);
+    const results = await this.#track(this.#model.run(Object.fromEntries(inputs), { keep }));
     return Object.fromEntries(wanted.map((name) => [name, fill(name, fetches?.[name], this.#tensor(results[name]))]));
   }
 
@@ -122,8 +143,9 @@ export class Session {
       result.dispose();
     };
     const download = () => this.#track(result.read());
-    const tensor = Tensor.fromGpuBuffer(/** @type {any} */ (result), { dataType, dims, download, dispose: free });
-    this.#kept.set(tensor, result);
+    const buffer = /** @type {any} */ (result.buffer ?? result);
+    const tensor = Tensor.fromGpuBuffer(buffer, { dataType, dims, download, dispose: free });
+    keptResults.set(tensor, { result, session: this, device: result.buffer && this.#model.gpuDevice });
     forgotten.register(tensor, result, result);
     return tensor;
   }

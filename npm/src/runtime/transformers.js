@@ -82,13 +82,14 @@ function downloadOnce(url) {
 async function createSession({ graph, report }, { preferredOutputLocation, ...options }, config, cache) {
   const hasCache = graph.inputs.some(([name]) => name.startsWith('past'));
   if (config.device === 'auto' || config.device === 'gpu') {
-    const hasWebnn = 'ml' in navigator;
-    options.executionProviders = config.device === 'gpu' && hasWebnn ? [{ name: 'webnn', deviceType: 'gpu' }] : [];
+    const gpu = 'ml' in navigator ? { name: 'webnn', deviceType: 'gpu' } : 'webgpu';
+    options.executionProviders = config.device === 'gpu' ? [gpu] : [];
   }
   const isOnWebnn = options.executionProviders?.some((each) => (Object(each).name ?? each) === 'webnn');
   if (isOnWebnn && hasCache && !options.freeDimensionOverrides) {
-    warn('a decoder runs on WebAssembly, since its cache grows and WebNN would build a graph for each token');
-    options.executionProviders = ['wasm'];
+    const [backend, title] = config.device === 'gpu' ? ['webgpu', 'WebGPU'] : ['wasm', 'WebAssembly'];
+    warn(`a decoder runs on ${title}, since its cache grows and WebNN would build a graph for each token`);
+    options.executionProviders = [backend];
   }
   const onProgress = (/** @type {{ loaded: number, total: number }} */ counts) =>
     report('progress', { ...counts, progress: (100 * counts.loaded) / counts.total });
@@ -151,7 +152,10 @@ export function adapt(library) {
       return stub ? createSession(stub, options, config, useBrowserCache && cacheKey) : operatorSession(bytes);
     },
 
-    // A model is in a Worker anyway, and its inputs are never taken away.
+    // A model never holds the page for long, and its inputs are never taken away.
     isONNXProxy: () => false,
+
+    // Float16 weights are widened as they are read, which takes no feature of the GPU.
+    isWebGpuFp16Supported: async () => true,
   };
 }

@@ -23,6 +23,22 @@ export const api = {
     return { y, filled: [...filled.data], described, refusals };
   },
 
+  async onGpu(input, url) {
+    const options = { executionProviders: ['webgpu'] };
+    const first = await ort.InferenceSession.create(url, { ...options, preferredOutputLocation: { y: 'gpu-buffer' } });
+    const second = await ort.InferenceSession.create(url, options);
+    const device = await ort.env.webgpu.device;
+    const buffer = device.createBuffer({ size: 512, usage: GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_DST });
+    device.queue.writeBuffer(buffer, 0, Float32Array.from(input));
+
+    const { y, 7: other } = await first.run({ x: ort.Tensor.fromGpuBuffer(buffer, { dataType: 'float32', dims: [2, 64] }) });
+    const locations = [y.location, y.gpuBuffer.constructor.name, other.location];
+    const twice = [...(await second.run({ x: y })).y.data];
+    const once = [...(await y.getData())];
+    const twiceByCpu = [...(await second.run({ x: new ort.Tensor('float32', once, [2, 64]) })).y.data];
+    return { once, twice, twiceByCpu, locations };
+  },
+
   /** Releases a session without waiting for its runs, of which the first has still to build its graph. */
   async releaseEarly(input, url, options) {
     const session = await ort.InferenceSession.create(url, options);

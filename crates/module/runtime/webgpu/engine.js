@@ -19,6 +19,8 @@ export class WebgpuEngine {
   #instance;
   /** @type {import('./profiler.js').GpuProfiler | undefined} */
   #profiler;
+  /** @type {import('./pictures.js').GpuPictures | undefined} */
+  #pictures;
   /** @type {Map<string, GpuResident>} By the input that each feeds. */
   #state = new Map();
   /** @type {WeakMap<KeptTensor, GpuResident | undefined>} One that has been disposed has none. */
@@ -44,6 +46,7 @@ export class WebgpuEngine {
     this.#gpu = await Gpu.open(options.gpuDevice, program.Profiler ? ['timestamp-query'] : []);
     this.#cache = new KernelCache(this.#gpu, program.declarations);
     this.#profiler = program.Profiler && new program.Profiler(this.#gpu.device);
+    this.#pictures = program.pictures && new program.pictures.Pictures(this.#gpu, program.pictures.code);
   }
 
   /** @param {WeightSource} source */
@@ -66,6 +69,11 @@ export class WebgpuEngine {
   /** @type {NonNullable<Engine['holds']>} */
   holds(kept) {
     return this.#kept.has(kept);
+  }
+
+  /** @param {Picture} picture */
+  takePicture(picture) {
+    return this.#pictures?.take(picture);
   }
 
   /** A run may wait for the GPU at any point, so each has the queue to itself. */
@@ -121,6 +129,7 @@ export class WebgpuEngine {
       if (backend.split && error instanceof RangeError) throw refusal(error);
       throw error?.isFatal ? Object.assign(error, { losesState: this.#state.size > 0 }) : error;
     });
+    await Promise.all(inputs.map((feed) => feed.afterUse?.()));
 
     return async () => Object.fromEntries(program.outputs.flatMap(([name, dataType], index) => {
       const { allocation, shape, bytes } = results[index];
@@ -214,6 +223,7 @@ export class WebgpuEngine {
   async dispose() {
     this.#isDisposed = true;
     await this.#instance?.dispose();
+    this.#pictures?.dispose();
     this.#gpu?.close();
   }
 }

@@ -1,7 +1,8 @@
-// A text generator on WebGPU. Its caches grow in place there.
+// A text generator on WebGPU. Its caches grow in place there, and only the chosen token comes back.
 import { byteLength } from '../arrays.js';
 import { isRefusal } from '../errors.js';
-import { penalize, sample } from '../sampling.js';
+import { sample } from '../sampling.js';
+import { chooseOnGpu } from './choice.js';
 import { WebgpuEngine } from './engine.js';
 
 /** The tokens of a prompt that one step reads. */
@@ -13,6 +14,9 @@ export class WebgpuGenerator extends WebgpuEngine {
   #caches = [];
   /** @type {GpuInput[]} What the prelude has computed from a call's inputs. */
   #carried = [];
+  /** @type {{ id?: number, position: number, logits: Allocation } | undefined} A step that has run unasked. */
+  #ahead;
+  #limits;
   #steps;
   #promptChunk;
 
@@ -20,6 +24,7 @@ export class WebgpuGenerator extends WebgpuEngine {
   constructor(setting) {
     super(setting);
     this.#steps = /** @type {GrowingSteps} */ (setting.program.steps);
+    this.#limits = /** @type {GenerationLimits} */ (setting.definition.generation);
     this.#promptChunk = setting.options.promptChunk ?? GPU_PROMPT_CHUNK;
     this.survivesFailedSteps = this.#steps.onlyAppends;
   }
@@ -37,10 +42,11 @@ export class WebgpuGenerator extends WebgpuEngine {
 
   /**
    * A cache lies in one engine, so a step that the GPU refuses ends this one's part.
-   * @param {GpuRun} request
+   * @template T
+   * @param {Promise<T>} work
    */
-  #run(request) {
-    return this.instance.run(request).catch((error) => {
+  #fatalIfRefused(work) {
+    return work.catch((error) => {
       throw isRefusal(error) ? Object.assign(error, { isFatal: true }) : error;
     });
   }
@@ -51,7 +57,7 @@ export class WebgpuGenerator extends WebgpuEngine {
     const { pool, schedule } = this.instance;
     const outputs = this.#steps.carried.map((dataType) => ({ dataType, isRead: false }));
     const inputNames = inputs.map(({ name }) => name);
-    const results = await this.#run({ entries: schedule.prelude, inputs, inputNames, outputs, signal });
+    const results = await this.#fatalIfRefused(this.instance.run({ entries: schedule.prelude, inputs, inputNames, outputs, signal }));
     this.#carried.forEach(({ allocation }) => allocation && pool.free(allocation));
     results.forEach(({ allocation }) => pool.keep(allocation));
     this.#carried = results.map(({ allocation, shape }, index) => ({ ...outputs[index], shape, allocation }));
@@ -59,23 +65,77 @@ export class WebgpuGenerator extends WebgpuEngine {
 
   /** @type {GeneratingEngine['rewind']} */
   async rewind({ from, to }) {
+    this.#takeAhead();
     return from === to || this.#steps.onlyAppends ? to : 0;
   }
 
+  /** Its logits last only as long as the current work's other tensors. */
+  #takeAhead() {
+    const ahead = this.#ahead;
+    this.#ahead = undefined;
+    if (ahead) this.instance.pool.release(ahead.logits);
+    return ahead;
+  }
+
+  /**
+   * @param {GpuInput} ids
+   * @param {number} position
+   * @returns {Generator<any, Allocation>}
+   */
+  *#logitsAfter(ids, position) {
+    const caches = this.#caches.map((cache) => ({ ...cache, shape: cache.shape.with(-2, position) }));
+    const inputs = [ids, ...caches, ...this.#carried];
+    return (yield* this.instance.compute({ entries: this.instance.schedule.cases, inputs, inputNames: [] }))[0][0];
+  }
+
+  /**
+   * Starts the step for a token that is still on the GPU, so that the GPU does not idle while that token comes back.
+   * It only adds to the caches, so it does no harm if the text ends here.
+   * @param {Allocation} token
+   * @param {number} position
+   */
+  *#runAhead(token, position) {
+    if (!this.#steps.onlyAppends || position >= this.#limits.tokens) return;
+    try {
+      const logits = yield* this.#logitsAfter({ dataType: 'int32', shape: [1, 1], allocation: token }, position);
+      this.instance.pool.keep(logits);
+      this.#ahead = { position, logits };
+    } catch (error) {
+      // A rule that it breaks is an error only if that step is asked for.
+      if (!(error instanceof RangeError) || isRefusal(error)) throw error;
+    }
+  }
+
+  /**
+   * @param {Step} step
+   * @returns {Generator<any, number | Float32Array>}
+   */
+  *#step({ ids, position, choice }) {
+    const { instance } = this;
+    const { vocabulary } = this.#limits;
+    const readLogits = (/** @type {Allocation} */ allocation) =>
+      instance.readBack([{ allocation, start: 0, length: 4 * vocabulary }]).then(([bytes]) => new Float32Array(bytes));
+
+    const ahead = this.#takeAhead();
+    const isForeseen = ahead?.position === position && ids.length === 1 && ahead.id === ids[0];
+    if (!isForeseen) instance.forgetFaults();
+    const allocation = isForeseen
+      ? ahead.logits
+      : yield* this.#logitsAfter({ dataType: 'int32', shape: [1, ids.length], data: Int32Array.from(ids) }, position);
+    if (!choice) return yield readLogits(allocation);
+
+    const { token, logits } = yield* chooseOnGpu(instance, { dataType: 'float32', shape: [vocabulary], allocation }, choice);
+    const reading = instance.readBack([{ allocation: token, start: 0, length: 4 }]);
+    reading.catch(() => {});
+    yield* this.#runAhead(token, position + ids.length);
+    const [id] = new Int32Array((yield reading)[0]);
+    if (id < 0) return sample(yield readLogits(logits), choice);
+    if (this.#ahead) this.#ahead.id = id;
+    return id;
+  }
+
   /** @type {GeneratingEngine['step']} */
-  async step({ ids, position, choice }, signal) {
-    const [{ bytes }] = await this.#run({
-      entries: this.instance.schedule.cases,
-      inputs: [
-        { dataType: 'int32', shape: [1, ids.length], data: Int32Array.from(ids) },
-        ...this.#caches.map((cache) => ({ ...cache, shape: cache.shape.with(-2, position) })),
-        ...this.#carried,
-      ],
-      inputNames: [],
-      outputs: [{ dataType: 'float32', isRead: true }],
-      signal,
-    });
-    const logits = new Float32Array(bytes);
-    return choice ? sample(penalize(logits, choice), choice) : logits;
+  step(step, signal) {
+    return this.#fatalIfRefused(this.instance.perform(this.#step(step), signal));
   }
 }

@@ -130,53 +130,70 @@ export class GpuInstance {
   }
 
   /**
-   * Runs the first case whose assumptions hold.
-   * @param {Entry<Allocation>[]} entries
-   * @param {GpuRun} request
+   * Records the first case whose assumptions hold. It is a part of some work for `perform`.
+   * @param {Pick<GpuRun, 'entries' | 'inputs' | 'inputNames'>} request
    * @returns {ReturnType<Entry<Allocation>[1]>}
    */
-  *#runCases([[axes, run], ...others], request) {
-    const { inputs, inputNames } = request;
+  *compute({ entries: [[axes, run], ...others], inputs, inputNames }) {
     try {
       const sizes = sizesOfEntry(axes, inputs, inputNames);
       return yield* run(inputs.map((input) => this.#place(input)), sizes);
     } catch (error) {
       if (!(error instanceof WrongCase && others.length)) throw error;
       this.pool.sweep();
-      return yield* this.#runCases(others, request);
+      return yield* this.compute({ entries: others, inputs, inputNames });
     }
+  }
+
+  /**
+   * Starts to read, within some work for `perform`. The read fails if an index has been out of range.
+   * @param {GpuRegion[]} regions
+   */
+  readBack(regions) {
+    return this.#machine.read(regions);
+  }
+
+  /** Forgets the checks of earlier work. */
+  forgetFaults() {
+    this.#machine.begin();
   }
 
   /**
    * @param {GpuRun} request
    * @returns {Generator<any, GpuResult[]>}
    */
-  *#runAndRead(request) {
-    this.pool.sweep();
-    this.pool.epoch++;
-    this.#machine.begin();
-    const results = yield* this.#runCases(request.entries, request);
+  *#computeAndRead(request) {
+    this.forgetFaults();
+    const results = yield* this.compute(request);
     const regions = results.map(([allocation, shape], index) => {
       const { dataType, isRead } = request.outputs[index];
       return { allocation, start: 0, length: isRead ? byteLength({ dataType, shape }) : 0 };
     });
-    const contents = yield this.#machine.read(regions);
+    const contents = yield this.readBack(regions);
     return results.map(([allocation, shape], index) => ({ allocation, shape, bytes: contents[index] }));
   }
 
+  /** @param {GpuRun} request */
+  run(request) {
+    return this.perform(this.#computeAndRead(request), request.signal);
+  }
+
   /**
-   * The results stay on the GPU until the next run, unless the pool is told to keep them.
-   * @param {GpuRun} request
+   * Its tensors stay on the GPU until the next work starts, unless the pool is told to keep them.
+   * @template T
+   * @param {Generator<any, T>} work yields nothing for a pause, or a promise to wait for
+   * @param {AbortSignal} [signal]
    */
-  async run(request) {
-    const work = this.#runAndRead(request);
+  async perform(work, signal) {
+    this.pool.sweep();
+    this.pool.epoch++;
     /** @type {Promise<unknown> | undefined} The work up to the last pause. */
     let submitted;
     /** @type {unknown} */
     let answer;
     try {
       for (;;) {
-        request.signal?.throwIfAborted();
+        signal?.throwIfAborted();
         this.#machine.resume();
         const step = this.#record(() => untilWaiting(work, answer));
         if (step.done) return step.value;

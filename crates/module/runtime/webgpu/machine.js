@@ -27,6 +27,8 @@ export function createGpuMachine({ kernels, pool, recorder, reader, seed }) {
   const faults = pool.allocate(FAULT_BYTES);
   /** @type {[node: string, size: number][]} The checks whose outcome has not been read. */
   const checks = [];
+  /** Whether a check that is no longer listed may have left a fault. */
+  let mayHaveFault = false;
   let calls = 0;
   let deadline = 0;
 
@@ -43,14 +45,16 @@ export function createGpuMachine({ kernels, pool, recorder, reader, seed }) {
    * @param {GpuRegion[]} regions
    */
   const read = async (regions) => {
-    const faultRegions = checks.length ? [{ allocation: faults, start: 0, length: FAULT_BYTES }] : [];
+    const made = checks.splice(0);
+    const faultRegions = made.length ? [{ allocation: faults, start: 0, length: FAULT_BYTES }] : [];
+    mayHaveFault ||= made.length > 0;
     const results = await reader.read([...regions, ...faultRegions]);
     const fault = new DataView(results[regions.length] ?? new ArrayBuffer(FAULT_BYTES));
     if (fault.getUint32(0, true)) {
-      const [node, size] = checks[fault.getInt32(4, true)];
+      const [node, size] = made[fault.getInt32(4, true)];
       throw indexFault(node, fault.getBigInt64(8, true), size);
     }
-    checks.length = 0;
+    mayHaveFault = false;
     return results;
   };
 
@@ -69,8 +73,9 @@ export function createGpuMachine({ kernels, pool, recorder, reader, seed }) {
 
     /** A run that failed may have left a fault. */
     begin() {
-      if (checks.length) pool.write(faults, new Uint8Array(FAULT_BYTES));
+      if (checks.length || mayHaveFault) pool.write(faults, new Uint8Array(FAULT_BYTES));
       checks.length = 0;
+      mayHaveFault = false;
     },
 
     resume() {

@@ -168,6 +168,11 @@ export class Pool {
     this.#live.delete(allocation);
   }
 
+  /** @param {Allocation} allocation that was kept ends with this run after all */
+  release(allocation) {
+    this.#live.add(allocation);
+  }
+
   /** Frees what a run has left, whether it ended or failed. */
   sweep() {
     this.#live.forEach((allocation) => this.free(allocation));

@@ -6,6 +6,7 @@ interface GpuProgram {
   outputs: [name: string, dataType: DataType][];
   steps?: GrowingSteps;
   Profiler?: typeof import('./profiler.js').GpuProfiler;
+  pictures?: { Pictures: typeof import('./pictures.js').GpuPictures; code: string };
   model: GpuCode;
   check: GpuCheck;
   /** The top-level declarations of all the shaders. */

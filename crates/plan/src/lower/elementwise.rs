@@ -3,12 +3,12 @@
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use webnnc_ir::op::*;
-use webnnc_ir::{Dim, NodeId, Result, Type, Value, internal};
+use webnnc_ir::{Dim, NodeId, Result, Type, Value, internal, volume};
 
 use super::Lowering;
 use super::fusion::takes_epilogue;
 use crate::task::Map;
-use crate::{Device, FormulaBuilder, Planner, View};
+use crate::{Device, FormulaBuilder, Planner, Term, View};
 
 /// What follows a product or a window, and the tensor that it ends in.
 pub(super) struct Epilogue {
@@ -25,42 +25,86 @@ impl Epilogue {
     }
 }
 
+/// A formula as it is put together, and the term for each value in it.
+#[derive(Default)]
+pub(super) struct Terms {
+    pub builder: FormulaBuilder,
+    known: FxHashMap<Value, Value>,
+}
+
 impl<D: Device> Lowering<'_, '_, D> {
     /// `root` is the group's last node.
     pub(super) fn lower_group(&mut self, root: NodeId) -> Result<View> {
         let graph = self.graph;
-        let mut builder = FormulaBuilder::default();
-        let mut terms: FxHashMap<Value, Value> = FxHashMap::default();
-        let mut summing_node = None;
-        for id in self.groups.members(root).iter().rev().copied().chain([root]).collect_vec() {
+        let ty = graph.ty(root.into());
+        let mut terms = Terms::default();
+        self.add_group(&mut terms, root, None)?;
+        let summing = self.groups.summing_members(graph, root);
+        let Some(&first) = summing.first() else {
+            let result = self.destination(root)?.unwrap_or_else(|| self.allocate(ty));
+            self.planner.compute_into(terms.builder, &result);
+            return Ok(result);
+        };
+
+        // A task sees its result as rows, and must not need a copy for that.
+        let columns = *graph.shape(first.into()).last().expect("sums come in rows");
+        let as_rows = [volume(&ty.shape[..ty.rank().saturating_sub(1)]), columns];
+        let has_rows = |view: &View| ty.shape.last() == Some(&columns) && view.reshaped(&as_rows).is_some();
+        let result = self.destination(root)?.filter(has_rows).unwrap_or_else(|| self.allocate(ty));
+        self.planner.origin = graph.node(first).origin.clone();
+        let epilogue = Epilogue { builder: terms.builder, result: result.clone() };
+        if summing.len() == 1 {
+            self.lower_with_epilogue(first, epilogue)?;
+        } else {
+            self.multiply_siblings(&summing, columns, epilogue)?;
+        }
+        Ok(result)
+    }
+
+    /// Gives the root's term. With `repeated_over`, the group is a scalar that each element of that shape computes.
+    fn add_group(&mut self, terms: &mut Terms, root: NodeId, repeated_over: Option<&[Dim]>) -> Result<Value> {
+        let graph = self.graph;
+        for id in self.groups.nodes(root).collect_vec() {
             let op = &graph.node(id).op;
             let ty = graph.ty(id.into());
-            let term = if takes_epilogue(op) {
-                summing_node = Some(id);
-                self.start_epilogue(op, ty, &mut builder)?
-            } else {
-                let op = op.try_map_operands(|_, operand| match terms.get(&operand) {
-                    Some(&term) => Ok(term),
-                    None if matches!(op, Op::Reshape(_)) => Ok(builder.operand(self.view(operand)?)),
-                    None => Ok(builder.operand(self.view(operand)?.broadcast(&ty.shape))),
-                })?;
-                if let Op::Reshape(reshape) = op { reshape.input } else { builder.apply(op, ty.dtype) }
+            let term = match op {
+                op if takes_epilogue(op) => self.start_epilogue(op, ty, &mut terms.builder)?,
+                Op::Reshape(op) => {
+                    self.term(terms, op.input, repeated_over.unwrap_or(graph.shape(op.input)))?
+                }
+                op => {
+                    let shape = repeated_over.unwrap_or(&ty.shape);
+                    let op = op.try_map_operands(|_, operand| self.term(terms, operand, shape))?;
+                    terms.builder.apply(op, ty.dtype)
+                }
             };
-            terms.insert(id.into(), term);
+            terms.known.insert(id.into(), term);
         }
+        Ok(terms.known[&root.into()])
+    }
 
-        let ty = graph.ty(root.into());
-        let Some(id) = summing_node else { return Ok(self.planner.compute(builder, &ty.shape)) };
-        let result = self.allocate(ty);
-        self.planner.origin = graph.node(id).origin.clone();
-        self.lower_with_epilogue(id, Epilogue { builder, result: result.clone() })?;
-        Ok(result)
+    /// A value as it broadcasts to a shape. One that has been deferred is computed in the formula itself.
+    pub(super) fn term(&mut self, terms: &mut Terms, value: Value, shape: &[Dim]) -> Result<Value> {
+        if let Some(&known) = terms.known.get(&value) {
+            return Ok(known);
+        }
+        let is_scalar = self.graph.ty(value).volume() == 1;
+        if self.deferred.contains(&value.node())
+            && !self.views.contains_key(&value)
+            && !self.graph.op(value).is_dynamic()
+        {
+            return self.add_group(terms, value.node(), is_scalar.then_some(shape));
+        }
+        let view = self.view(value)?;
+        let view = if is_scalar { view.reinterpreted(view.dtype, &[]) } else { view };
+        Ok(terms.builder.operand(view.broadcast(shape)))
     }
 
     /// The terms that give an operator's result from its sums.
     fn start_epilogue(&mut self, op: &Op, ty: &Type, builder: &mut FormulaBuilder) -> Result<Value> {
         let sums = match self.integer_operands(op) {
             Some(operands) => self.rescaled_sums(operands, &ty.shape, builder)?,
+            None if builder.formula.has(&Term::Accumulator) => builder.second_accumulator(ty.dtype),
             None => builder.accumulator(ty.dtype),
         };
         Ok(match *op {

@@ -11,17 +11,39 @@ use crate::{Device, View};
 
 impl<D: Device> Lowering<'_, '_, D> {
     pub(super) fn gather(&mut self, op: &op::Gather, ty: &Type) -> Result<View> {
-        let indices = self.contiguous_view(op.indices)?;
-        let weight = weight_of(self.graph, op.input).filter(|_| op.axis == 0);
-        if let Some(table) = weight.and_then(|table| self.planner.pack_table(table)) {
-            let floats = self.planner.allocate(DType::F32, &ty.shape);
-            self.planner.device.lookup(self.planner, Lookup { table, indices, result: floats.clone() });
-            return Ok(self.planner.cast(&floats, ty.dtype));
+        let graph = self.graph;
+        let check = match graph.op(op.indices) {
+            op::Op::CheckIndices(check) if self.deferred.contains(&op.indices.node()) => Some(check),
+            _ => None,
+        };
+        let indices = self.contiguous_view(check.map_or(op.indices, |check| check.indices))?;
+        let checks = check.is_some();
+        let weight = weight_of(graph, op.input).filter(|_| op.axis == 0);
+        let result = if let Some(table) = weight.and_then(|table| self.planner.pack_table(table)) {
+            let result = self.planner.allocate(DType::F32, &ty.shape);
+            self.planner.device.lookup(
+                self.planner,
+                Lookup { table, indices: indices.clone(), result: result.clone(), checks },
+            );
+            result
+        } else {
+            let input = around(&self.contiguous_view(op.input)?, op.axis..op.axis + 1);
+            let result = self.allocate(ty);
+            self.planner.device.gather(
+                self.planner,
+                Gather { input, indices: indices.clone(), result: result.clone(), checks },
+            );
+            result
+        };
+        if let Some(check) = check {
+            let origin = graph.node(op.indices.node()).origin.clone();
+            self.planner.push(Statement::Readback(Readback::IndexFault {
+                indices,
+                size: check.size,
+                origin,
+            }));
         }
-        let input = around(&self.contiguous_view(op.input)?, op.axis..op.axis + 1);
-        let result = self.allocate(ty);
-        self.planner.device.gather(self.planner, Gather { input, indices, result: result.clone() });
-        Ok(result)
+        Ok(self.planner.cast(&result, ty.dtype))
     }
 
     pub(super) fn scatter(&mut self, op: &op::ScatterRows) -> Result<View> {

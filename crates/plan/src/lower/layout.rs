@@ -1,8 +1,8 @@
 //! Operators that rearrange elements, where a view alone does not do.
 
 use itertools::izip;
-use webnnc_ir::op::{Concat, Leaf, Op, Pad, Stretch};
-use webnnc_ir::{Dim, Result, Type};
+use webnnc_ir::Result;
+use webnnc_ir::op::{Pad, Stretch};
 
 use super::Lowering;
 use crate::schedule::GuardKind;
@@ -42,28 +42,6 @@ impl<D: Device> Lowering<'_, '_, D> {
             *size = goal;
         }
         Ok(self.planner.with_dense_rows(&view))
-    }
-
-    /// A generator's cache stays where it is, and gets only the new parts.
-    pub(super) fn concat(&mut self, op: &Concat, ty: &Type) -> Result<View> {
-        let parts = self.all_views(&op.inputs)?;
-        let extends_input = matches!(self.graph.op(op.inputs[0]), Op::Leaf(Leaf::Input { .. }));
-        let grows_in_place =
-            extends_input && op.axis + 2 == ty.rank() && self.growing.remove(&parts[0].buffer);
-        let result = if grows_in_place {
-            View { shape: ty.shape.clone(), ..parts[0].clone() }
-        } else {
-            self.allocate(ty)
-        };
-        let mut start = Dim::ZERO;
-        for (index, part) in parts.iter().enumerate() {
-            let length = part.shape[op.axis];
-            if index > 0 || !grows_in_place {
-                self.planner.copy_into(part, &result.narrowed(op.axis, start, length));
-            }
-            start = start + length;
-        }
-        Ok(result)
     }
 
     pub(super) fn pad(&mut self, op: &Pad) -> Result<View> {

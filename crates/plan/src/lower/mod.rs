@@ -1,7 +1,9 @@
 //! Walking a graph: each node becomes views, and the statements that fill them. Each family of operators has a file.
 
 mod attention;
+mod concat;
 mod control;
+mod deferral;
 mod elementwise;
 mod entry;
 mod fusion;
@@ -13,15 +15,18 @@ mod normalization;
 mod products;
 mod reductions;
 mod selection;
+mod siblings;
 mod sizes;
 
-use itertools::izip;
+use itertools::{chain, izip};
 use rustc_hash::{FxHashMap, FxHashSet};
 use webnnc_ir::op::*;
 use webnnc_ir::{Graph, Node, NodeId, Result, Stage, Type, Value, internal};
 
+use self::concat::{Placement, placements};
 pub(crate) use self::entry::{Cache, entry};
 use self::fusion::{Groups, takes_epilogue};
+use self::siblings::{Kinship, families};
 use self::sizes::SizeChecks;
 use crate::planner::Phase;
 use crate::schedule::{Buffer, Contents};
@@ -33,7 +38,14 @@ struct Lowering<'a, 'p, D: Device> {
     planner: &'a mut Planner<'p, D>,
     graph: &'a Graph,
     groups: Groups,
+    families: FxHashMap<NodeId, Vec<NodeId>>,
+    deferred: FxHashSet<NodeId>,
+    placements: FxHashMap<Value, Placement>,
     views: FxHashMap<Value, View>,
+    /// The results of concatenations, from when their first part is placed.
+    wholes: FxHashMap<NodeId, View>,
+    /// By the bytes and their zero point.
+    centred_bytes: FxHashMap<[Value; 2], View>,
     /// The inputs that have room after their end on the second-last axis, until something takes it.
     growing: FxHashSet<Buffer>,
     size_checks: SizeChecks<'a>,
@@ -41,10 +53,22 @@ struct Lowering<'a, 'p, D: Device> {
 
 impl<'a, 'p, D: Device> Lowering<'a, 'p, D> {
     fn new(planner: &'a mut Planner<'p, D>, graph: &'a Graph, inputs: &[View]) -> Self {
+        let table = planner.weights.table;
+        let kinship = |id| D::DISPATCHES_ARE_COSTLY.then(|| Kinship::of(graph, table, id))?;
+        let groups = Groups::find(graph, &kinship);
+        let mut deferred = deferral::byte_operands(graph, &groups);
+        if D::DISPATCHES_ARE_COSTLY {
+            deferred.extend(chain(deferral::scalars(graph, &groups), deferral::gathers_checks(graph)));
+        }
         Self {
             planner,
             graph,
-            groups: Groups::find(graph),
+            families: families(graph, &groups, &kinship),
+            groups,
+            deferred,
+            placements: placements(graph),
+            wholes: FxHashMap::default(),
+            centred_bytes: FxHashMap::default(),
             views: izip!(graph.inputs(), inputs).map(|(input, view)| (input.value, view.clone())).collect(),
             growing: FxHashSet::default(),
             size_checks: SizeChecks::new(graph),
@@ -57,7 +81,9 @@ impl<'a, 'p, D: Device> Lowering<'a, 'p, D> {
         for (id, node) in self.graph.nodes().filter(|(_, node)| node.stage != Stage::Compile) {
             if node.op.defined_sizes().next().is_none() {
                 self.size_checks.check_results(self.planner, node);
-                self.lower_node(id)?;
+                if !self.deferred.contains(&id) {
+                    self.lower_node(id)?;
+                }
             } else {
                 self.lower_node(id)?;
                 self.size_checks.define(self.planner, node);
@@ -71,14 +97,19 @@ impl<'a, 'p, D: Device> Lowering<'a, 'p, D> {
             return self.planner.constant(constant);
         }
         if !self.views.contains_key(&value) {
-            self.lower_in_set_up(value)?;
+            let origin = self.planner.origin.clone();
+            if self.deferred.contains(&value.node()) {
+                self.lower_node(value.node())
+            } else {
+                self.lower_in_set_up(value)
+            }?;
+            self.planner.origin = origin;
         }
         self.views.get(&value).cloned().ok_or_else(|| internal!("a fused value is read from outside"))
     }
 
     /// Lowers a value that depends on constants alone.
     fn lower_in_set_up(&mut self, value: Value) -> Result<()> {
-        let outer_origin = self.planner.origin.clone();
         let outer_phase = std::mem::replace(&mut self.planner.phase, Phase::SetUp);
         for id in self.graph.ancestors([value]) {
             // A product may read a float16 weight as it is.
@@ -86,7 +117,6 @@ impl<'a, 'p, D: Device> Lowering<'a, 'p, D> {
                 self.lower_node(id)?;
             }
         }
-        self.planner.origin = outer_origin;
         self.planner.phase = outer_phase;
         Ok(())
     }
@@ -114,7 +144,11 @@ impl<'a, 'p, D: Device> Lowering<'a, 'p, D> {
             return Ok(());
         }
         self.planner.origin = node.origin.clone();
+        if let Some(members) = self.families.remove(&id) {
+            return self.lower_family(&members).map_err(|error| error.at(&node.origin));
+        }
         let results = match &node.op {
+            Op::Concat(op) => self.concat(id, op).map(|view| vec![view]),
             Op::If(op) => self.branch(op),
             Op::Loop(op) => self.repeat(op),
             Op::Fail(op) => Ok(self.fail(op)),
@@ -145,7 +179,6 @@ impl<'a, 'p, D: Device> Lowering<'a, 'p, D> {
             Op::Reverse(op) => Ok(self.view(op.input)?.reversed(&op.axes)),
             Op::Slice(op) => Ok(self.view(op.input)?.sliced(op, shape)),
             Op::Stretch(op) => self.stretch(op),
-            Op::Concat(op) => self.concat(op, ty),
             Op::Pad(op) => self.pad(op),
 
             Op::Gather(op) => self.gather(op, ty),

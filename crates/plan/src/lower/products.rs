@@ -4,15 +4,15 @@ use webnnc_ir::op::*;
 use webnnc_ir::{DType, Dim, Result, Stage, Value, internal, volume};
 
 use super::Lowering;
-use super::elementwise::Epilogue;
+use super::elementwise::{Epilogue, Terms};
 use super::integers::IntegerOperands;
 use crate::task::Product;
 use crate::weights::{Arithmetic, integer_weight, weight_of};
-use crate::{Device, FormulaBuilder, Planner, View};
+use crate::{Device, Planner, View};
 
 impl<D: Device> Planner<'_, D> {
     /// Multiplies all the rows of a tensor by one matrix.
-    fn multiply_rows(&mut self, left: &View, right: D::Matrix, columns: Dim, epilogue: Epilogue) {
+    pub(super) fn multiply_rows(&mut self, left: &View, right: D::Matrix, columns: Dim, epilogue: Epilogue) {
         let (depth, outer) = left.shape.split_last().expect("it has rows");
         self.multiply_stack(left, [Dim::ONE, volume(outer), *depth], right, columns, epilogue);
     }
@@ -44,7 +44,7 @@ impl<D: Device> Planner<'_, D> {
 impl<D: Device> Lowering<'_, '_, D> {
     /// An operand whose first axis is the product's columns, if it is a weight that can stay as it is stored.
     pub(super) fn narrow_matrix(&mut self, operand: Value) -> Option<D::Matrix> {
-        self.planner.pack_weight(weight_of(self.graph, operand)?, Arithmetic::Float)
+        self.planner.pack_weights(&[weight_of(self.graph, operand)?], Arithmetic::Float)
     }
 
     /// Packs an operand once as the model loads if it can, and otherwise on each run. `arrange` gives its matrices.
@@ -118,14 +118,28 @@ impl<D: Device> Lowering<'_, '_, D> {
 
     pub(super) fn integer_matmul(&mut self, op: &IntegerMatmul, epilogue: Epilogue) -> Result<()> {
         let weight = integer_weight(self.graph, op)?;
-        let right = self.planner.pack_weight(&weight, Arithmetic::Integer);
+        let right = self.planner.pack_weights(&[&weight], Arithmetic::Integer);
         let right = right.ok_or_else(|| internal!("the device has accepted integers that it cannot pack"))?;
-        let bytes = self.view(op.a)?;
-        let mut centred = FormulaBuilder::reading(&bytes);
-        centred.cast(DType::I16);
-        centred.combine(BinaryKind::Sub, self.view(op.a_zero_point)?.broadcast(&bytes.shape));
-        let left = self.planner.compute(centred, &bytes.shape);
+        let left = self.centred(op.a, op.a_zero_point)?;
         self.planner.multiply_rows(&left, right, weight.ty().shape[0], epilogue);
         Ok(())
+    }
+
+    /// Bytes less their zero point, once for all the products that read them.
+    fn centred(&mut self, bytes: Value, zero_point: Value) -> Result<View> {
+        if let Some(known) = self.centred_bytes.get(&[bytes, zero_point]) {
+            return Ok(known.clone());
+        }
+        let shape = self.graph.shape(bytes);
+        let mut terms = Terms::default();
+        let mut widened = |value| -> Result<Value> {
+            let term = self.term(&mut terms, value, shape)?;
+            Ok(terms.builder.apply(Cast::new(term, DType::I16), DType::I16))
+        };
+        let difference = Binary::new(BinaryKind::Sub, widened(bytes)?, widened(zero_point)?);
+        terms.builder.apply(difference, DType::I16);
+        let view = self.planner.compute(terms.builder, shape);
+        self.centred_bytes.insert([bytes, zero_point], view.clone());
+        Ok(view)
     }
 }

@@ -42,6 +42,10 @@ impl<'a> SizeChecks<'a> {
         }
     }
 
+    pub fn are_defined(&self, sizes: &[Dim]) -> bool {
+        self.undefined.is_empty() || symbols(sizes.iter().copied()).is_disjoint(&self.undefined)
+    }
+
     /// Comes after a node that defines sizes.
     pub fn define(&mut self, planner: &mut Planner<impl Device>, node: &Node) {
         for name in node.op.defined_sizes() {

@@ -8,6 +8,7 @@ mod attention;
 mod formulas;
 mod indexing;
 mod recurrent;
+mod rotary;
 mod types;
 
 use webnnc_ir::op::*;
@@ -61,8 +62,11 @@ fn expand_operator(g: &Builder, device: &impl Device, op: &Op, types: &[Type]) -
         _ if op.is_dynamic() || op.returns_list() => None,
         Op::Leaf(_) | Op::Expand(_) => None,
         _ if ty.is_empty() => Some(g.full(ty, 0)?),
+        // The shape in between may be one that no view has.
+        Op::Reshape(op) => webnnc_opt::merge_reshapes(g, op)?,
         _ => indexing::expand(g, op, ty)
             .transpose()
+            .or_else(|| rotary::expand(g, op, ty).transpose())
             .or_else(|| formulas::expand(g, device, op, ty).transpose())
             .transpose()?,
     };

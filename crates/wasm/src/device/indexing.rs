@@ -9,7 +9,7 @@ use crate::kernels::indexing::*;
 use crate::kernels::lookup::{Lookup, LookupArguments};
 use crate::kernels::pack::Packed;
 
-pub(super) fn gather(planner: &mut Planner, task::Gather { input, indices, result }: task::Gather) {
+pub(super) fn gather(planner: &mut Planner, task::Gather { input, indices, result, .. }: task::Gather) {
     let [outer, length, inner] = input.shape[..] else { unreachable!("the task says so") };
     let row_bytes = inner * input.width();
     let words = [DType::U8, DType::U16, DType::I32, DType::I64];
@@ -26,7 +26,10 @@ pub(super) fn gather(planner: &mut Planner, task::Gather { input, indices, resul
     planner.dispatch(Gather { index: indices.dtype, row }, work, arguments.list());
 }
 
-pub(super) fn lookup(planner: &mut Planner, task::Lookup { table, indices, result }: task::Lookup<Packed>) {
+pub(super) fn lookup(
+    planner: &mut Planner,
+    task::Lookup { table, indices, result, .. }: task::Lookup<Packed>,
+) {
     let own_arguments = LookupArguments {
         words: table.words.read(),
         depth: table.depth().into(),

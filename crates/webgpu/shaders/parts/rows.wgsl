@@ -90,3 +90,14 @@ fn window_element(row: Row, at: i32) -> Factor {
   }
   return Factor(image(row.batch, position.y, position.x, row.item, at % arguments.channels));
 }
+
+// A paired product has two matrices side by side, each of `outputs` columns. Its epilogue takes a sum with each.
+@if(paired)
+fn conclude(row: i32, column: i32, sums: Sums, second_sums: Sums) {
+  finish(row, column, sums, second_sums);
+}
+
+@if(!paired)
+fn conclude(row: i32, column: i32, sums: Sums, second_sums: Sums) {
+  finish(row, column, sums);
+}

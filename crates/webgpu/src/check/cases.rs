@@ -8,54 +8,87 @@ use webnnc_ir::{Builder, DType, Dim, Result, Tensor, Type, Value};
 use crate::kernel::Kernel;
 
 pub(super) struct Case {
-    shaders: &'static [&'static str],
-    /// It is needed only for a kernel with this flag.
-    flag: Option<&'static str>,
+    pub name: &'static str,
+    /// Whether a model with this kernel needs the case.
+    pub covers: fn(&Kernel) -> bool,
     pub build: fn(&Operands) -> Result<Value>,
 }
 
-impl Case {
-    const fn new(shaders: &'static [&'static str], build: fn(&Operands) -> Result<Value>) -> Self {
-        Self { shaders, flag: None, build }
-    }
-
-    const fn with(self, flag: &'static str) -> Self {
-        Self { flag: Some(flag), ..self }
-    }
-
-    pub fn covers(&self, kernel: &Kernel) -> bool {
-        self.shaders.contains(&kernel.shader) && self.flag.is_none_or(|flag| kernel.flags.contains(&flag))
-    }
-
-    pub fn name(&self) -> String {
-        self.flag.map_or(self.shaders[0].into(), |flag| format!("{} ({flag})", self.shaders[0]))
-    }
-}
-
 pub(super) const ALL: &[Case] = &[
-    Case::new(&["map"], formula),
-    Case::new(&["product", "sum_parts"], |x| x.product(9, x.floats(&[36, 40])?)),
-    Case::new(&["product"], |x| x.product(9, x.quantized()?)).with("quantized"),
-    Case::new(&["product"], |x| x.convolution(1)).with("windows"),
-    Case::new(&["thin_product"], |x| x.product(2, x.floats(&[12, 136])?)),
-    Case::new(&["thin_product", "lookup"], |x| x.product(2, x.quantized()?)).with("quantized"),
-    Case::new(&["window"], |x| x.convolution(8)),
-    Case::new(&["reduce"], |x| x.g.sum_over(x.floats(&[3, 300])?, &[1])),
-    Case::new(&["position"], |x| x.g.push(ArgMinMax::new(ArgKind::Max, x.floats(&[5, 70])?, 1))),
-    Case::new(&["scan", "nonzero"], |x| x.g.push(CumulativeSum::new(x.floats(&[3, 70])?, 1))),
-    Case::new(&["softmax"], |x| x.g.softmax(x.floats(&[3, 70])?, 1)),
-    Case::new(&["normalize"], |x| x.g.push(LayerNormalization::new(x.floats(&[3, 72])?, vec![1]))),
-    Case::new(&["attention"], |x| x.attention(6)),
-    Case::new(&["thin_attention"], |x| x.attention(1)),
-    Case::new(&["gather"], gather),
-    Case::new(&["sort", "scatter"], top_k),
+    Case {
+        name: "map",
+        covers: |kernel| kernel.shader == "map",
+        build: |x| x.g.add(x.floats(&[5, 7])?, x.floats(&[7])?),
+    },
+    Case { name: "exponential", covers: has_exponential, build: exponential },
+    Case {
+        name: "product",
+        covers: |kernel| kernel.shader == "product",
+        build: |x| x.product(9, x.floats(&[36, 40])?),
+    },
+    Case {
+        name: "quantized product",
+        covers: |kernel| kernel.shader == "product" && kernel.has("quantized"),
+        build: |x| x.product(9, x.quantized()?),
+    },
+    Case { name: "convolution", covers: |kernel| kernel.has("windows"), build: |x| x.convolution(1) },
+    Case {
+        name: "thin product",
+        covers: |kernel| kernel.shader == "thin_product" && !kernel.has("quantized"),
+        build: |x| x.product(2, x.floats(&[12, 136])?),
+    },
+    Case {
+        name: "thin quantized product",
+        covers: |kernel| kernel.shader != "product" && kernel.has("quantized"),
+        build: |x| x.product(2, x.quantized()?),
+    },
+    Case { name: "window", covers: |kernel| kernel.shader == "window", build: |x| x.convolution(8) },
+    Case {
+        name: "reduce",
+        covers: |kernel| kernel.shader == "reduce",
+        build: |x| x.g.sum_over(x.floats(&[3, 300])?, &[1]),
+    },
+    Case {
+        name: "position",
+        covers: |kernel| kernel.shader == "position",
+        build: |x| x.g.push(ArgMinMax::new(ArgKind::Max, x.floats(&[5, 70])?, 1)),
+    },
+    Case {
+        name: "scan",
+        covers: |kernel| kernel.shader == "scan",
+        build: |x| x.g.push(CumulativeSum::new(x.floats(&[3, 70])?, 1)),
+    },
+    Case {
+        name: "softmax",
+        covers: |kernel| kernel.shader == "softmax",
+        build: |x| x.g.softmax(x.floats(&[3, 70])?, 1),
+    },
+    Case {
+        name: "normalize",
+        covers: |kernel| kernel.shader == "normalize",
+        build: |x| x.g.push(LayerNormalization::new(x.floats(&[3, 72])?, vec![1])),
+    },
+    Case { name: "attention", covers: |kernel| kernel.shader == "attention", build: |x| x.attention(6) },
+    Case {
+        name: "thin attention",
+        covers: |kernel| kernel.shader == "thin_attention",
+        build: |x| x.attention(1),
+    },
+    Case { name: "gather", covers: |kernel| kernel.shader == "gather", build: gather },
+    Case { name: "sort", covers: |kernel| kernel.shader == "sort", build: top_k },
 ];
 
-fn formula(x: &Operands) -> Result<Value> {
-    let g = x.g;
-    // Large enough to overflow a careless hyperbolic tangent.
-    let large = g.mul(x.floats(&[5, 7])?, 100)?;
-    g.div(g.push(Unary::new(UnaryKind::Tanh, large))?, g.exp(x.floats(&[7])?)?)
+fn has_exponential(kernel: &Kernel) -> bool {
+    use UnaryKind::*;
+    kernel
+        .operators()
+        .any(|op| matches!(op, Op::Unary(Unary { kind: Erf | Exp | Gelu | Sigmoid | Softplus | Tanh, .. })))
+}
+
+/// Its arguments are large enough to overflow a careless hyperbolic tangent.
+fn exponential(x: &Operands) -> Result<Value> {
+    let small = x.floats(&[32])?;
+    x.g.push(Unary::new(UnaryKind::Tanh, x.g.mul(x.g.mul(x.g.mul(small, small)?, small)?, 100)?))
 }
 
 fn gather(x: &Operands) -> Result<Value> {

@@ -29,8 +29,8 @@ impl Check {
     pub fn of(kernels: &[Kernel]) -> Result<Self> {
         let g = Builder::new(Dialect::Extended).keeping_weights();
         let operands = cases::Operands::new(&g);
-        let needed = cases::ALL.iter().filter(|case| kernels.iter().any(|kernel| case.covers(kernel)));
-        let outputs = needed.map(|case| Ok(Port { name: case.name(), value: (case.build)(&operands)? }));
+        let needed = cases::ALL.iter().filter(|case| kernels.iter().any(case.covers));
+        let outputs = needed.map(|case| Ok(Port { name: case.name.into(), value: (case.build)(&operands)? }));
         let outputs = outputs.collect::<Result<_>>()?;
         let graph = g.finish(outputs);
 

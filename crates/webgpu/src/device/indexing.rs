@@ -11,7 +11,7 @@ use crate::kernel::{Call, Definition, Work};
 /// Reading an index, and moving a few elements.
 const MOVE_COST: i64 = 32;
 
-pub(super) fn gather(planner: &mut Planner, Gather { input, indices, result }: Gather) {
+pub(super) fn gather(planner: &mut Planner, Gather { input, indices, result, checks }: Gather) {
     let [outer, length, inner] = input.shape[..] else { unreachable!("the task says so") };
     let rows = outer * indices.volume();
     Call::new("gather")
@@ -19,16 +19,18 @@ pub(super) fn gather(planner: &mut Planner, Gather { input, indices, result }: G
         .size("count", indices.volume())
         .size("length", length)
         .size("inner", inner)
+        .checking(checks)
         .indices(&indices)
         .read_quads("input", &as_integers(&input))
         .write_quads("result", &as_integers(&result.reinterpreted(result.dtype, &[rows, inner])))
         .dispatch(planner, Work::for_each(rows * quads_in(inner), MOVE_COST));
 }
 
-pub(super) fn lookup(planner: &mut Planner, Lookup { table, indices, result }: Lookup<Matrix>) {
+pub(super) fn lookup(planner: &mut Planner, Lookup { table, indices, result, checks }: Lookup<Matrix>) {
     let count = indices.volume();
     table
         .bind(Call::new("lookup"))
+        .checking(checks)
         .size("count", count)
         .indices(&indices)
         .write_quads("result", &result.reinterpreted(result.dtype, &[count, table.depth()]))
@@ -75,6 +77,6 @@ pub(super) fn index_check(planner: &mut Planner, IndexCheck { indices, size }: I
         .size("count", indices.volume())
         .size("size", size)
         .indices(&indices)
-        .reporting_faults()
+        .checking(true)
         .dispatch(planner, Work::for_each(indices.volume(), MOVE_COST));
 }

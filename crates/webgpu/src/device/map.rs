@@ -8,12 +8,35 @@ use webnnc_plan::task::{Iota, Map};
 use webnnc_plan::{Formula, FormulaBuilder, Term, View};
 
 use super::{Planner, as_integers, quads_in};
-use crate::kernel::{Call, Work, accumulator_type};
+use crate::kernel::{Call, Definition, Section, Work, accumulator_type};
 
 /// The storage buffers that every adapter gives a shader, less the result's.
 const MOST_OPERANDS: usize = 7;
 
-pub(super) fn map(planner: &mut Planner, mut task: Map) {
+/// More formulas than this in one kernel would save little, and compile slowly.
+const MOST_SECTIONS: usize = 8;
+
+pub(super) fn map(planner: &mut Planner, task: Map) {
+    maps(planner, vec![task]);
+}
+
+/// Independent maps share dispatches, as far as the bindings allow.
+pub(super) fn maps(planner: &mut Planner, tasks: Vec<Map>) {
+    let mut batch = Batch::new();
+    for task in tasks {
+        let task = fitted(planner, task);
+        let larger = batch.clone().with(task.clone());
+        if batch.sections == 0 || larger.fits(planner) {
+            batch = larger;
+        } else {
+            batch.dispatch(planner);
+            batch = Batch::new().with(task);
+        }
+    }
+    batch.dispatch(planner);
+}
+
+fn fitted(planner: &mut Planner, mut task: Map) -> Map {
     while bound_operands(planner, &task.operands) > MOST_OPERANDS {
         task = with_one_term_stored(planner, task);
     }
@@ -22,10 +45,51 @@ pub(super) fn map(planner: &mut Planner, mut task: Map) {
         task.result = as_integers(&task.result);
         *dtype = task.result.dtype;
     }
-    let (&columns, outer) = task.result.shape.split_last().expect("one axis stays");
-    let rows = volume(outer);
-    let work = Work::for_each(rows * quads_in(columns), quad_cost(&task.formula));
-    Call::new("map").size("rows", rows).size("columns", columns).epilogue(task).dispatch(planner, work);
+    task
+}
+
+#[derive(Clone)]
+struct Batch {
+    call: Call,
+    sections: usize,
+    quads: Dim,
+    /// Of its dearest quad.
+    cost: Dim,
+}
+
+impl Batch {
+    fn new() -> Self {
+        Self { call: Call::new("map"), sections: 0, quads: Dim::ZERO, cost: Dim::ZERO }
+    }
+
+    fn with(self, task: Map) -> Self {
+        let section = Section(self.sections);
+        let (&columns, outer) = task.result.shape.split_last().expect("one axis stays");
+        let quads = volume(outer) * quads_in(columns);
+        let call =
+            self.call.size(format!("quads{section}"), quads).size(format!("columns{section}"), columns);
+        Self {
+            sections: self.sections + 1,
+            quads: self.quads + quads,
+            cost: self.cost.max(quad_cost(&task.formula)),
+            call: call.section(section, task),
+        }
+    }
+
+    fn work(&self) -> Work {
+        Work::for_each(self.quads, self.cost)
+    }
+
+    fn fits(&self, planner: &Planner) -> bool {
+        self.sections <= MOST_SECTIONS
+            && self.work().groups.is_defined()
+            && self.call.binding_count(planner) <= MOST_OPERANDS + 1
+    }
+
+    fn dispatch(self, planner: &mut Planner) {
+        let work = self.work();
+        self.call.define(Definition::Sections(self.sections)).dispatch(planner, work);
+    }
 }
 
 pub(super) fn quad_cost(formula: &Formula) -> Dim {
@@ -57,13 +121,30 @@ pub(super) fn with_epilogue(
     if taken + bound_operands(planner, &epilogue.operands) <= MOST_OPERANDS {
         return sum(planner, epilogue);
     }
-    let sums = planner.allocate(accumulator_type(&epilogue.formula), &epilogue.result.shape);
-    sum(planner, storing(&sums));
-    let accumulator = epilogue.formula.terms.iter().position(|(term, _)| *term == Term::Accumulator);
-    map(planner, reading_instead(epilogue, accumulator.expect("an epilogue reads its sums"), sums));
+    apart(planner, epilogue, sum);
 }
 
-fn bound_operands<'a>(planner: &Planner, operands: impl IntoIterator<Item = &'a View>) -> usize {
+/// Stores the sums, and computes the epilogue from them in a map.
+pub(super) fn apart(planner: &mut Planner, mut epilogue: Map, sum: impl FnOnce(&mut Planner, Map)) {
+    let last = epilogue.result.rank() - 1;
+    let columns = epilogue.result.shape[last];
+    let mut shape = epilogue.result.shape.clone();
+    shape[last] = if epilogue.formula.has(&Term::SecondAccumulator) { columns * 2 } else { columns };
+    let sums = planner.allocate(accumulator_type(&epilogue.formula), &shape);
+    sum(planner, storing(&sums));
+    for (term, _) in &mut epilogue.formula.terms {
+        let start = match term {
+            Term::Accumulator => Dim::ZERO,
+            Term::SecondAccumulator => columns,
+            _ => continue,
+        };
+        *term = Term::Operand(epilogue.operands.len());
+        epilogue.operands.push(sums.narrowed(last, start, columns));
+    }
+    map(planner, epilogue);
+}
+
+pub(super) fn bound_operands<'a>(planner: &Planner, operands: impl IntoIterator<Item = &'a View>) -> usize {
     operands.into_iter().filter(|view| planner.known_scalar(view).is_none()).count()
 }
 
@@ -101,7 +182,9 @@ fn up_to(Map { formula, operands, result }: &Map, last: usize) -> Map {
     for (term, dtype) in needed.iter().map(|&index| &formula.terms[index]) {
         match term {
             Term::Operand(number) => builder.operand(operands[*number].clone()),
-            Term::Accumulator => builder.accumulator(*dtype),
+            Term::Accumulator | Term::SecondAccumulator => {
+                unreachable!("a formula that is split sums nothing")
+            }
             Term::Apply(op) => builder.apply(op.map_operands(renumbered), *dtype),
         };
     }

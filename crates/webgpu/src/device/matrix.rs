@@ -6,6 +6,7 @@ use webnnc_plan::View;
 use webnnc_plan::task::{IntegerMatrix, StoredForm, StoredMatrix};
 
 use super::Planner;
+use super::map::bound_operands;
 use crate::kernel::{Call, Definition};
 
 /// A run that is longer than any column.
@@ -46,8 +47,13 @@ impl Matrix {
     }
 
     /// At most.
-    pub(super) fn bindings(&self) -> usize {
-        if matches!(self, Self::Plain(_)) { 1 } else { 3 }
+    pub(super) fn bindings(&self, planner: &Planner) -> usize {
+        match self {
+            Self::Plain(_) => 1,
+            Self::Quantized(quantized) => {
+                1 + bound_operands(planner, [&quantized.scales, &quantized.zero_points])
+            }
+        }
     }
 
     /// Gives a call what `matrix.wgsl` needs.

@@ -43,6 +43,8 @@ impl Device for Gpu {
     type Kernel = Kernel;
     type Matrix = Matrix;
 
+    const DISPATCHES_ARE_COSTLY: bool = true;
+
     fn kernel_name(kernel: &Kernel) -> &'static str {
         kernel.shader
     }
@@ -71,6 +73,10 @@ impl Device for Gpu {
 
     fn map(&self, planner: &mut Planner, task: Map) {
         map::map(planner, task);
+    }
+
+    fn maps(&self, planner: &mut Planner, tasks: Vec<Map>) {
+        map::maps(planner, tasks);
     }
 
     fn product(&self, planner: &mut Planner, task: Product<Matrix>) {

@@ -2,9 +2,9 @@
 
 use webnnc_ir::{Dim, dims, volume};
 use webnnc_plan::task::{Convolution, Geometry, Map, Product};
-use webnnc_plan::{Arm, View};
+use webnnc_plan::{Arm, Term, View};
 
-use super::map::{quad_cost, storing, with_epilogue};
+use super::map::{apart, quad_cost, storing, with_epilogue};
 use super::matrix::Matrix;
 use super::team::{LaneLimits, Neighbours, Teams, lanes_for};
 use super::window::bind_geometry;
@@ -33,7 +33,7 @@ enum Left {
 }
 
 pub(super) fn product(planner: &mut Planner, Product { left, right, epilogue }: Product<Matrix>) {
-    with_epilogue(planner, 1 + right.bindings(), epilogue, |planner, epilogue| match &right {
+    with_epilogue(planner, 1 + right.bindings(planner), epilogue, |planner, epilogue| match &right {
         Matrix::Plain(right) if left.dtype.bits() == 64 => long_product(planner, &left, right, epilogue),
         _ => multiply(planner, &Left::Rows(left), &right, &epilogue),
     });
@@ -52,7 +52,7 @@ pub(super) fn convolution(planner: &mut Planner, task: Convolution<Matrix>) {
             Left::Windows(grouped, geometry.into())
         }
     };
-    with_epilogue(planner, 1 + filter.bindings(), epilogue, |planner, epilogue| {
+    with_epilogue(planner, 1 + filter.bindings(planner), epilogue, |planner, epilogue| {
         multiply(planner, &left, &filter, &epilogue);
     });
 }
@@ -63,7 +63,11 @@ fn multiply(planner: &mut Planner, left: &Left, right: &Matrix, epilogue: &Map) 
     let depth = right.depth();
     let tiles = items * rows.div_ceil(TILE) * columns.div_ceil(TILE);
     let has_few_tiles = tiles.range().1 < FEW_TILES && rows.range().0 > THIN && columns.range().0 > THIN;
-    let span = if has_few_tiles && depth.range().0 >= LONG { LONG / 8 } else { LONGEST_SPAN };
+    let is_paired = epilogue.formula.has(&Term::SecondAccumulator);
+    if is_paired && depth.range().1 > LONGEST_SPAN {
+        return apart(planner, epilogue.clone(), |planner, sums| multiply(planner, left, right, &sums));
+    }
+    let span = if !is_paired && has_few_tiles && depth.range().0 >= LONG { LONG / 8 } else { LONGEST_SPAN };
 
     planner.either(Dim::int(span).at_least(depth), |planner, arm| {
         if arm == Arm::Then {
@@ -94,6 +98,7 @@ struct Stack<'a> {
 impl Stack<'_> {
     fn multiply(&self, planner: &mut Planner, epilogue: &Map) {
         let [stacked, rows, columns] = epilogue.result.shape[..] else { unreachable!("the task says so") };
+        let depth = self.span * if epilogue.formula.has(&Term::SecondAccumulator) { 2 } else { 1 };
         let narrowest = if columns.range().1 <= THIN { columns } else { rows };
         planner.either(Dim::int(THIN).at_least(narrowest), |planner, arm| {
             if arm == Arm::Then {
@@ -103,10 +108,10 @@ impl Stack<'_> {
                     lanes: lanes_for(self.span, 32, LaneLimits { typical: 32, most: 128 }),
                     neighbours: Neighbours::Lanes,
                 };
-                teams.bind(self.call("thin_product", epilogue)).dispatch(planner, teams.work(self.span * 8));
+                teams.bind(self.call("thin_product", epilogue)).dispatch(planner, teams.work(depth * 8));
             } else {
                 let groups = stacked * rows.div_ceil(TILE) * columns.div_ceil(TILE);
-                let work = Work { threads: TILE_THREADS, groups, thread_cost: self.span * 32 };
+                let work = Work { threads: TILE_THREADS, groups, thread_cost: depth * 32 };
                 self.call("product", epilogue).dispatch(planner, work);
             }
         });
@@ -117,6 +122,8 @@ impl Stack<'_> {
             .alias("Sum", accumulator_type(&epilogue.formula))
             .size("items", self.items)
             .size("rows", epilogue.result.shape[1])
+            .flag("paired", epilogue.formula.has(&Term::SecondAccumulator))
+            .size("outputs", epilogue.result.shape[2])
             .size("span", self.span);
         let call = match self.left {
             Left::Rows(rows) => call.read_quads("left", rows),

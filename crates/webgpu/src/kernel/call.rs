@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use indexmap::IndexMap;
-use itertools::{Itertools, chain};
+use itertools::{Itertools, chain, izip};
 use webnnc_ir::{DType, Dim};
 use webnnc_plan::schedule::Buffer;
 use webnnc_plan::task::Map;
@@ -11,7 +11,7 @@ use webnnc_plan::{Argument, KnownScalar, Launch, View, merge_axes};
 
 use super::access::{Access, Layout, Parameter, Unit};
 use super::memory::Memory;
-use super::{Definition, Kernel};
+use super::{Definition, Kernel, Section};
 use crate::device::Planner;
 
 /// How much a dispatch has to do.
@@ -40,6 +40,7 @@ enum Usage {
     Write,
 }
 
+#[derive(Clone)]
 struct Tensor {
     name: Cow<'static, str>,
     view: View,
@@ -47,6 +48,7 @@ struct Tensor {
     usage: Usage,
 }
 
+#[derive(Clone)]
 #[must_use]
 pub(crate) struct Call {
     kernel: Kernel,
@@ -80,9 +82,10 @@ impl Call {
         self
     }
 
-    pub fn reporting_faults(mut self) -> Self {
-        self.kernel.reports_faults = true;
-        self
+    /// Whether it records indices that are out of range.
+    pub fn checking(mut self, checks: bool) -> Self {
+        self.kernel.reports_faults = checks;
+        self.flag("checks", checks)
     }
 
     fn tensor(mut self, name: impl Into<Cow<'static, str>>, view: &View, unit: Unit, usage: Usage) -> Self {
@@ -117,35 +120,44 @@ impl Call {
     }
 
     /// See [`Definition::Epilogue`].
-    pub fn epilogue(mut self, Map { formula, operands, result }: Map) -> Self {
+    pub fn epilogue(self, task: Map) -> Self {
+        self.section(Section(0), task)
+    }
+
+    /// One of several formulas in a kernel.
+    pub fn section(mut self, section: Section, Map { formula, operands, result }: Map) -> Self {
         let mut views = with_fewest_outer_axes(chain(operands, [result]).collect());
         let result = views.pop().expect("it was added last");
         let outer_rank = result.rank() - 1;
         for axis in 1..outer_rank {
-            self = self.size(format!("size_{axis}"), result.shape[axis]);
+            self = self.size(format!("size{section}_{axis}"), result.shape[axis]);
         }
         for (number, view) in views.iter().enumerate() {
-            self = self.tensor(format!("operand_{number}"), view, Unit::Quad, Usage::ReadLoosely);
+            self = self.tensor(format!("operand{section}_{number}"), view, Unit::Quad, Usage::ReadLoosely);
         }
-        self.write_quads("result", &result).define(Definition::Epilogue { formula, outer_rank })
+        self.tensor(format!("result{section}"), &result, Unit::Quad, Usage::Write)
+            .define(Definition::Epilogue { section, formula, outer_rank })
     }
 
-    pub fn dispatch(self, planner: &mut Planner, Work { threads, groups, thread_cost }: Work) {
-        let Self { mut kernel, mut sizes, tensors } =
-            self.define(Definition::Constant { name: "THREADS", value: threads });
+    /// How many storage buffers it binds.
+    pub fn binding_count(&self, planner: &Planner) -> usize {
+        self.clone().bound(planner).bindings.0.len()
+    }
+
+    fn bound(self, planner: &Planner) -> Bound {
+        let Self { mut kernel, mut sizes, tensors } = self;
+        let layouts = tensors.iter().map(|tensor| tensor.layout(planner)).collect_vec();
         let mut bindings = Bindings::default();
         // The written ones come first, since they choose the word of a buffer that is also read.
-        for tensor in tensors.iter().sorted_by_key(|tensor| tensor.usage != Usage::Write) {
-            let known = planner.known_scalar(&tensor.view).filter(|_| tensor.may_be_known());
+        for (tensor, &own) in
+            izip!(&tensors, &layouts).sorted_by_key(|(tensor, _)| tensor.usage != Usage::Write)
+        {
             let sharers =
-                tensors.iter().filter(|other| other.view.buffer == tensor.view.buffer).collect_vec();
-            let shares_written_buffer =
-                sharers.len() > 1 && sharers.iter().any(|each| each.usage == Usage::Write);
-            let layout = match known {
-                Some(_) => Layout::Known,
-                None if shares_written_buffer => Layout::Strided,
-                None => tensor.layout(),
-            };
+                || izip!(&tensors, &layouts).filter(|(other, _)| other.view.buffer == tensor.view.buffer);
+            let must_agree = sharers().any(|(other, _)| other.usage == Usage::Write);
+            let layout =
+                if must_agree && sharers().any(|(_, &other)| other != own) { Layout::Strided } else { own };
+            let known = planner.known_scalar(&tensor.view).filter(|_| layout == Layout::Known);
             let mut access = tensor.access(layout);
             if known.is_none() {
                 access.memory =
@@ -157,11 +169,24 @@ impl Call {
             kernel.accesses.push(access);
         }
         kernel.memories = bindings.0.keys().map(|&(_, memory)| memory).collect();
+        Bound { kernel, bindings, sizes }
+    }
+
+    pub fn dispatch(self, planner: &mut Planner, Work { threads, groups, thread_cost }: Work) {
+        let call = self.define(Definition::Constant { name: "THREADS", value: threads });
+        let Bound { kernel, bindings, sizes } = call.bound(planner);
         let group_cost = thread_cost * threads;
         let launch = Launch { sizes: vec![groups, group_cost], operations: groups * group_cost };
         let arguments = chain(bindings.0.into_values(), sizes.into_iter().map(Argument::Size));
         planner.dispatch(kernel, launch, arguments.collect());
     }
+}
+
+/// A whole kernel, and its arguments.
+struct Bound {
+    kernel: Kernel,
+    bindings: Bindings,
+    sizes: Vec<Dim>,
 }
 
 #[derive(Default)]
@@ -173,7 +198,9 @@ impl Bindings {
         let whole = View { offset: Dim::ZERO, ..view.clone() };
         let mut written = self.0.keys().map(|&(buffer, memory)| buffer == view.buffer && memory.is_written);
         if let Some(number) = written.position(|is_same| is_same) {
-            self.0[number] = Argument::Update(whole);
+            if !memory.is_written {
+                self.0[number] = Argument::Update(whole);
+            }
             return number;
         }
         let argument = if memory.is_written { whole.written() } else { whole.read() };
@@ -182,12 +209,13 @@ impl Bindings {
 }
 
 impl Tensor {
-    fn may_be_known(&self) -> bool {
-        self.usage == Usage::ReadLoosely || (self.usage == Usage::Read && self.unit == Unit::Element)
-    }
-
-    fn layout(&self) -> Layout {
+    fn layout(&self, planner: &Planner) -> Layout {
         let view = &self.view;
+        let may_be_known =
+            self.usage == Usage::ReadLoosely || (self.usage == Usage::Read && self.unit == Unit::Element);
+        if may_be_known && planner.known_scalar(view).is_some() {
+            return Layout::Known;
+        }
         if self.unit == Unit::Element {
             return Layout::Strided;
         }

@@ -47,10 +47,25 @@ pub(crate) enum Definition {
         dtype: DType,
     },
     /// `finish(row, column, sums)` computes a quad of a formula, and writes it. The row counts over the outer axes.
+    ///
+    /// One with a second accumulator takes its sums too.
     Epilogue {
+        section: Section,
         formula: Formula,
         outer_rank: usize,
     },
+    /// `compute_quad(number)` counts through the quads of this many sections.
+    Sections(usize),
+}
+
+/// One of a kernel's formulas. It prints as what sets its names apart from the first one's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Section(pub usize);
+
+impl fmt::Display for Section {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if self.0 == 0 { Ok(()) } else { write!(f, "{}", self.0) }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -101,9 +116,14 @@ impl fmt::Display for Definition {
                 let [lesser, greater] = best.operands();
                 of_pair("precedes", dtype, "bool", Operators::on(dtype).sorts_before(lesser, greater))
             }
-            Self::Epilogue { ref formula, outer_rank } => {
-                format!("{}\n{}", scalar_function(formula), finish_function(formula, outer_rank))
+            Self::Epilogue { section, ref formula, outer_rank } => {
+                format!(
+                    "{}\n{}",
+                    scalar_function(section, formula),
+                    finish_function(section, formula, outer_rank)
+                )
             }
+            Self::Sections(count) => sections_function(count),
         };
         f.write_str(&text)
     }
@@ -123,10 +143,16 @@ fn operands(formula: &Formula) -> impl Iterator<Item = (usize, DType)> {
     reads.unique()
 }
 
-fn scalar_function(formula: &Formula) -> String {
+/// The names of a formula's accumulators.
+fn sums(formula: &Formula) -> &'static [&'static str] {
+    if formula.has(&Term::SecondAccumulator) { &["sum", "second_sum"] } else { &["sum"] }
+}
+
+fn scalar_function(section: Section, formula: &Formula) -> String {
     let name_of = |index: usize| match formula.terms[index].0 {
         Term::Operand(number) => format!("x{number}"),
         Term::Accumulator => "sum".into(),
+        Term::SecondAccumulator => "second_sum".into(),
         Term::Apply(_) => format!("t{index}"),
     };
     let steps = formula.terms.iter().enumerate().filter_map(|(index, (term, dtype))| {
@@ -136,37 +162,59 @@ fn scalar_function(formula: &Formula) -> String {
         let value = Operators::on(formula.terms[earlier[0]].1).apply(op, &names, *dtype);
         Some(format!("  let t{index} = {value};\n"))
     });
-    let sum = format!("sum: {}", scalar_type(accumulator_type(formula)));
+    let sums = sums(formula).iter().map(|name| format!("{name}: {}", scalar_type(accumulator_type(formula))));
     let parameters = operands(formula).map(|(number, dtype)| format!("x{number}: {}", scalar_type(dtype)));
     format!(
-        "fn formula({}) -> {} {{\n{}  return {};\n}}",
-        chain([sum], parameters).format(", "),
+        "fn formula{section}({}) -> {} {{\n{}  return {};\n}}",
+        chain(sums, parameters).format(", "),
         scalar_type(formula.result_type()),
         steps.format(""),
         name_of(formula.terms.len() - 1)
     )
 }
 
-fn finish_function(formula: &Formula, outer_rank: usize) -> String {
+fn finish_function(section: Section, formula: &Formula, outer_rank: usize) -> String {
     let coordinate = |axis: usize| {
-        let above = (axis + 1..outer_rank).rev().map(|inner| format!(" / arguments.size_{inner}")).join("");
-        let within = if axis == 0 { String::new() } else { format!(" % arguments.size_{axis}") };
+        let above =
+            (axis + 1..outer_rank).rev().map(|inner| format!(" / arguments.size{section}_{inner}")).join("");
+        let within = if axis == 0 { String::new() } else { format!(" % arguments.size{section}_{axis}") };
         format!("  let c{axis} = row{above}{within};\n")
     };
     let place = (0..outer_rank).map(|axis| format!("c{axis}, ")).join("") + "column";
-    let read = |(number, _)| format!("  var x{number} = operand_{number}({place});\n");
-    let lanes = operands(formula).map(|(number, _)| format!(", x{number}[lane]")).join("");
+    let read = |(number, _)| format!("  var x{number} = operand{section}_{number}({place});\n");
+    let quad_of_sums = Register::of(accumulator_type(formula)).quad_type();
+    let lanes = chain(
+        sums(formula).iter().map(|name| format!("{name}s[lane]")),
+        operands(formula).map(|(number, _)| format!("x{number}[lane]")),
+    );
     format!(
-        "fn finish(row: i32, column: i32, sums: {sums}) {{
+        "fn finish{section}(row: i32, column: i32, {sums}) {{
 {coordinates}{reads}  var results: {results};
   for (var lane = 0; lane < 4; lane++) {{
-    results[lane] = formula(sums[lane]{lanes});
+    results[lane] = formula{section}({lanes});
   }}
-  set_result({place}, results);
+  set_result{section}({place}, results);
 }}",
-        sums = Register::of(accumulator_type(formula)).quad_type(),
+        sums = sums(formula).iter().map(|name| format!("{name}s: {quad_of_sums}")).format(", "),
         coordinates = (0..outer_rank).map(coordinate).format(""),
         reads = operands(formula).map(read).format(""),
         results = Register::of(formula.result_type()).quad_type(),
+        lanes = lanes.format(", "),
     )
+}
+
+fn sections_function(count: usize) -> String {
+    let part = |section: Section| {
+        format!(
+            "  if rest < arguments.quads{section} {{
+    let place = quad_place(rest, arguments.columns{section});
+    finish{section}(place.row, place.column, place.columns);
+    return;
+  }}
+"
+        )
+    };
+    let skip = |section: Section| format!("  rest -= arguments.quads{section};\n");
+    let body = (0..count).map(Section).map(part).interleave((0..count - 1).map(Section).map(skip));
+    format!("fn compute_quad(quad: i32) {{\n  var rest = quad;\n{}}}", body.format(""))
 }

@@ -10,11 +10,12 @@ mod register;
 use std::borrow::Cow;
 
 use itertools::{Itertools, chain};
-use webnnc_ir::Result;
+use webnnc_ir::{Op, Result};
+use webnnc_plan::Term;
 
 use self::access::Access;
 pub(crate) use self::call::{Call, Work};
-pub(crate) use self::definition::{Best, Definition, accumulator_type};
+pub(crate) use self::definition::{Best, Definition, Section, accumulator_type};
 use self::memory::Memory;
 use crate::wgsl;
 
@@ -22,7 +23,7 @@ use crate::wgsl;
 pub(crate) struct Kernel {
     /// The name of its file.
     pub shader: &'static str,
-    pub flags: Vec<&'static str>,
+    flags: Vec<&'static str>,
     definitions: Vec<Definition>,
     /// The names of the arguments that are not a tensor's.
     sizes: Vec<Cow<'static, str>>,
@@ -36,6 +37,22 @@ pub(crate) struct Kernel {
 impl Eq for Kernel {}
 
 impl Kernel {
+    pub fn has(&self, flag: &str) -> bool {
+        self.flags.contains(&flag)
+    }
+
+    /// Those of its formula.
+    pub fn operators(&self) -> impl Iterator<Item = &Op> {
+        let formulas = self.definitions.iter().filter_map(|definition| match definition {
+            Definition::Epilogue { formula, .. } => Some(formula),
+            _ => None,
+        });
+        formulas.flat_map(|formula| &formula.terms).filter_map(|(term, _)| match term {
+            Term::Apply(op) => Some(op),
+            _ => None,
+        })
+    }
+
     /// For each binding after the arguments: `r` if it is read, `w` if it is written, and `f` for the faults.
     pub fn bindings(&self) -> String {
         let memories = self.memories.iter().map(|memory| if memory.is_written { 'w' } else { 'r' });

@@ -184,3 +184,27 @@ fn a_bfloat16_weight_that_the_model_widens_is_compressed() {
     // A byte for each weight, and a float32 scale for each block of 64.
     assert_eq!(weight_bytes_from(&pipeline, &model.output("y")), 64 * 128 + 4 * 128);
 }
+
+#[test]
+fn a_scatter_of_every_element_to_its_own_place_is_its_updates() {
+    let scatter = |order: [&str; 2]| {
+        let model = Onnx::new(17).input("x", "float32[n, n]").input("updates", "float32[n, n]");
+        let model =
+            (0_i64..3).fold(model, |model, at| model.weight(&format!("at{at}"), Tensor::vector(vec![at])));
+        let model = model
+            .weight("zero", Tensor::new([], vec![0_i64]))
+            .weight("one", Tensor::new([], vec![1_i64]))
+            .node("Shape", &["x"], "shape")
+            .node("Gather", &["shape", "zero"], "size")
+            .node("Range", &["zero", "size", "one"], "line")
+            .node("Unsqueeze", &["line", "at1"], "column")
+            .node("Expand", &["column", "shape"], "down")
+            .node("Expand", &["line", "shape"], "across")
+            .node("Unsqueeze", &["down", "at2"], "rows")
+            .node("Unsqueeze", &["across", "at2"], "columns")
+            .node_with("Concat", &order, &["indices"], [int("axis", 2)])
+            .node("ScatterND", &["x", "indices", "updates"], "y");
+        operators(&model.output("y").import().unwrap()).contains(&"scatterND")
+    };
+    assert_eq!([scatter(["rows", "columns"]), scatter(["columns", "rows"])], [false, true]);
+}

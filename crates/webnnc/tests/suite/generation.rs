@@ -343,6 +343,7 @@ fn a_call_reads_only_what_it_does_not_share_with_the_last() {
                 read += given[0][1]?.ids?.length ?? 0;
                 postMessage.apply(this, given);
             }};
+            // WebGPU uploads the ids that it has not chosen itself.
             const {{ from }} = Int32Array;
             if (backend === 'webgpu') Int32Array.from = (ids) => ((read += ids.length), from.call(Int32Array, ids));
             const turns = [];
@@ -352,6 +353,8 @@ fn a_call_reads_only_what_it_does_not_share_with_the_last() {
                 turns.push([await generate(prompt, {{ maxTokens: 5 }}), read <= 8 ? 'reused' : read]);
             }}
             delete Int32Array.from;
+            // It chooses four of the first call's tokens.
+            if (backend === 'webgpu') turns[0][1] += 4;
             return turns;"
         );
         let [next, edited] = [next, edited].map(|prompt| json!([reference(&model, &prompt, 5), "reused"]));

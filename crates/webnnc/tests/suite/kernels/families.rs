@@ -12,6 +12,8 @@ pub const ALL: &[(&str, Family)] = &[
     ("movement", movement),
     ("matmul", matmul),
     ("gemm", gemm),
+    ("siblings", siblings),
+    ("parts", parts_in_place),
     ("quantized", quantized),
     ("integer", integer_product),
     ("convolution", convolution),
@@ -75,6 +77,50 @@ fn gemm(d: &Draw) -> Result<Vec<Value>> {
     let b = d.g.cast(d.weight(d.pick(&[F32, F16]), &[columns, depth])?, F32)?;
     let c = d.flag().then(|| d.weight(F32, &[columns])).transpose()?;
     d.epilogue(d.g.push(Gemm { c, b_transpose: true, ..Gemm::new(a, b) })?)
+}
+
+/// Products of one operand, apart or as a gate and its partner.
+fn siblings(d: &Draw) -> Result<Vec<Value>> {
+    let g = &d.g;
+    let depth = Dim::int(d.pick(&[7, 32, 64]));
+    let x = d.operand(F32, &[d.maybe_open(d.pick(&[d.size(), d.few()])), depth])?;
+    let dtype = d.pick(&[F32, F16, U8, U4]);
+    let runs = if depth == 64 { d.pick(&[1, 2]) } else { 1 };
+    let layer = |columns: Dim| {
+        let stored = d.weight(dtype, &[columns, depth])?;
+        let weight = if dtype.is_float() {
+            g.cast(stored, F32)?
+        } else {
+            let scale =
+                g.constant(d.filled(F32, &dims![columns, runs], |random| [0.125, 0.25][random.usize(..2)]))?;
+            g.push(DequantizeLinear::new(stored, scale, d.weight(dtype, &dims![columns, runs])?))?
+        };
+        let c = d.flag().then(|| d.weight(F32, &[columns])).transpose()?;
+        g.push(Gemm { c, b_transpose: true, ..Gemm::new(x, weight) })
+    };
+    let columns = d.size();
+    if d.flag() {
+        return d.epilogue(g.sub(g.max(layer(columns)?, 0)?, layer(columns)?)?);
+    }
+    [columns, d.size(), d.size()].into_iter().map(layer).collect()
+}
+
+/// Concatenations whose parts are computed in their places, and a rotary embedding that ends in one.
+fn parts_in_place(d: &Draw) -> Result<Vec<Value>> {
+    let g = &d.g;
+    let rows = d.maybe_open(d.size());
+    let half = d.size();
+    let operand = |columns| d.operand(F32, &[rows, columns]);
+    let x = operand(half * 2)?;
+    let swapped = g.concat(&[g.neg(g.narrow(x, 1, half, half)?)?, g.narrow(x, 1, 0, half)?], 1)?;
+    let turned = g.add(g.mul(x, operand(half * 2)?)?, g.mul(swapped, d.operand(F32, &[half * 2])?)?)?;
+    let scale = g.add(g.max_over(x, &[0, 1])?, 1)?;
+    let product = g.mul(g.matmul(operand(half)?, d.operand(F32, &[half, d.size()])?)?, scale)?;
+    let past = d.operand(F32, &[d.few(), half * 2])?;
+    Ok(vec![
+        g.concat(&[past, g.mul(turned, 0.5)?], 0)?,
+        g.concat(&[g.mul(operand(d.size())?, scale)?, product, operand(d.size())?], 1)?,
+    ])
 }
 
 /// One quantized weight, as a product's operand and as a table.

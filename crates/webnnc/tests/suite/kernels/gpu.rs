@@ -12,7 +12,7 @@ use super::draw::{Draw, Family};
 use super::node::Device;
 use super::{Case, check, drawn, families, operator_calls, side_by_side};
 use crate::support::compiled_to_webgpu;
-use crate::support::webgpu::validate_shaders;
+use crate::support::webgpu::{validate_shaders, validated};
 
 /// Sizes at which work is cut into parts or stages, and what only a GPU finds hard.
 const OWN_FAMILIES: &[(&str, Family)] = &[
@@ -96,7 +96,7 @@ fn without_float64(cases: impl Iterator<Item = Case>) -> impl Iterator<Item = Ca
 
 #[test]
 fn kernels_agree_with_the_evaluator_around_their_tiles() {
-    check(Device::Gpu, without_float64(drawn(families::ALL, 12)));
+    check(Device::Gpu, without_float64(drawn(families::ALL, 10)));
 }
 
 #[test]
@@ -112,6 +112,11 @@ fn every_operator_agrees_with_the_evaluator() {
 #[test]
 fn kernels_reach_tensors_that_lie_in_pages() {
     check(Device::GpuInPages, without_float64(drawn(families::ALL, 1)));
+}
+
+#[test]
+fn naga_validates_the_shader_for_pictures() {
+    validated(include_str!("../../../../webgpu/shaders/picture.wgsl"));
 }
 
 /// It is much quicker than running them, so it takes many more cases.

@@ -106,6 +106,13 @@ fn detector() -> Onnx {
     model.node("NonMaxSuppression", &["boxes", "scores", "limit"], "kept").output("kept").output("scores")
 }
 
+/// A convolution that changes nothing, so that `y` shows what a picture has become.
+fn mirror() -> Onnx {
+    let identity = Tensor::new([3, 3, 1, 1], (0..9).map(|index| f32::from(index % 4 == 0)).collect());
+    let model = Onnx::new(21).input("x", "float32[1, 3, height, width]").weight("identity", identity);
+    model.node("Conv", &["x", "identity"], "y").output("y")
+}
+
 fn binary(operator: &str, ty: &str, constant: Tensor) -> Onnx {
     Onnx::new(21).input("x", ty).weight("k", constant).node(operator, &["x", "k"], "y").output("y")
 }
@@ -134,6 +141,7 @@ fn models() -> Vec<(&'static str, Onnx, Backend)> {
         ("bytes", bytes.node("Not", &["flags"], "not").output("y").output("not"), Backend::All),
         ("wide", binary("Add", "int64[1]", Tensor::vector(vec![1_i64 << 40])), Backend::All),
         ("cube", binary("Mul", "int64[1]", Tensor::vector(vec![1_i64 << 20])), Backend::All),
+        ("mirror", mirror(), Backend::All),
         ("detector", detector(), Backend::All),
         ("double", binary("Add", "float64[1]", Tensor::vector(vec![0.1_f64])), Backend::All),
         ("tiny", binary("Add", "float32[1]", Tensor::vector(vec![1e-40_f32])), Backend::All),
@@ -207,8 +215,18 @@ fn webgpu_shares_a_device_and_survives_a_bad_one() {
 }
 
 #[test]
+fn a_picture_is_an_input_on_every_back_end() {
+    check(browser(), &[("pictures", "webnn"), ("pictures", "webgpu"), ("pictures", "wasm")]);
+    let script_of = |model: &str| fs::read_to_string(workshop().path().join(model).join("model.js")).unwrap();
+    assert_eq!(
+        ["mirror", "lookup"].map(|model| script_of(model).contains("function readPicture")),
+        [true, false]
+    );
+}
+
+#[test]
 fn firefox_runs_it_on_webgpu() {
-    check(firefox_on_vulkan(), &[("exact", "webgpu")]);
+    check(firefox_on_vulkan(), &[("exact", "webgpu"), ("pictures", "webgpu")]);
 }
 
 #[test]

@@ -13,7 +13,24 @@ const RUN_EACH: &str = r#"
 const { validate } = WebAssembly;
 if (argument.plainSimd) WebAssembly.validate = () => false;
 const { load } = await import(`${base}model.js`);
-const model = await load({ backend: argument.backend }).finally(() => (WebAssembly.validate = validate));
+// A software adapter compiles slowly, so the cases share a device, and the pipelines that have the same text.
+const sharing = async () => {
+  const device = await (await navigator.gpu.requestAdapter()).requestDevice();
+  const pipelines = new Map();
+  const { createShaderModule, createComputePipelineAsync } = GPUDevice.prototype;
+  device.createShaderModule = (given) => Object.assign(createShaderModule.call(device, given), { code: given.code });
+  device.createComputePipelineAsync = (given) => {
+    const { code } = given.compute.module;
+    const pipeline = pipelines.get(code) ?? createComputePipelineAsync.call(device, given);
+    pipelines.delete(code);
+    pipelines.set(code, pipeline);
+    if (pipelines.size > 300) pipelines.delete(pipelines.keys().next().value);
+    return pipeline;
+  };
+  return device;
+};
+const gpuDevice = argument.backend === 'webgpu' ? await (globalThis.sharedDevice ??= sharing()) : undefined;
+const model = await load({ backend: argument.backend, gpuDevice }).finally(() => (WebAssembly.validate = validate));
 const array = (type) => {
   const name = type === 'bool' ? 'uint8' : type;
   return globalThis[`${name.endsWith('int64') ? 'Big' : ''}${name[0].toUpperCase()}${name.slice(1)}Array`];

@@ -1,6 +1,7 @@
 //! Scattering by index. Where indices may repeat, it is done on the rows of a matrix.
 
 mod distinct;
+mod identity;
 
 use webnnc_ir::op::{
     BinaryKind, GatherND, Reduction, Remainder, RemainderKind, ScatterElements, ScatterND, ScatterRows,
@@ -119,6 +120,12 @@ fn scatter_nd(g: &Builder, n: &Node) -> Result<Value> {
     let depth = g.known_size(depth, "the last size of the indices")?;
     ensure!(depth <= shape.len(), "indices of length {depth} cannot address {}", g.ty(data));
     g.require_shape("`updates`", g.shape(updates), &[outer, &shape[depth..]].concat())?;
+    if mode == Mode::LAST
+        && g.ty(updates) == g.ty(data)
+        && identity::lists_every_position(g, indices, &shape[..depth])
+    {
+        return Ok(updates);
+    }
     let indices = check_indices(g, indices, &shape[..depth])?;
     if depth == 0 {
         return scatter_rows(g, data, 0, g.full(&Type::new(DType::I32, outer), 0)?, updates, mode);

@@ -1,6 +1,7 @@
 import { load as loadAmplifier } from './amplifier/model.js';
 import { load as loadHalf } from './half/model.js';
 import { load } from './lookup/model.js';
+import { load as loadMirror } from './mirror/model.js';
 
 const model = await load();
 const { rows, negated } = await model.run({ ids: { data: [1], shape: [1] } });
@@ -11,6 +12,7 @@ export const read: BigInt64Array = await kept.negated.read();
 kept.negated.dispose();
 await (await loadHalf({ backend: 'wasm', threads: 2 })).run({ x: new Uint16Array(16) });
 await (await loadAmplifier()).run({ x: new Float32Array(2) });
+await (await loadMirror()).run({ x: { image: new ImageData(2, 2), shape: [1, 3, 2, 2], mean: 0.5 } });
 
 const context: MLContext = model.context;
 const ids = await model.context.createTensor({ ...model.inputs.ids.tensor!, writable: true });
