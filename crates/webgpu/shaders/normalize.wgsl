@@ -1,12 +1,8 @@
 // Layer and root-mean-square norms. A team takes a row.
-import team;
+import team_sum;
 
 // The sums of a row's deviations, and of their squares.
 alias Partial = vec2f;
-
-fn combine(a: vec2f, b: vec2f) -> vec2f {
-  return a + b;
-}
 
 fn deviations(row: i32, column: i32, centre: f32) -> vec4f {
   let gaps = input(row, column) - centre;
@@ -21,7 +17,7 @@ fn moments(seat: Seat, centre: f32) -> vec2f {
     let gaps = deviations(seat.team, column, centre);
     own += vec2f(dot(gaps, vec4f(1.0)), dot(gaps, gaps));
   }
-  let totals = team_total(seat, own);
+  let totals = team_sum(seat, own);
   let count = i32_to_f32(arguments.length);
   return vec2f(divide_f32(totals.x, count), divide_f32(totals.y, count));
 }
@@ -48,7 +44,7 @@ fn spread_of(seat: Seat) -> Spread {
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) index: u32) {
-  let seat = take_seat(group, index);
+  let seat = take_summing_seat(group, index);
   let spread = spread_of(seat);
   if seat.is_spare {
     return;

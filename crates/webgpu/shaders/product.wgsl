@@ -2,7 +2,9 @@
 import rows;
 import matrix;
 import tile;
+import byte_tile;
 
+@if(!packed_dot)
 fn tile_sums(thread: i32, slice: Slice, staged_row: Row, staged_column: i32) -> array<Sums, 4> {
   var sums: array<Sums, 4>;
   for (var start = slice.start; start < slice.end; start += STEP) {

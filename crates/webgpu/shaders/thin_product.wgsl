@@ -1,13 +1,9 @@
 // Products with too few rows or columns to fill a tile. A team shares the inner axis of one quad of results.
 import rows;
 import matrix;
-import team;
+import team_sum;
 
 alias Partial = Sums;
-
-fn combine(a: Sums, b: Sums) -> Sums {
-  return a + b;
-}
 
 fn times_column(row: Octet, item: i32, column: i32, at: i32) -> Factor {
   let right = right_octet(item, min(column, arguments.columns - 1), at);
@@ -25,7 +21,7 @@ fn quad_sums(seat: Seat, slice: Slice, row: Row, column: i32) -> Sums {
       times_column(octet, slice.item, column + 3, at),
     ));
   }
-  return team_total(seat, sums);
+  return team_sum(seat, sums);
 }
 
 @if(paired)
@@ -40,7 +36,7 @@ fn second_quad_sums(seat: Seat, slice: Slice, row: Row, column: i32) -> Sums {
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) index: u32) {
-  let seat = take_seat(group, index);
+  let seat = take_summing_seat(group, index);
   let quads = quads_in(arguments.outputs);
   // Teams that read the same columns are neighbours, and so share the cache.
   let number = seat.team % arguments.rows;

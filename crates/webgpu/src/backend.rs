@@ -15,7 +15,7 @@ use webnnc_plan::{Device, Printing, Program, Readbacks, Schedule, passes};
 use crate::check::Check;
 use crate::choice;
 use crate::device::Gpu;
-use crate::kernel::Kernel;
+use crate::kernel::{Kernel, Shader};
 use crate::passes::{PASSES, check_kernels_exist, obstacle};
 use crate::suitability::suitability;
 
@@ -89,8 +89,9 @@ impl Prepared for PreparedWebgpu {
     }
 
     fn emit(&self, description: &Description, weights: &WeightTable) -> Result<Emitted> {
-        let schedule = self.program.schedule(&Gpu, weights)?;
-        let check = Check::of(&schedule.kernels)?;
+        let gpu = Gpu::new(&self.backend.tuning);
+        let schedule = self.program.schedule(&gpu, weights)?;
+        let check = Check::of(&schedule.kernels, &gpu)?;
         let kernel_name = self.backend.profiles.then_some(Gpu::kernel_name as fn(&Kernel) -> _);
         let imports = Imports::default();
         let mut shaders = Shaders::default();
@@ -136,6 +137,12 @@ struct Shaders {
 }
 
 impl Shaders {
+    /// Its features, and the numbers of its declarations.
+    fn entry(&mut self, Shader { features, declarations }: Shader) -> String {
+        let numbers = declarations.into_iter().map(|text| self.declarations.insert_full(text).0);
+        format!("[{features:?}, [{}]]", numbers.format(", "))
+    }
+
     /// The runtime's `GpuCode`.
     fn code(
         &mut self,
@@ -143,9 +150,8 @@ impl Shaders {
         kernel_name: Option<fn(&Kernel) -> &'static str>,
     ) -> Result<Object> {
         let row = |kernel: &Kernel| {
-            let numbers =
-                kernel.declarations()?.into_iter().map(|text| self.declarations.insert_full(text).0);
-            Ok(format!("['{}', '{}', [{}]]", kernel.shader, kernel.bindings(), numbers.format(", ")))
+            let shaders = kernel.shaders()?.into_iter().map(|shader| self.entry(shader));
+            Ok(format!("['{}', '{}', {}]", kernel.shader, kernel.bindings(), list(shaders)))
         };
         let kernels: Vec<String> = schedule.kernels.iter().map(row).collect::<Result<_>>()?;
         let function = schedule.to_javascript(Printing { readbacks: Readbacks::Awaited, kernel_name })?;

@@ -11,8 +11,8 @@ pub const PASSES: &[Pass<Tuning>] = &[
     Pass { name: "webgpu-weights", run: |graph, tuning| passes::keep_weights_quantized(graph, *tuning) },
     Pass { name: "webgpu-loops", run: |graph, _| passes::recurrences_as_loops(graph) },
     Pass { name: "webgpu-types", run: |graph, _| passes::widen_types(graph).map(Some) },
-    Pass { name: "webgpu-attention", run: |graph, _| passes::fuse_attention(graph, &Gpu) },
-    Pass { name: "webgpu-expand", run: |graph, _| passes::expand(graph, &Gpu).map(Some) },
+    Pass { name: "webgpu-attention", run: |graph, tuning| passes::fuse_attention(graph, &Gpu::new(tuning)) },
+    Pass { name: "webgpu-expand", run: |graph, tuning| passes::expand(graph, &Gpu::new(tuning)).map(Some) },
 ];
 
 /// Why no kernel runs a node.

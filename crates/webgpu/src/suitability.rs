@@ -38,18 +38,20 @@ pub(crate) fn suitability(
         let is_batch = declared.values().any(|ty| ty.rank() > 1 && ty.shape[0].as_symbol() == Some(name));
         if is_batch { 1 } else { TYPICAL_SIZE }
     };
-    let payoff = |quadrupled: Option<Symbol>| {
-        let size = |name| typical(name) * if quadrupled == Some(name) { 4 } else { 1 };
+    let payoff = |size: &dyn Fn(Symbol) -> u64| {
         let sizes = names.iter().map(|(&own, &name)| (own, size(name))).collect();
         let Cost { operations, overhead } = Cost::of(&schedule.entries.cases[0].body, &sizes);
         operations.max(1.0) / (ROUND_TRIP_OPERATIONS + overhead)
     };
 
-    let usual = payoff(None);
-    let growth =
-        |name| Growth { typical_size: typical(name), exponent: (payoff(Some(name)) / usual).log(4.0) };
+    // Growth is taken where no size is so small that rounding up to a tile hides it.
+    let roomy = payoff(&|_| TYPICAL_SIZE);
+    let growth = |name| {
+        let quadrupled = payoff(&|other| if other == name { 4 * TYPICAL_SIZE } else { TYPICAL_SIZE });
+        Growth { typical_size: typical(name), exponent: (quadrupled / roomy).log(4.0) }
+    };
     Ok(Suitability {
-        payoff: usual,
+        payoff: payoff(&typical),
         growth: description.sizes().names().map(growth).collect(),
         caveat: subnormal_reader(program)?
             .map(|node| format!("The {} has a subnormal constant, which a GPU may take for 0", node.origin)),

@@ -1,7 +1,8 @@
 // The check of a visitor's GPU. Drivers have faults, so each kind of kernel computes a case with a known answer.
 import { ARRAYS } from '../arrays.js';
-import { refusal } from '../errors.js';
+import { isRefusal, refusal } from '../errors.js';
 import { GpuInstance } from './instance.js';
+import { KernelCache } from './kernels.js';
 
 /** As a share of the sum of magnitudes. It is far above any rounding, and below one wrong element. */
 const CHECK_TOLERANCE = 2e-5;
@@ -34,12 +35,13 @@ function sourceOf(bytes) {
 
 /**
  * @param {GpuCheck} check
- * @param {ConstructorParameters<typeof GpuInstance>[1]} setting
+ * @param {import('./gpu.js').Gpu} gpu
+ * @param {KernelCache} cache
  */
-export async function checkGpu(check, setting) {
-  const instance = new GpuInstance(check, setting);
+async function checkKernels(check, gpu, cache) {
+  const instance = new GpuInstance(check, gpu);
   try {
-    await instance.load(sourceOf(check.weightBytes), check.weightLengths);
+    await instance.load(sourceOf(check.weightBytes), check.weightLengths, instance.compile(cache));
     const results = await instance.run({
       entries: instance.schedule.cases,
       inputs: check.inputLengths.map(checkInput),
@@ -50,9 +52,29 @@ export async function checkGpu(check, setting) {
       const values = Array.from(/** @type {ArrayLike<number>} */ (new ARRAYS[dataType](results[output].bytes)));
       const sum = values.reduce((total, value, index) => total + value * (1 + (index % 7)), 0);
       if (Math.abs(sum - expected) <= CHECK_TOLERANCE * magnitude) return;
-      throw refusal(new Error(`This GPU gives wrong results for the kernel ${kernel}: ${sum} in place of ${expected}`));
+      const fault = `wrong results for the kernel ${kernel}: ${sum} in place of ${expected}`;
+      throw refusal(new Error(`This GPU gives ${fault}`));
     });
   } finally {
     await instance.dispose();
   }
+}
+
+/**
+ * Gives a model the fastest kernels that this GPU has, or the baseline if it fails their check.
+ * @param {GpuInstance} instance
+ * @param {GpuProgram} program
+ * @param {import('./gpu.js').Gpu} gpu
+ */
+export async function compileChecked(instance, { check, declarations }, gpu) {
+  const attempt = async (/** @type {KernelCache} */ cache) => {
+    const outcomes = [checkKernels(check, gpu, cache), instance.compile(cache)];
+    await Promise.allSettled(outcomes);
+    await Promise.all(outcomes);
+  };
+  const fastest = new KernelCache(gpu, declarations, gpu.features);
+  await attempt(fastest).catch((error) => {
+    if (!fastest.hasVariants || !isRefusal(error)) throw error;
+    return attempt(new KernelCache(gpu, declarations, []));
+  });
 }

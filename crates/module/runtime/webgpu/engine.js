@@ -1,10 +1,9 @@
 // A model on WebGPU: its device, its state, and the results that the caller keeps there.
 import { ARRAYS, byteLength, isSameShape } from '../arrays.js';
 import { refusal, stateMismatch } from '../errors.js';
-import { checkGpu } from './check.js';
+import { compileChecked } from './check.js';
 import { COPY_SOURCE, Gpu, STORAGE } from './gpu.js';
 import { GpuInstance } from './instance.js';
-import { KernelCache } from './kernels.js';
 
 /** @typedef {{ allocation: Allocation, shape: number[] }} GpuResident */
 
@@ -13,8 +12,6 @@ export class WebgpuEngine {
   backend = /** @type {const} */ ('webgpu');
   /** @type {Gpu | undefined} */
   #gpu;
-  /** @type {KernelCache | undefined} */
-  #cache;
   /** @type {GpuInstance | undefined} */
   #instance;
   /** @type {import('./profiler.js').GpuProfiler | undefined} */
@@ -23,7 +20,7 @@ export class WebgpuEngine {
   #pictures;
   /** @type {Map<string, GpuResident>} By the input that each feeds. */
   #state = new Map();
-  /** @type {WeakMap<KeptTensor, GpuResident | undefined>} One that has been disposed has none. */
+  /** @type {WeakMap<object, GpuResident | undefined>} By its `read`, which a copy shares. One that is disposed has none. */
   #kept = new WeakMap();
   #isDisposed = false;
   #setting;
@@ -44,7 +41,6 @@ export class WebgpuEngine {
   async connect() {
     const { options, program } = this.#setting;
     this.#gpu = await Gpu.open(options.gpuDevice, program.Profiler ? ['timestamp-query'] : []);
-    this.#cache = new KernelCache(this.#gpu, program.declarations);
     this.#profiler = program.Profiler && new program.Profiler(this.#gpu.device);
     this.#pictures = program.pictures && new program.pictures.Pictures(this.#gpu, program.pictures.code);
   }
@@ -52,23 +48,17 @@ export class WebgpuEngine {
   /** @param {WeightSource} source */
   async load(source) {
     const { definition, options, program } = this.#setting;
-    const setting = { gpu: /** @type {Gpu} */ (this.#gpu), cache: /** @type {KernelCache} */ (this.#cache) };
+    const gpu = /** @type {Gpu} */ (this.#gpu);
     await this.#instance?.dispose();
-    const checked = checkGpu(program.check, setting);
-    this.#instance = new GpuInstance(program.model, { ...setting, seed: options.seed });
-    /** @type {unknown} */
-    let failure;
-    checked.catch((error) => (failure = error));
-    // A GPU that fails its check need not take the rest of the weights.
-    const guarded = { remaining: source.remaining, read: (/** @type {Uint8Array} */ target) => (failure ? Promise.reject(failure) : source.read(target)) };
-    await this.#instance.load(guarded, definition.weightLengths).finally(() => checked.catch(() => {}));
-    await checked;
+    this.#instance = new GpuInstance(program.model, gpu, options.seed);
+    const checked = compileChecked(this.#instance, program, gpu);
+    await this.#instance.load(source, definition.weightLengths, checked).finally(() => checked.catch(() => {}));
     if (this.#profiler) this.#instance.startProfiling(this.#profiler);
   }
 
   /** @type {NonNullable<Engine['holds']>} */
   holds(kept) {
-    return this.#kept.has(kept);
+    return this.#kept.has(kept.read);
   }
 
   /** @param {Picture} picture */
@@ -89,7 +79,7 @@ export class WebgpuEngine {
     const { name, dataType, shape, data, kept, buffer } = feed;
     if (data) return feed;
     if (buffer) return { dataType, shape, allocation: this.#borrow(feed, buffer) };
-    const resident = kept ? this.#kept.get(kept) : this.#state.get(name);
+    const resident = kept ? this.#kept.get(kept.read) : this.#state.get(name);
     if (resident && isSameShape(resident.shape, shape)) return { dataType, shape, allocation: resident.allocation };
     if (kept) throw new TypeError('A kept tensor has been disposed, or given another shape');
     if (resident) throw stateMismatch(name, resident.shape, shape);
@@ -179,12 +169,12 @@ export class WebgpuEngine {
         isDisposed = true;
         // A run that has been asked for may still read it.
         this.#setting.queue.inOrder(() => {
-          this.#release(this.#kept.get(kept));
-          this.#kept.set(kept, undefined);
+          this.#release(this.#kept.get(kept.read));
+          this.#kept.set(kept.read, undefined);
         });
       },
     };
-    this.#kept.set(kept, resident);
+    this.#kept.set(kept.read, resident);
     return kept;
   }
 

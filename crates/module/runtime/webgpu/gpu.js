@@ -19,10 +19,14 @@ const RAISED_LIMITS = /** @type {const} */ ([
 /** The first that has an error counts, since a failed allocation makes all that uses it invalid. */
 const ERROR_FILTERS = /** @type {const} */ (['out-of-memory', 'internal', 'validation']);
 
-/** @param {GPUFeatureName[]} requiredFeatures */
-async function requestDevice(requiredFeatures) {
+/** @type {GPUFeatureName[]} Some kernels have a faster variant with these. */
+const WELCOME_FEATURES = ['shader-f16', 'subgroups'];
+
+/** @param {GPUFeatureName[]} needed */
+async function requestDevice(needed) {
   const adapter = await globalThis.navigator?.gpu?.requestAdapter({ powerPreference: 'high-performance' });
   if (!adapter) throw refusal(new Error('This browser offers no WebGPU adapter'));
+  const requiredFeatures = [...needed, ...WELCOME_FEATURES.filter((name) => adapter.features.has(name))];
   const requiredLimits = Object.fromEntries(RAISED_LIMITS.map((name) => [name, adapter.limits[name]]));
   return adapter.requestDevice({ requiredFeatures, requiredLimits }).catch((cause) => {
     throw refusalTo('get a WebGPU device', cause);
@@ -60,6 +64,14 @@ export class Gpu {
    */
   static async open(given, features) {
     return new Gpu(given ?? (await requestDevice(features)), !given);
+  }
+
+  /** Those of the device and of its WGSL. */
+  get features() {
+    const { features, adapterInfo } = this.device;
+    // Metal has no packed dot product, and its imitation is slower than floats.
+    const language = adapterInfo?.vendor === 'apple' ? [] : globalThis.navigator?.gpu?.wgslLanguageFeatures;
+    return [...features, ...(language ?? [])];
   }
 
   checkAlive() {

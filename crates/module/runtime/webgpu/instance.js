@@ -21,26 +21,37 @@ export class GpuInstance {
   #recorder;
   #reader;
   #machine;
-  #compiled;
+  #rows;
+  /** @type {import('./kernels.js').GpuKernel[]} */
+  #kernels = [];
 
   /**
-   * It starts compiling at once.
    * @param {GpuCode} code
-   * @param {{ gpu: import('./gpu.js').Gpu, cache: import('./kernels.js').KernelCache, seed?: number }} setting
+   * @param {import('./gpu.js').Gpu} gpu
+   * @param {number} [seed]
    */
-  constructor(code, { gpu, cache, seed }) {
+  constructor(code, gpu, seed) {
     const pool = new Pool(gpu);
-    const kernels = code.kernels.map((row) => cache.get(row));
     const recorder = gpu.watch(() => new Recorder(gpu.device, pool), this.#verdicts);
     const reader = new Reader(gpu, pool, recorder);
     this.#gpu = gpu;
     this.#recorder = recorder;
     this.#reader = reader;
-    this.#machine = createGpuMachine({ kernels, pool, recorder, reader, seed });
-    this.#compiled = this.#record(() => Promise.all(kernels.map((kernel) => kernel.compile())));
-    this.#compiled.catch(() => {});
+    this.#machine = createGpuMachine({ kernels: this.#kernels, pool, recorder, reader, seed });
+    this.#rows = code.kernels;
     this.pool = pool;
     this.schedule = code.schedule(this.#machine, this.#weights);
+  }
+
+  /**
+   * Takes its kernels from a cache, in place of any earlier ones.
+   * @param {import('./kernels.js').KernelCache} cache
+   */
+  async compile(cache) {
+    /** @type {Promise<unknown>[]} */
+    const verdicts = [];
+    const compileAll = () => this.#rows.map((row, number) => (this.#kernels[number] = cache.get(row)).compile());
+    await this.#settle(Promise.all(this.#record(compileAll, verdicts)), verdicts);
   }
 
   /**
@@ -74,11 +85,12 @@ export class GpuInstance {
   }
 
   /**
-   * Sends each weight on as it arrives. The set-up follows as soon as its shaders are compiled.
+   * Sends each weight on as it arrives. The set-up follows as soon as the kernels are ready.
    * @param {WeightSource} source
    * @param {number[]} lengths
+   * @param {Promise<unknown>} kernelsReady if it fails, no more weights are read
    */
-  async load(source, lengths) {
+  async load(source, lengths, kernelsReady) {
     const { pool } = this;
     const needed = new Set(this.schedule.places);
     const piece = new Uint8Array(Math.min(source.remaining, PIECE_BYTES));
@@ -88,8 +100,8 @@ export class GpuInstance {
     const catchUp = (/** @type {number} */ place) => this.#record(() => {
       while (!awaited.done && awaited.value <= place) awaited = setUp.next();
     });
-    let isCompiled = false;
-    this.#compiled.then(() => (isCompiled = true), () => {});
+    let isSettled = false;
+    kernelsReady.catch(() => {}).then(() => (isSettled = true));
 
     let inFlight = 0;
     for (const [place, length] of lengths.entries()) {
@@ -106,9 +118,11 @@ export class GpuInstance {
         await this.#finished();
         inFlight = 0;
       }
-      if (isCompiled && !awaited.done && awaited.value <= place) catchUp(place);
+      if (!isSettled) continue;
+      await kernelsReady;
+      if (!awaited.done && awaited.value <= place) catchUp(place);
     }
-    await this.#settle(this.#compiled);
+    await this.#settle(kernelsReady);
     catchUp(Infinity);
     pool.isSettingUp = false;
     await this.#settle(Promise.resolve());

@@ -121,18 +121,26 @@ export class KernelCache {
   #kernels = new Map();
   #gpu;
   #declarations;
+  #features;
+  /** Whether some kernel is not its baseline. */
+  hasVariants = false;
 
   /**
    * @param {import('./gpu.js').Gpu} gpu
    * @param {string[]} declarations
+   * @param {string[]} features that variants may use
    */
-  constructor(gpu, declarations) {
+  constructor(gpu, declarations, features) {
+    this.#features = features;
     this.#gpu = gpu;
     this.#declarations = declarations;
   }
 
   /** @param {KernelRow} row */
-  get([name, bindings, numbers]) {
+  get([name, bindings, shaders]) {
+    const isPossible = (/** @type {ShaderRow} */ [needs]) => needs.every((need) => this.#features.includes(need));
+    const [needs, numbers] = /** @type {ShaderRow} */ (shaders.find(isPossible));
+    this.hasVariants ||= needs.length > 0;
     const code = numbers.map((number) => this.#declarations[number]).join('\n\n');
     const kernel = this.#kernels.get(code) ?? new GpuKernel(this.#gpu, { name, bindings, code });
     this.#kernels.set(code, kernel);

@@ -19,7 +19,10 @@ interface GpuCode {
 }
 
 /** `bindings` has a letter for each: `r` if it is read, `w` if it is written, and `f` for the faults. */
-type KernelRow = [name: string, bindings: string, declarations: number[]];
+type KernelRow = [name: string, bindings: string, shaders: ShaderRow[]];
+
+/** One variant of a kernel. The fastest comes first, and the last needs no feature. */
+type ShaderRow = [features: string[], declarations: number[]];
 
 interface KernelSource {
   name: string;

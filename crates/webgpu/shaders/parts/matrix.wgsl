@@ -3,16 +3,35 @@ import octet;
 
 @if(!quantized)
 fn right_octet(item: i32, column: i32, at: i32) -> Octet {
-  let outer = item / arguments.matrices;
-  let inner = item % arguments.matrices;
   var octet: Octet;
   if at < arguments.depth {
-    octet.low = Quad(matrix(outer, inner, column, at));
+    octet.low = right_quad(item, column, at);
   }
   if at + 4 < arguments.depth {
-    octet.high = Quad(matrix(outer, inner, column, at + 4));
+    octet.high = right_quad(item, column, at + 4);
   }
   return octet;
+}
+
+@if(!halves)
+fn right_quad(item: i32, column: i32, at: i32) -> Quad {
+  return Quad(matrix(item / arguments.matrices, item % arguments.matrices, column, at));
+}
+
+@if(halves)
+fn right_quad(item: i32, column: i32, at: i32) -> Quad {
+  return Quad(widened(matrix(column, at >> 2u)));
+}
+
+@if(!half_storage)
+fn widened(words: vec2u) -> vec4f {
+  return from_f16s(halves_of(words));
+}
+
+// This may drop subnormals, so the check of the visitor's GPU has a case of them.
+@if(half_storage)
+fn widened(words: vec2u) -> vec4f {
+  return vec4f(unpack2x16float(words.x), unpack2x16float(words.y));
 }
 
 // `RUN` elements of a column share a scale and a zero point.

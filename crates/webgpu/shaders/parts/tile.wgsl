@@ -28,11 +28,15 @@ fn first_column(thread: i32) -> i32 {
   return thread % 8 * 4;
 }
 
+// The columns that neighbouring threads read at one time lie side by side, in different banks.
+fn column_slot(line: i32) -> i32 {
+  return line % 4 * 8 + line / 4;
+}
+
 fn tile_product(thread: i32, from_left: Octet, from_right: Octet) -> Block {
   let line = staged_line(thread);
   let start = thread % 2 * 2 * TILE;
-  // The columns that neighbouring threads read at one time lie side by side, in different banks.
-  let slot = line % 4 * 8 + line / 4;
+  let slot = column_slot(line);
   left_tile[start + line] = from_left.low;
   left_tile[start + TILE + line] = from_left.high;
   right_tile[start + slot] = from_right.low;

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use webnnc_ir::op::*;
 use webnnc_ir::{Builder, DType, Dim, Result, Tensor, Type, Value};
 
-use crate::kernel::Kernel;
+use crate::kernel::{Kernel, Variant};
 
 pub(super) struct Case {
     pub name: &'static str,
@@ -28,8 +28,25 @@ pub(super) const ALL: &[Case] = &[
     },
     Case {
         name: "quantized product",
-        covers: |kernel| kernel.shader == "product" && kernel.has("quantized"),
+        covers: |kernel| {
+            kernel.shader == "product" && kernel.has("quantized") && !kernel.offers(Variant::PackedDot)
+        },
         build: |x| x.product(9, x.quantized()?),
+    },
+    Case {
+        name: "integer product",
+        covers: |kernel| kernel.offers(Variant::PackedDot),
+        build: integer_product,
+    },
+    Case {
+        name: "float16 product",
+        covers: |kernel| kernel.offers(Variant::HalfSums),
+        build: |x| x.product(9, x.halves(0.125)?),
+    },
+    Case {
+        name: "subnormal float16 product",
+        covers: |kernel| kernel.offers(Variant::HalfStorage),
+        build: |x| x.product(2, x.halves(2_f32.powi(-20))?),
     },
     Case { name: "convolution", covers: |kernel| kernel.has("windows"), build: |x| x.convolution(1) },
     Case {
@@ -91,6 +108,17 @@ fn exponential(x: &Operands) -> Result<Value> {
     x.g.push(Unary::new(UnaryKind::Tanh, x.g.mul(x.g.mul(x.g.mul(small, small)?, small)?, 100)?))
 }
 
+fn integer_product(x: &Operands) -> Result<Value> {
+    let g = x.g;
+    let a = g.cast(g.add(g.mul(x.floats(&[9, 40])?, 120)?, 128)?, DType::U8)?;
+    g.push(IntegerMatmul {
+        a,
+        a_zero_point: x.pattern([1, 1], 131.0, DType::U8)?,
+        b: x.pattern([40, 6], 16.0, DType::U8)?,
+        b_zero_point: x.pattern([1, 1], 99.0, DType::U8)?,
+    })
+}
+
 fn gather(x: &Operands) -> Result<Value> {
     x.g.gather(x.floats(&[5, 8])?, x.g.constant(Tensor::vector(vec![3_i64, -1, 0]))?, 0)
 }
@@ -114,15 +142,21 @@ impl<'a> Operands<'a> {
         self.g.input(&format!("x{number}"), Type::new(DType::F32, shape.iter().copied()))
     }
 
+    /// A weight of 1 to 15 steps.
+    fn pattern(&self, shape: [usize; 2], step: f32, dtype: DType) -> Result<Value> {
+        let numbers = (0..shape[0] * shape[1]).map(|index| (index * 7 % 15 + 1) as f32 * step).collect();
+        self.g.constant(Tensor::new(shape, numbers).cast(dtype))
+    }
+
+    fn halves(&self, step: f32) -> Result<Value> {
+        self.g.cast(self.pattern([6, 16], step, DType::F16)?, DType::F32)
+    }
+
     /// Four-bit integers, in two blocks to a column.
     fn quantized(&self) -> Result<Value> {
-        let g = self.g;
-        let pattern = |shape: [usize; 2], dtype| {
-            let numbers = (0..shape[0] * shape[1]).map(|index| (index * 7 % 15 + 1) as f32).collect();
-            g.constant(Tensor::new(shape, numbers).cast(dtype))
-        };
-        let integers = pattern([6, 16], DType::U4)?;
-        g.push(DequantizeLinear::new(integers, pattern([6, 2], DType::F32)?, pattern([6, 2], DType::U4)?))
+        let integers = self.pattern([6, 16], 1.0, DType::U4)?;
+        let scales = self.pattern([6, 2], 1.0, DType::F32)?;
+        self.g.push(DequantizeLinear::new(integers, scales, self.pattern([6, 2], 1.0, DType::U4)?))
     }
 
     fn product(&self, rows: usize, columns: Value) -> Result<Value> {

@@ -26,7 +26,7 @@ pub(crate) struct Check {
 }
 
 impl Check {
-    pub fn of(kernels: &[Kernel]) -> Result<Self> {
+    pub fn of(kernels: &[Kernel], gpu: &Gpu) -> Result<Self> {
         let g = Builder::new(Dialect::Extended).keeping_weights();
         let operands = cases::Operands::new(&g);
         let needed = cases::ALL.iter().filter(|case| kernels.iter().any(case.covers));
@@ -40,7 +40,7 @@ impl Check {
             Program::new(job, |graph| passes::run(PASSES, graph, &Tuning::default(), &mut |_, _| {}))?;
         let (table, weight_bytes) = WeightTable::with_bytes(program.constants()?)?;
         Ok(Self {
-            schedule: program.schedule(&Gpu, &table)?,
+            schedule: program.schedule(gpu, &table)?,
             weight_lengths: table.lengths().to_vec(),
             weight_bytes,
             sums: eval::run(&graph, &inputs(&graph))?.values().map(weighted_sums).collect(),

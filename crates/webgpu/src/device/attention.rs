@@ -92,7 +92,7 @@ fn tiled(planner: &mut Planner, task: &Attention, sizes: &Sizes) {
         thread_cost: sizes.keys * (sizes.pair_cost * TILE).div_floor(TILE_THREADS),
     };
     scoring_call("attention", task)
-        .alias("Factor", DType::F32)
+        .alias("Operand", DType::F32)
         .write_quads("result", &task.result)
         .dispatch(planner, work);
 }

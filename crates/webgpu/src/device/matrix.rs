@@ -5,8 +5,8 @@ use webnnc_module::Quantization;
 use webnnc_plan::View;
 use webnnc_plan::task::{IntegerMatrix, StoredForm, StoredMatrix};
 
-use super::Planner;
 use super::map::bound_operands;
+use super::{Gpu, Planner};
 use crate::kernel::{Call, Definition};
 
 /// A run that is longer than any column.
@@ -16,7 +16,16 @@ const WHOLE_COLUMN: i32 = 1 << 30;
 pub(crate) enum Matrix {
     /// `[outer, inner, columns, depth]`.
     Plain(View),
+    Halves(Halves),
     Quantized(Box<Quantized>),
+}
+
+/// A float16 weight.
+#[derive(Clone)]
+pub(crate) struct Halves {
+    /// `[columns, depth / 4]`, with four in each element.
+    quads: View,
+    allows_half_sums: bool,
 }
 
 #[derive(Clone)]
@@ -35,6 +44,7 @@ impl Matrix {
     pub(super) fn columns(&self) -> Dim {
         match self {
             Self::Plain(view) => view.shape[2],
+            Self::Halves(halves) => halves.quads.shape[0],
             Self::Quantized(quantized) => quantized.integers.shape[0],
         }
     }
@@ -42,6 +52,7 @@ impl Matrix {
     pub(super) fn depth(&self) -> Dim {
         match self {
             Self::Plain(view) => view.shape[3],
+            Self::Halves(halves) => halves.quads.shape[1] * 4,
             Self::Quantized(quantized) => quantized.depth,
         }
     }
@@ -49,11 +60,20 @@ impl Matrix {
     /// At most.
     pub(super) fn bindings(&self, planner: &Planner) -> usize {
         match self {
-            Self::Plain(_) => 1,
+            Self::Plain(_) | Self::Halves(_) => 1,
             Self::Quantized(quantized) => {
                 1 + bound_operands(planner, [&quantized.scales, &quantized.zero_points])
             }
         }
+    }
+
+    pub(super) fn allows_half_sums(&self) -> bool {
+        matches!(self, Self::Halves(halves) if halves.allows_half_sums)
+    }
+
+    /// Whether each column is bytes with one zero point.
+    pub(super) fn is_bytes(&self) -> bool {
+        matches!(self, Self::Quantized(own) if own.integers.dtype == DType::U8 && own.run == WHOLE_COLUMN)
     }
 
     /// Gives a call what `matrix.wgsl` needs.
@@ -62,7 +82,10 @@ impl Matrix {
         match self {
             Self::Plain(view) => {
                 let factor = if view.dtype.is_float() { DType::F32 } else { view.dtype };
-                call.alias("Factor", factor).size("matrices", view.shape[1]).read_quads("matrix", view)
+                call.alias("Operand", factor).size("matrices", view.shape[1]).read_quads("matrix", view)
+            }
+            Self::Halves(Halves { quads, .. }) => {
+                call.flag("halves", true).alias("Operand", DType::F32).read("matrix", quads)
             }
             Self::Quantized(quantized) => {
                 let Quantized { integers, run, scales, zero_points, .. } = &**quantized;
@@ -74,7 +97,7 @@ impl Matrix {
                 };
                 call.flag("quantized", true)
                     .flag("nibbles", has_nibbles)
-                    .alias("Factor", DType::F32)
+                    .alias("Operand", DType::F32)
                     .define(Definition::Constant { name: "RUN", value: *run })
                     .read("scale", scales)
                     .read("zero_point", zero_points)
@@ -90,11 +113,15 @@ pub(super) fn pack(planner: &mut Planner, matrices: &View) -> Matrix {
 }
 
 /// Gives `None` if an octet of the weight would span two scales, or two words.
-pub(super) fn pack_weight(planner: &mut Planner, weight: &StoredMatrix) -> Option<Matrix> {
+pub(super) fn pack_weight(planner: &mut Planner, weight: &StoredMatrix, gpu: &Gpu) -> Option<Matrix> {
     let &StoredMatrix { columns, depth, ref form, ref elements } = weight;
     let plain = |dtype| Some(Matrix::Plain(elements.reinterpreted(dtype, &dims![1, 1, columns, depth])));
     let (quantization, scales, zero_points) = match form {
         StoredForm::Float32 => return plain(DType::F32),
+        StoredForm::Float16 if depth.is_multiple_of(4) && elements.offset.modulo(8) == 0 => {
+            let quads = elements.reinterpreted(DType::U64, &dims![columns, depth / 4]);
+            return Some(Matrix::Halves(Halves { quads, allows_half_sums: gpu.computes_in_float16 }));
+        }
         StoredForm::Float16 => return plain(DType::F16),
         StoredForm::Quantized { quantization, scales, zero_points } => {
             (quantization, scales.clone(), zero_points)

@@ -12,6 +12,7 @@ mod team;
 mod window;
 
 use webnnc_ir::{DType, Dim};
+use webnnc_opt::Tuning;
 use webnnc_plan::task::*;
 use webnnc_plan::{Device, Operator, View};
 
@@ -21,7 +22,16 @@ use crate::kernel::Kernel;
 /// One group of threads takes each row of a norm. A longer row is better spread over many.
 const LONGEST_NORM: i64 = 1 << 20;
 
-pub(crate) struct Gpu;
+pub(crate) struct Gpu {
+    /// Whether products by float16 weights may be computed in that type.
+    computes_in_float16: bool,
+}
+
+impl Gpu {
+    pub fn new(tuning: &Tuning) -> Self {
+        Self { computes_in_float16: tuning.computes_in_float16 }
+    }
+}
 
 pub(crate) type Planner<'a> = webnnc_plan::Planner<'a, Gpu>;
 
@@ -64,7 +74,7 @@ impl Device for Gpu {
     }
 
     fn pack_weight(&self, planner: &mut Planner, weight: &StoredMatrix) -> Option<Matrix> {
-        matrix::pack_weight(planner, weight)
+        matrix::pack_weight(planner, weight, self)
     }
 
     fn pack_integers(&self, planner: &mut Planner, integers: &IntegerMatrix) -> Matrix {

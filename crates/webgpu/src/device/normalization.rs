@@ -7,7 +7,7 @@ use webnnc_plan::task::{Norm, Normalization};
 
 use super::Planner;
 use super::team::{LaneLimits, MOST_THREADS, Neighbours, Teams, lanes_for};
-use crate::kernel::Call;
+use crate::kernel::{Call, Variant};
 
 pub(super) fn normalization(planner: &mut Planner, task: Normalization) {
     let Normalization { norm, epsilon, input, scale, bias, result } = task;
@@ -32,6 +32,7 @@ pub(super) fn normalization(planner: &mut Planner, task: Normalization) {
             }
         }
         Call::new("normalize")
+            .variant(Variant::Subgroups, true)
             .flag("centred", norm == Norm::Layer)
             .read("epsilon", &planner.scalar(DType::F32, epsilon))
             .epilogue(affine.into_map(result))

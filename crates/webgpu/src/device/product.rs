@@ -1,6 +1,6 @@
 //! Matrix products, and the convolutions that are products of windows.
 
-use webnnc_ir::{Dim, dims, volume};
+use webnnc_ir::{DType, Dim, dims, volume};
 use webnnc_plan::task::{Convolution, Geometry, Map, Product};
 use webnnc_plan::{Arm, Term, View};
 
@@ -9,7 +9,7 @@ use super::matrix::Matrix;
 use super::team::{LaneLimits, Neighbours, Teams, lanes_for};
 use super::window::bind_geometry;
 use super::{Planner, quads_in};
-use crate::kernel::{Call, Work, accumulator_type};
+use crate::kernel::{Call, Variant, Work, accumulator_type};
 
 /// The rows and the columns of `tile.wgsl`, and its threads.
 const TILE: i64 = 32;
@@ -108,11 +108,16 @@ impl Stack<'_> {
                     lanes: lanes_for(self.span, 32, LaneLimits { typical: 32, most: 128 }),
                     neighbours: Neighbours::Lanes,
                 };
-                teams.bind(self.call("thin_product", epilogue)).dispatch(planner, teams.work(depth * 8));
+                let call = self.call("thin_product", epilogue).variant(Variant::Subgroups, true);
+                teams.bind(call).dispatch(planner, teams.work(depth * 8));
             } else {
                 let groups = stacked * rows.div_ceil(TILE) * columns.div_ceil(TILE);
                 let work = Work { threads: TILE_THREADS, groups, thread_cost: depth * 32 };
-                self.call("product", epilogue).dispatch(planner, work);
+                let is_exact = accumulator_type(&epilogue.formula) == DType::I32;
+                self.call("product", epilogue)
+                    .variant(Variant::HalfSums, self.right.allows_half_sums())
+                    .variant(Variant::PackedDot, is_exact && self.right.is_bytes())
+                    .dispatch(planner, work);
             }
         });
     }
@@ -124,6 +129,7 @@ impl Stack<'_> {
             .size("rows", epilogue.result.shape[1])
             .flag("paired", epilogue.formula.has(&Term::SecondAccumulator))
             .size("outputs", epilogue.result.shape[2])
+            .variant(Variant::HalfStorage, matches!(self.right, Matrix::Halves(_)))
             .size("span", self.span);
         let call = match self.left {
             Left::Rows(rows) => call.read_quads("left", rows),

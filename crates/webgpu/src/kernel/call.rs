@@ -11,7 +11,7 @@ use webnnc_plan::{Argument, KnownScalar, Launch, View, merge_axes};
 
 use super::access::{Access, Layout, Parameter, Unit};
 use super::memory::Memory;
-use super::{Definition, Kernel, Section};
+use super::{Definition, Kernel, Section, Variant};
 use crate::device::Planner;
 
 /// How much a dispatch has to do.
@@ -63,6 +63,11 @@ impl Call {
 
     pub fn flag(mut self, name: &'static str, is_set: bool) -> Self {
         self.kernel.flags.extend(is_set.then_some(name));
+        self
+    }
+
+    pub fn variant(mut self, variant: Variant, applies: bool) -> Self {
+        self.kernel.variants.extend(applies.then_some(variant));
         self
     }
 

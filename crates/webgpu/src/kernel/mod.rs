@@ -6,6 +6,7 @@ mod definition;
 mod memory;
 mod operators;
 mod register;
+mod variant;
 
 use std::borrow::Cow;
 
@@ -17,6 +18,7 @@ use self::access::Access;
 pub(crate) use self::call::{Call, Work};
 pub(crate) use self::definition::{Best, Definition, Section, accumulator_type};
 use self::memory::Memory;
+pub(crate) use self::variant::Variant;
 use crate::wgsl;
 
 #[derive(Clone, Debug, Default, PartialEq, Hash)]
@@ -24,6 +26,7 @@ pub(crate) struct Kernel {
     /// The name of its file.
     pub shader: &'static str,
     flags: Vec<&'static str>,
+    variants: Vec<Variant>,
     definitions: Vec<Definition>,
     /// The names of the arguments that are not a tensor's.
     sizes: Vec<Cow<'static, str>>,
@@ -33,12 +36,23 @@ pub(crate) struct Kernel {
     reports_faults: bool,
 }
 
+pub(crate) struct Shader {
+    /// What an adapter needs for it.
+    pub features: Vec<&'static str>,
+    /// Its WGSL.
+    pub declarations: Vec<String>,
+}
+
 /// A formula with a NaN in it differs from itself, which only costs a second copy of its kernel.
 impl Eq for Kernel {}
 
 impl Kernel {
     pub fn has(&self, flag: &str) -> bool {
         self.flags.contains(&flag)
+    }
+
+    pub fn offers(&self, variant: Variant) -> bool {
+        self.variants.contains(&variant)
     }
 
     /// Those of its formula.
@@ -59,18 +73,31 @@ impl Kernel {
         memories.chain(self.reports_faults.then_some('f')).collect()
     }
 
-    /// The top-level declarations of its WGSL.
-    pub fn declarations(&self) -> Result<Vec<String>> {
+    /// A shader for each set of its variants. The fastest comes first, and the baseline last.
+    pub fn shaders(&self) -> Result<Vec<Shader>> {
+        let generated = self.generated();
+        let features = self.variants.iter().map(|variant| variant.feature()).unique();
+        let shader = |features: Vec<&'static str>| {
+            let variants = self.variants.iter().filter(|variant| features.contains(&variant.feature()));
+            let flags = chain(self.flags.iter().copied(), variants.clone().map(|variant| variant.flag()));
+            let directives = variants.filter_map(|variant| variant.directive().map(String::from));
+            let linked = wgsl::link(self.shader, &flags.collect_vec(), &generated)?;
+            Ok(Shader { declarations: chain(directives, linked).collect(), features })
+        };
+        features.powerset().collect_vec().into_iter().rev().map(shader).collect()
+    }
+
+    fn generated(&self) -> String {
         let memories =
             self.memories.iter().enumerate().flat_map(|(number, memory)| memory.declarations(number));
         let faults = memory::storage(self.memories.len(), "read_write", "faults: Faults");
-        let mut generated = chain!(
+        chain!(
             [self.arguments(), faults],
             memories,
             self.accesses.iter().flat_map(Access::declarations),
             self.definitions.iter().map(Definition::to_string)
-        );
-        wgsl::link(self.shader, &self.flags, &generated.join("\n"))
+        )
+        .join("\n")
     }
 
     /// The runtime supplies the first three.

@@ -21,7 +21,10 @@ pub(super) static SHADERS: LazyLock<FxHashMap<&str, File>> = LazyLock::new(|| {
         "normalize", "place", "position", "product", "reduce", "scan", "scatter", "softmax", "sort",
         "sum_parts", "thin_attention", "thin_product", "window"
     );
-    let parts = sources!("parts/": "faults", "geometry", "heads", "matrix", "octet", "pieces", "rows", "tally", "team", "tile");
+    let parts = sources!("parts/":
+        "byte_tile", "faults", "geometry", "heads", "matrix", "octet", "pieces", "rows", "tally", "team",
+        "team_sum", "tile"
+    );
     chain(shaders, parts).map(|(name, text)| (name, File::parse(text))).collect()
 });
 

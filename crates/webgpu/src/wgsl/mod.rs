@@ -32,6 +32,9 @@ pub(crate) fn link(shader: &str, flags: &[&str], generated: &str) -> Result<Vec<
 
 fn add_with_imports<'a>(name: &str, files: &mut Vec<&'a File<'a>>) -> Result<()> {
     let file = files::SHADERS.get(name).ok_or_else(|| internal!("no shader is called {name}"))?;
+    if files.iter().any(|&known| std::ptr::eq(known, file)) {
+        return Ok(());
+    }
     files.push(file);
     file.imports.iter().try_for_each(|import| add_with_imports(import, files))
 }

@@ -56,7 +56,7 @@ fn an_lstm_run_chunk_by_chunk_equals_the_whole_sequence() {
         x.elements::<f32>()
     );
     let folder = compile(&lstm(), &["--state", "h_next=h", "--state", "c_next=c"]);
-    for streamed in serde_json::from_value::<[Vec<f32>; 4]>(evaluate(folder.path(), &script)).unwrap() {
+    for streamed in serde_json::from_value::<[Vec<f32>; 6]>(evaluate(folder.path(), &script)).unwrap() {
         assert_close(
             &tensors([("y", Tensor::new([6, 1, 1, 4], streamed))]),
             &tensors([("y", whole["y"].clone())]),

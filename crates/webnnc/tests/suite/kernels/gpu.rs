@@ -100,6 +100,13 @@ fn kernels_agree_with_the_evaluator_around_their_tiles() {
 }
 
 #[test]
+fn the_variants_agree_with_the_evaluator() {
+    let names = ["gemm", "siblings", "quantized", "integer", "dequantized", "normalize"];
+    let with_variants = families::ALL.iter().copied().filter(|(name, _)| names.contains(name)).collect_vec();
+    check(Device::GpuWithFeatures, without_float64(drawn(&with_variants, 8)));
+}
+
+#[test]
 fn kernels_agree_with_the_evaluator_where_their_work_is_cut_up() {
     check(Device::Gpu, drawn(OWN_FAMILIES, 6));
 }

@@ -51,6 +51,8 @@ pub enum Device {
     Gpu,
     /// So, and then with bindings that are too small for the largest tensors.
     GpuInPages,
+    /// As `Gpu`, but with every optional feature.
+    GpuWithFeatures,
 }
 
 impl Device {
@@ -69,6 +71,7 @@ impl Device {
             let spoilt =
                 shaders(folder).into_iter().map(|shader| (shader.clone(), hostile::rewritten(&shader)));
             order["shaders"] = spoilt.collect();
+            order["hasFeatures"] = matches!(self, Self::GpuWithFeatures).into();
             order["inPages"] = matches!(self, Self::GpuInPages).into();
         }
         order
@@ -81,7 +84,7 @@ pub fn run_in_node(device: Device, jobs: &[Job]) -> Vec<Vec<Result<NamedTensors,
     fs::write(&orders, json!(jobs.iter().map(|job| device.order(job)).collect_vec()).to_string()).unwrap();
     let (mut node, script) = match device {
         Device::Wasm => (Command::new("node"), "run.js"),
-        Device::Gpu | Device::GpuInPages => (on_vulkan("node"), "run-gpu.js"),
+        _ => (on_vulkan("node"), "run-gpu.js"),
     };
     let script = workspace().join("crates/webnnc/tests/suite/kernels").join(script);
     let run = finish(node.arg(script).arg(orders.path()));

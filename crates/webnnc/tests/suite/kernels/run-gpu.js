@@ -25,13 +25,21 @@ GPUDevice.prototype.createBuffer = function (descriptor) {
 async function run(order, { shaders = {}, bindingBytes }) {
   const adapter = await gpu.requestAdapter();
   const { maxStorageBuffersPerShaderStage } = adapter.limits;
-  const gpuDevice = await adapter.requestDevice(bindingBytes ? { requiredLimits: { maxStorageBuffersPerShaderStage } } : {});
+  const gpuDevice = await adapter.requestDevice({
+    requiredLimits: bindingBytes ? { maxStorageBuffersPerShaderStage } : {},
+    requiredFeatures: order.hasFeatures ? ['shader-f16', 'subgroups'] : [],
+  });
+  Object.defineProperty(globalThis, 'navigator', { value: order.hasFeatures ? { gpu } : {}, configurable: true });
   if (bindingBytes) {
-    const value = { maxBufferSize: bindingBytes, maxStorageBufferBindingSize: bindingBytes, maxStorageBuffersPerShaderStage };
-    Object.defineProperty(gpuDevice, 'limits', { value });
+    const sizes = { maxBufferSize: bindingBytes, maxStorageBufferBindingSize: bindingBytes };
+    Object.defineProperty(gpuDevice, 'limits', { value: { ...sizes, maxStorageBuffersPerShaderStage } });
   }
+  // A variant that failed its check would otherwise pass for right.
+  const compiled = new Set();
   GPUDevice.prototype.createShaderModule = function ({ code, label }) {
     if (!bindingBytes && !shaders[code]) throw new Error(`The test does not know the shader ${label}`);
+    if (!bindingBytes && compiled.has(code)) throw new Error('The baseline was tried after the variants');
+    compiled.add(code);
     return createShaderModule.call(this, { code: shaders[code] ?? code, label });
   };
   return runModule(order, { backend: 'webgpu', gpuDevice }).finally(() => gpuDevice.destroy());

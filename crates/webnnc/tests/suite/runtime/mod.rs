@@ -15,6 +15,7 @@ use webnnc_browser::Browser;
 use webnnc_ir::{DType, Tensor};
 use webnnc_module::ModuleOptions;
 use webnnc_onnx::{ImportOptions, Model};
+use webnnc_opt::Tuning;
 use webnnc_webnn::Target;
 
 use crate::support::webgpu::{firefox_on_vulkan, on_vulkan};
@@ -113,6 +114,13 @@ fn mirror() -> Onnx {
     model.node("Conv", &["x", "identity"], "y").output("y")
 }
 
+/// Column `c` is the sum of a row, times `c / 64`. It is compiled with `--precision f16`.
+fn ramp() -> Onnx {
+    let model = Onnx::new(21).input("x", "float32[n, 64]");
+    let ramp = Tensor::new([64, 64], (0..4096).map(|index| (index % 64) as f32 / 64.0).collect());
+    model.weight("ramp", ramp).node("MatMul", &["x", "ramp"], "y").output("y")
+}
+
 fn binary(operator: &str, ty: &str, constant: Tensor) -> Onnx {
     Onnx::new(21).input("x", ty).weight("k", constant).node(operator, &["x", "k"], "y").output("y")
 }
@@ -141,6 +149,7 @@ fn models() -> Vec<(&'static str, Onnx, Backend)> {
         ("bytes", bytes.node("Not", &["flags"], "not").output("y").output("not"), Backend::All),
         ("wide", binary("Add", "int64[1]", Tensor::vector(vec![1_i64 << 40])), Backend::All),
         ("cube", binary("Mul", "int64[1]", Tensor::vector(vec![1_i64 << 20])), Backend::All),
+        ("ramp", ramp(), Backend::All),
         ("mirror", mirror(), Backend::All),
         ("detector", detector(), Backend::All),
         ("double", binary("Add", "float64[1]", Tensor::vector(vec![0.1_f64])), Backend::All),
@@ -158,7 +167,8 @@ fn workshop() -> TempDir {
             let state = Vec::from_iter(
                 ["counter", "totals", "spinner"].contains(&name).then(|| ("next".into(), "total".into())),
             );
-            let pipeline = Pipeline { state, ..Pipeline::new(Target::portable(), backend) };
+            let tuning = Tuning { computes_in_float16: name == "ramp", ..Tuning::default() };
+            let pipeline = Pipeline { state, tuning, ..Pipeline::new(Target::portable(), backend) };
             let model = Model::open(&model.save().path().join("model.onnx")).unwrap();
             let options = ModuleOptions { shard_bytes: 10_000, ..ModuleOptions::default() };
             let source = Source::Onnx(&model, &ImportOptions::default());
@@ -211,7 +221,7 @@ fn a_model_behaves_alike_on_webgpu() {
 
 #[test]
 fn webgpu_shares_a_device_and_survives_a_bad_one() {
-    check(browser(), &[("webgpu", "webgpu"), ("gpu-choice", "auto")]);
+    check(browser(), &[("webgpu", "webgpu"), ("variants", "webgpu"), ("gpu-choice", "auto")]);
 }
 
 #[test]
@@ -226,7 +236,7 @@ fn a_picture_is_an_input_on_every_back_end() {
 
 #[test]
 fn firefox_runs_it_on_webgpu() {
-    check(firefox_on_vulkan(), &[("exact", "webgpu"), ("pictures", "webgpu")]);
+    check(firefox_on_vulkan(), &[("exact", "webgpu"), ("pictures", "webgpu"), ("variants", "webgpu")]);
 }
 
 #[test]

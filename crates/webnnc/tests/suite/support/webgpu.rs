@@ -28,7 +28,7 @@ pub fn firefox_on_vulkan() -> Browser {
     Browser::launch(&tool("vulkan/firefox")).unwrap()
 }
 
-/// The text of each, as the runtime puts it together.
+/// The text of each variant of each kernel, as the runtime puts it together.
 pub fn shaders(folder: &Path) -> Vec<String> {
     let scripts = files(folder).into_iter().filter(|(name, _)| name.ends_with(".js"));
     let scripts = scripts.map(|(_, bytes)| String::from_utf8(bytes).unwrap()).collect_vec();
@@ -39,19 +39,27 @@ pub fn shaders(folder: &Path) -> Vec<String> {
     let (declarations, program) = generated.split_once("const program = ").unwrap();
     let declarations = declarations.split('`').skip(1).step_by(2).collect_vec();
     let tables = program.split("kernels: [").skip(1).map(|rest| rest.split_once("schedule: ").unwrap().0);
-    let lists = tables.flat_map(str::lines).filter_map(|row| row.split_once("', [")?.1.strip_suffix("]],"));
-    let shader = |list: &str| {
-        list.split(", ").map(|number| declarations[number.parse::<usize>().unwrap()]).join("\n\n")
-    };
-    lists.map(shader).unique().collect()
+    let lists = tables.flat_map(str::lines).filter_map(|row| row.split_once("', [")?.1.strip_suffix("],"));
+    let variants = lists.flat_map(|list| {
+        serde_json::from_str::<Vec<(Vec<String>, Vec<usize>)>>(&format!("[{list}")).unwrap()
+    });
+    variants
+        .map(|(_, numbers)| numbers.iter().map(|&number| declarations[number]).join("\n\n"))
+        .unique()
+        .collect()
 }
 
-/// Fails unless naga accepts a shader with no optional capability, and it is within the default limits.
+/// Fails unless naga accepts a shader with only the capabilities that it enables, and it is within the default limits.
 #[track_caller]
 pub fn validated(shader: &str) -> (naga::Module, ModuleInfo) {
-    let module = naga::front::wgsl::parse_str(shader)
+    let mut capabilities = Capabilities::empty();
+    capabilities.set(Capabilities::SUBGROUP, shader.contains("enable subgroups;"));
+    capabilities.set(Capabilities::SHADER_FLOAT16, shader.contains("enable f16;"));
+    // naga has subgroups, but not yet their directive.
+    let text = shader.replace("enable subgroups;", "/*  subgroups; */");
+    let module = naga::front::wgsl::parse_str(&text)
         .unwrap_or_else(|error| panic!("{}", error.emit_to_string(shader)));
-    let info = Validator::new(ValidationFlags::all(), Capabilities::empty()).validate(&module);
+    let info = Validator::new(ValidationFlags::all(), capabilities).validate(&module);
     let info = info.unwrap_or_else(|error| panic!("{}", error.emit_to_string(shader)));
 
     let variables = || module.global_variables.iter().map(|(_, variable)| variable);
