@@ -97,13 +97,23 @@ export class GpuInstance {
     const setUp = this.schedule.setUp();
     /** @type {IteratorResult<number, void>} Its latest step, with the place of the weight that it waits for. */
     let awaited = { value: -1 };
-    const catchUp = (/** @type {number} */ place) => this.#record(() => {
-      while (!awaited.done && awaited.value <= place) awaited = setUp.next();
-    });
+    let inFlight = 0;
+    const pace = async (/** @type {number} */ bytes) => {
+      if ((inFlight += bytes) < BYTES_IN_FLIGHT) return;
+      await this.#finished();
+      inFlight = 0;
+    };
+    // A weight at a time, so that few are held beside their copies.
+    const catchUp = async (/** @type {number} */ place) => {
+      await this.#gpu.wait(kernelsReady);
+      while (!awaited.done && awaited.value <= place) {
+        await pace(lengths[awaited.value] ?? 0);
+        awaited = this.#record(() => setUp.next());
+      }
+    };
     let isSettled = false;
     kernelsReady.catch(() => {}).then(() => (isSettled = true));
 
-    let inFlight = 0;
     for (const [place, length] of lengths.entries()) {
       if (!needed.has(place)) {
         await skipBytes(source, length);
@@ -114,16 +124,11 @@ export class GpuInstance {
         const bytes = piece.subarray(0, length - start);
         await source.read(bytes);
         this.#record(() => pool.write(weight, bytes, start));
-        if ((inFlight += bytes.length) < BYTES_IN_FLIGHT) continue;
-        await this.#finished();
-        inFlight = 0;
+        await pace(bytes.length);
       }
-      if (!isSettled) continue;
-      await kernelsReady;
-      if (!awaited.done && awaited.value <= place) catchUp(place);
+      if (isSettled) await catchUp(place);
     }
-    await this.#settle(kernelsReady);
-    catchUp(Infinity);
+    await catchUp(Infinity);
     pool.isSettingUp = false;
     await this.#settle(Promise.resolve());
   }

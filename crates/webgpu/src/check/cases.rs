@@ -1,4 +1,6 @@
 //! A small case for each kind of kernel. Their sizes leave ragged edges, and make loops go round more than once.
+//!
+//! They have the biases and activations that are usual, so that most run on pipelines that the model has anyway.
 
 use std::cell::Cell;
 
@@ -24,7 +26,7 @@ pub(super) const ALL: &[Case] = &[
     Case {
         name: "product",
         covers: |kernel| kernel.shader == "product",
-        build: |x| x.product(9, x.floats(&[36, 40])?),
+        build: |x| x.g.add(x.product(9, x.floats(&[36, 40])?)?, x.floats(&[36])?),
     },
     Case {
         name: "quantized product",
@@ -48,7 +50,11 @@ pub(super) const ALL: &[Case] = &[
         covers: |kernel| kernel.offers(Variant::HalfStorage),
         build: |x| x.product(2, x.halves(2_f32.powi(-20))?),
     },
-    Case { name: "convolution", covers: |kernel| kernel.has("windows"), build: |x| x.convolution(1) },
+    Case {
+        name: "convolution",
+        covers: |kernel| kernel.has("windows"),
+        build: |x| x.g.relu(x.convolution(1)?),
+    },
     Case {
         name: "thin product",
         covers: |kernel| kernel.shader == "thin_product" && !kernel.has("quantized"),
@@ -59,7 +65,16 @@ pub(super) const ALL: &[Case] = &[
         covers: |kernel| kernel.shader != "product" && kernel.has("quantized"),
         build: |x| x.product(2, x.quantized()?),
     },
-    Case { name: "window", covers: |kernel| kernel.shader == "window", build: |x| x.convolution(8) },
+    Case {
+        name: "max pool",
+        covers: |kernel| kernel.has("max") && kernel.shader == "window",
+        build: max_pool,
+    },
+    Case {
+        name: "window",
+        covers: |kernel| !kernel.has("max") && kernel.shader == "window",
+        build: |x| x.convolution(8),
+    },
     Case {
         name: "reduce",
         covers: |kernel| kernel.shader == "reduce",
@@ -80,16 +95,21 @@ pub(super) const ALL: &[Case] = &[
         covers: |kernel| kernel.shader == "softmax",
         build: |x| x.g.softmax(x.floats(&[3, 70])?, 1),
     },
+    Case { name: "normalize", covers: |kernel| kernel.shader == "normalize", build: layer_norm },
     Case {
-        name: "normalize",
-        covers: |kernel| kernel.shader == "normalize",
-        build: |x| x.g.push(LayerNormalization::new(x.floats(&[3, 72])?, vec![1])),
+        name: "attention",
+        covers: |kernel| kernel.shader == "attention" && !kernel.has("masked"),
+        build: |x| x.attention(6, None),
     },
-    Case { name: "attention", covers: |kernel| kernel.shader == "attention", build: |x| x.attention(6) },
+    Case {
+        name: "masked attention",
+        covers: |kernel| kernel.shader == "attention" && kernel.has("masked"),
+        build: |x| x.attention(6, Some(x.floats(&[1, 1, 6, 37])?)),
+    },
     Case {
         name: "thin attention",
         covers: |kernel| kernel.shader == "thin_attention",
-        build: |x| x.attention(1),
+        build: |x| x.attention(1, Some(x.floats(&[1, 1, 1, 37])?)),
     },
     Case { name: "gather", covers: |kernel| kernel.shader == "gather", build: gather },
     Case { name: "sort", covers: |kernel| kernel.shader == "sort", build: top_k },
@@ -114,8 +134,21 @@ fn integer_product(x: &Operands) -> Result<Value> {
     g.push(IntegerMatmul {
         a,
         a_zero_point: x.pattern([1, 1], 131.0, DType::U8)?,
-        b: x.pattern([40, 6], 16.0, DType::U8)?,
+        b: x.pattern([40, 28], 16.0, DType::U8)?,
         b_zero_point: x.pattern([1, 1], 99.0, DType::U8)?,
+    })
+}
+
+fn max_pool(x: &Operands) -> Result<Value> {
+    let pool = Pool2d::new(PoolKind::Max, x.floats(&[1, 3, 4, 8])?, [Dim::int(2); 2]);
+    x.g.push(Pool2d { layout: Layout::Nhwc, ..pool })
+}
+
+fn layer_norm(x: &Operands) -> Result<Value> {
+    x.g.push(LayerNormalization {
+        scale: Some(x.floats(&[72])?),
+        bias: Some(x.floats(&[72])?),
+        ..LayerNormalization::new(x.floats(&[3, 72])?, vec![1])
     })
 }
 
@@ -148,8 +181,9 @@ impl<'a> Operands<'a> {
         self.g.constant(Tensor::new(shape, numbers).cast(dtype))
     }
 
+    /// A smaller weight would be folded to float32.
     fn halves(&self, step: f32) -> Result<Value> {
-        self.g.cast(self.pattern([6, 16], step, DType::F16)?, DType::F32)
+        self.g.cast(self.pattern([28, 40], step, DType::F16)?, DType::F32)
     }
 
     /// Four-bit integers, in two blocks to a column.
@@ -168,6 +202,7 @@ impl<'a> Operands<'a> {
         self.g.push(Conv2d {
             padding: [Dim::ONE; 4],
             groups,
+            bias: Some(self.floats(&[8])?),
             input_layout: Layout::Nhwc,
             filter_layout: if groups == 1 { FilterLayout::Ohwi } else { FilterLayout::Ihwo },
             ..Conv2d::new(
@@ -177,13 +212,15 @@ impl<'a> Operands<'a> {
         })
     }
 
-    fn attention(&self, queries: usize) -> Result<Value> {
-        self.g.push(Attention {
+    fn attention(&self, queries: usize, mask: Option<Value>) -> Result<Value> {
+        let heads = self.g.push(Attention {
             query: self.floats(&[1, 2, queries, 8])?,
             key: self.floats(&[1, 1, 37, 8])?,
             value: self.floats(&[1, 1, 37, 8])?,
-            mask: Some(self.floats(&[1, 1, queries, 37])?),
+            mask,
             zeroes_nan: false,
-        })
+        })?;
+        // The kernel writes this order, so it takes no copy.
+        self.g.transpose(heads, &[0, 2, 1, 3])
     }
 }

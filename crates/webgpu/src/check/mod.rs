@@ -27,9 +27,12 @@ pub(crate) struct Check {
 
 impl Check {
     pub fn of(kernels: &[Kernel], gpu: &Gpu) -> Result<Self> {
+        Self::with_cases(cases::ALL.iter().filter(|case| kernels.iter().any(case.covers)), gpu)
+    }
+
+    fn with_cases<'a>(needed: impl Iterator<Item = &'a cases::Case>, gpu: &Gpu) -> Result<Self> {
         let g = Builder::new(Dialect::Extended).keeping_weights();
         let operands = cases::Operands::new(&g);
-        let needed = cases::ALL.iter().filter(|case| kernels.iter().any(case.covers));
         let outputs = needed.map(|case| Ok(Port { name: case.name.into(), value: (case.build)(&operands)? }));
         let outputs = outputs.collect::<Result<_>>()?;
         let graph = g.finish(outputs);
@@ -77,4 +80,18 @@ fn weighted_sums(tensor: &Tensor) -> [f64; 2] {
     let terms =
         izip!(tensor.numbers(), (1..=7).cycle()).map(|(number, weight)| number.as_f64() * f64::from(weight));
     terms.fold([0.0; 2], |[sum, magnitude], term| [sum + term, magnitude + term.abs()])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_case_runs_a_kernel_of_the_kind_that_it_covers() {
+        let gpu = Gpu::new(&Tuning { computes_in_float16: true, ..Tuning::default() });
+        for case in cases::ALL {
+            let check = Check::with_cases([case].into_iter(), &gpu).unwrap();
+            assert!(check.schedule.kernels.iter().any(case.covers), "{}", case.name);
+        }
+    }
 }

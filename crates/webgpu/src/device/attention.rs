@@ -75,6 +75,7 @@ fn call(shader: &'static str, task: &Attention) -> Call {
 
 fn scoring_call(shader: &'static str, task: &Attention) -> Call {
     let call = call(shader, task)
+        .with_own_bindings()
         .size("key_width", task.key.shape[3])
         .read_quads("query", &task.query)
         .read_quads("key", &task.key)

@@ -15,6 +15,7 @@ pub(super) fn gather(planner: &mut Planner, Gather { input, indices, result, che
     let [outer, length, inner] = input.shape[..] else { unreachable!("the task says so") };
     let rows = outer * indices.volume();
     Call::new("gather")
+        .moving(planner, rows * quads_in(inner))
         .size("rows", rows)
         .size("count", indices.volume())
         .size("length", length)

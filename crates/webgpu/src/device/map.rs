@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use webnnc_ir::{DType, Dim, NodeId, Value, volume};
 use webnnc_plan::task::{Iota, Map};
 use webnnc_plan::{Formula, FormulaBuilder, Term, View};
@@ -41,11 +41,27 @@ fn fitted(planner: &mut Planner, mut task: Map) -> Map {
         task = with_one_term_stored(planner, task);
     }
     if let [(Term::Operand(_), dtype)] = &mut task.formula.terms[..] {
-        task.operands = task.operands.iter().map(as_integers).collect();
-        task.result = as_integers(&task.result);
+        let words = as_words(&task.operands[0]).zip(as_words(&task.result));
+        let (source, result) =
+            words.unwrap_or_else(|| (as_integers(&task.operands[0]), as_integers(&task.result)));
+        task.operands = vec![source];
+        task.result = result;
         *dtype = task.result.dtype;
     }
     task
+}
+
+/// Bytes four at a time, if each row of them is whole words.
+fn as_words(bytes: &View) -> Option<View> {
+    let last = bytes.rank() - 1;
+    let mut bounds = chain([bytes.offset, bytes.shape[last]], (0..last).map(|axis| bytes.step(axis)));
+    if bytes.dtype != DType::U8 || !bytes.is_dense_along(last) || bounds.any(|bound| bound.modulo(4) != 0) {
+        return None;
+    }
+    let mut words = View { dtype: DType::U32, ..bytes.clone() };
+    words.shape[last] = bytes.shape[last].div_floor(4);
+    words.strides[last] = Dim::int(4);
+    Some(words)
 }
 
 #[derive(Clone)]
@@ -83,12 +99,16 @@ impl Batch {
     fn fits(&self, planner: &Planner) -> bool {
         self.sections <= MOST_SECTIONS
             && self.work().groups.is_defined()
-            && self.call.binding_count(planner) <= MOST_OPERANDS + 1
+            && self.clone().finished(planner).binding_count(planner) <= MOST_OPERANDS + 1
+    }
+
+    fn finished(self, planner: &Planner) -> Call {
+        self.call.define(Definition::Sections(self.sections)).moving(planner, self.quads)
     }
 
     fn dispatch(self, planner: &mut Planner) {
         let work = self.work();
-        self.call.define(Definition::Sections(self.sections)).dispatch(planner, work);
+        self.finished(planner).dispatch(planner, work);
     }
 }
 

@@ -14,6 +14,9 @@ use super::memory::Memory;
 use super::{Definition, Kernel, Section, Variant};
 use crate::device::Planner;
 
+/// A GPU moves this many in less time than a dispatch takes to start.
+const FEW_QUADS: i64 = 1 << 14;
+
 /// How much a dispatch has to do.
 #[derive(Clone, Copy)]
 pub(crate) struct Work {
@@ -54,11 +57,30 @@ pub(crate) struct Call {
     kernel: Kernel,
     sizes: Vec<Dim>,
     tensors: Vec<Tensor>,
+    takes_any_strides: bool,
+    shares_bindings: bool,
 }
 
 impl Call {
     pub fn new(shader: &'static str) -> Self {
-        Self { kernel: Kernel { shader, ..Kernel::default() }, sizes: Vec::new(), tensors: Vec::new() }
+        Self {
+            kernel: Kernel { shader, ..Kernel::default() },
+            sizes: Vec::new(),
+            tensors: Vec::new(),
+            takes_any_strides: false,
+            shares_bindings: true,
+        }
+    }
+
+    /// For a call that only moves this many quads. If it is brief or runs once, a faster layout would save less
+    /// than its own pipeline costs, so all such calls share the form that takes any strides.
+    pub fn moving(self, planner: &Planner, quads: Dim) -> Self {
+        Self { takes_any_strides: planner.is_in_set_up() || quads.range().1 <= FEW_QUADS, ..self }
+    }
+
+    /// Gives each tensor that it reads a binding, so that its kernel is the same wherever they lie.
+    pub fn with_own_bindings(self) -> Self {
+        Self { shares_bindings: false, ..self }
     }
 
     pub fn flag(mut self, name: &'static str, is_set: bool) -> Self {
@@ -145,13 +167,20 @@ impl Call {
     }
 
     /// How many storage buffers it binds.
-    pub fn binding_count(&self, planner: &Planner) -> usize {
-        self.clone().bound(planner).bindings.0.len()
+    pub fn binding_count(self, planner: &Planner) -> usize {
+        self.bound(planner).bindings.0.len()
     }
 
     fn bound(self, planner: &Planner) -> Bound {
-        let Self { mut kernel, mut sizes, tensors } = self;
-        let layouts = tensors.iter().map(|tensor| tensor.layout(planner)).collect_vec();
+        let Self { mut kernel, mut sizes, tensors, takes_any_strides, shares_bindings } = self;
+        let layout_of = |tensor: &Tensor| match tensor.layout(planner) {
+            // Narrow elements would be written with atomics.
+            Layout::Aligned | Layout::Repeated if takes_any_strides && tensor.view.dtype.bits() >= 32 => {
+                Layout::Strided
+            }
+            layout => layout,
+        };
+        let layouts = tensors.iter().map(layout_of).collect_vec();
         let mut bindings = Bindings::default();
         // The written ones come first, since they choose the word of a buffer that is also read.
         for (tensor, &own) in
@@ -165,15 +194,16 @@ impl Call {
             let known = planner.known_scalar(&tensor.view).filter(|_| layout == Layout::Known);
             let mut access = tensor.access(layout);
             if known.is_none() {
-                access.memory =
-                    bindings.add(&tensor.view, Memory { word: access.word(), is_written: access.writes });
+                let memory = Memory { word: access.word(), is_written: access.writes };
+                let owner = (!shares_bindings).then_some(kernel.accesses.len());
+                access.memory = bindings.add(&tensor.view, memory, owner);
             }
             sizes.extend(
                 access.parameters().into_iter().map(|parameter| value_of(parameter, &tensor.view, known)),
             );
             kernel.accesses.push(access);
         }
-        kernel.memories = bindings.0.keys().map(|&(_, memory)| memory).collect();
+        kernel.memories = bindings.0.keys().map(|binding| binding.memory).collect();
         Bound { kernel, bindings, sizes }
     }
 
@@ -194,14 +224,22 @@ struct Bound {
     sizes: Vec<Dim>,
 }
 
+#[derive(PartialEq, Eq, Hash)]
+struct Binding {
+    buffer: Buffer,
+    memory: Memory,
+    /// The tensor that has it to itself, if one does.
+    owner: Option<usize>,
+}
+
 #[derive(Default)]
-struct Bindings(IndexMap<(Buffer, Memory), Argument>);
+struct Bindings(IndexMap<Binding, Argument>);
 
 impl Bindings {
     /// WebGPU allows a buffer that is written no second binding.
-    fn add(&mut self, view: &View, memory: Memory) -> usize {
+    fn add(&mut self, view: &View, memory: Memory, owner: Option<usize>) -> usize {
         let whole = View { offset: Dim::ZERO, ..view.clone() };
-        let mut written = self.0.keys().map(|&(buffer, memory)| buffer == view.buffer && memory.is_written);
+        let mut written = self.0.keys().map(|other| other.buffer == view.buffer && other.memory.is_written);
         if let Some(number) = written.position(|is_same| is_same) {
             if !memory.is_written {
                 self.0[number] = Argument::Update(whole);
@@ -209,7 +247,7 @@ impl Bindings {
             return number;
         }
         let argument = if memory.is_written { whole.written() } else { whole.read() };
-        self.0.insert_full((view.buffer, memory), argument).0
+        self.0.insert_full(Binding { buffer: view.buffer, memory, owner }, argument).0
     }
 }
 
