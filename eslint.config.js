@@ -10,5 +10,8 @@ export default [
     rules: { 'max-len': ['error', { code: 120, ignoreUrls: true }], 'prefer-const': 'error' },
   },
   ...typescript.configs.recommended.map((config) => ({ ...config, files: ['examples/**/*.ts', 'npm/types/*.ts'] })),
-  { files: ['examples/*.js', 'examples/chat/export.js', 'npm/**/*.js'], languageOptions: { globals: globals.node } },
+  {
+    files: ['examples/*.js', 'examples/*/export.js', 'npm/**/*.js', 'xtask/dawn.js'],
+    languageOptions: { globals: globals.node },
+  },
 ];

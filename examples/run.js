@@ -5,6 +5,7 @@ import { basename, dirname, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build, createServer } from 'vite';
 
+import { exportResnet } from './camera/export.js';
 import { exportLlama } from './chat/export.js';
 import { fillFolder } from './model-folder.js';
 
@@ -13,6 +14,7 @@ const MODELS = {
   'semantic-search': 'hf:Xenova/all-MiniLM-L6-v2/onnx/model_quantized.onnx',
   chat: 'hf:HuggingFaceTB/SmolLM2-135M-Instruct/model.safetensors',
   'speech-to-text': undefined,
+  camera: 'hf:microsoft/resnet-18/model.safetensors',
 };
 
 const COMPANIONS = ['config.json', 'tokenizer.json', 'tokenizer_config.json', 'chat_template.jinja'];
@@ -53,15 +55,16 @@ function companionsOf(model) {
 /**
  * @param {string} model
  * @param {string} folder
+ * @param {(folder: string) => void} exporter writes the graph of a checkpoint
  */
-function copyModel(model, folder) {
+function copyModel(model, folder, exporter) {
   const { path, dataFiles = [] } = locate(model);
   const isCheckpoint = model.includes('.safetensors');
   const sources = new Map([[isCheckpoint ? 'model.safetensors' : 'model.onnx', path]]);
   for (const name of dataFiles) sources.set(name, join(dirname(path), name));
   for (const file of companionsOf(model)) sources.set(basename(file), file);
   try {
-    fillFolder(folder, sources, isCheckpoint ? { name: 'model.onnx', write: () => exportLlama(folder) } : undefined);
+    fillFolder(folder, sources, isCheckpoint ? { name: 'model.onnx', write: () => exporter(folder) } : undefined);
   } catch (error) {
     console.error(`error: ${/** @type {Error} */ (error).message}`);
     process.exit(1);
@@ -80,7 +83,7 @@ if (chosen && !usual) {
 }
 // npm runs scripts in its own folder, and a path is from the one that the user is in.
 const model = !chosen || chosen.startsWith('hf:') ? (chosen ?? usual) : resolve(process.env.INIT_CWD ?? '.', chosen);
-if (model) copyModel(model, join(root, 'model'));
+if (model) copyModel(model, join(root, 'model'), name === 'camera' ? exportResnet : exportLlama);
 
 if (action === 'build') {
   // The plugin writes the model's types as it builds.

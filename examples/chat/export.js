@@ -1,29 +1,5 @@
-// Describes a Llama checkpoint, such as SmolLM2, as an ONNX decoder. The weights stay in model.safetensors.
-import { readFileSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
-import proto from 'onnx-proto';
-
-const { AttributeProto, ModelProto, TensorProto } = proto.onnx;
-const { BFLOAT16, FLOAT, INT32, INT64 } = TensorProto.DataType;
-
-const WEIGHTS = 'model.safetensors';
-
-/**
- * An initializer for each tensor, which points into the checkpoint.
- * @param {string} folder
- * @returns {proto.onnx.ITensorProto[]}
- */
-function initializers(folder) {
-  const file = readFileSync(join(folder, WEIGHTS));
-  const start = 8 + Number(file.readBigUInt64LE());
-  const tensors = Object.entries(JSON.parse(file.toString('utf8', 8, start))).filter(([, { dtype }]) => dtype);
-  return tensors.map(([name, { dtype, shape, data_offsets: [from, to] }]) => {
-    if (dtype !== 'BF16') throw new Error(`${name} is ${dtype}, not bfloat16. Export this model with Optimum`);
-    const place = Object.entries({ location: WEIGHTS, offset: start + from, length: to - from });
-    const externalData = place.map(([key, value]) => ({ key, value: String(value) }));
-    return { name, dims: shape, dataType: BFLOAT16, dataLocation: TensorProto.DataLocation.EXTERNAL, externalData };
-  });
-}
+// Describes a Llama checkpoint, such as SmolLM2, as an ONNX decoder.
+import { FLOAT, INT32, INT64, initializers, nodeList, port, readConfig, writeModel } from '../checkpoint.js';
 
 /**
  * The cosines and the sines of the rotary embedding, for each position.
@@ -39,24 +15,12 @@ function rotaryTables(positions, pairs, base) {
   });
 }
 
-/** @type {(name: string, elemType: number, sizes: (string | number)[]) => proto.onnx.IValueInfoProto} */
-function port(name, elemType, sizes) {
-  const dim = sizes.map((size) => (typeof size === 'string' ? { dimParam: size } : { dimValue: size }));
-  return { name, type: { tensorType: { elemType, shape: { dim } } } };
-}
-
-/** @param {[string, number]} entry */
-function attribute([name, value]) {
-  const { FLOAT, INT } = AttributeProto.AttributeType;
-  return Number.isInteger(value) ? { name, type: INT, i: value } : { name, type: FLOAT, f: value };
-}
-
 /**
  * Writes model.onnx beside a checkpoint's config.json and weights.
  * @param {string} folder
  */
 export function exportLlama(folder) {
-  const config = JSON.parse(readFileSync(join(folder, 'config.json'), 'utf8'));
+  const config = readConfig(folder);
   if (config.model_type !== 'llama' || config.rope_scaling || config.attention_bias || config.mlp_bias) {
     throw new Error('This checkpoint is no plain Llama. Export it with Optimum, and name its ONNX file');
   }
@@ -64,15 +28,8 @@ export function exportLlama(folder) {
   const headWidth = config.head_dim ?? config.hidden_size / heads;
   const input = [port('input_ids', INT64, [1, 'tokens']), port('attention_mask', INT64, [1, 'total'])];
   const output = [port('logits', FLOAT, [1, 'tokens', config.vocab_size])];
-  /** @type {proto.onnx.INodeProto[]} */
-  const node = [];
+  const { node, op } = nodeList();
 
-  /** @type {(name: string, input: string[], attributes?: Record<string, number>, output?: string[]) => string} */
-  const op = (name, input, attributes = {}, output = [`t${node.length}`]) => {
-    const [opType, domain] = name.split('@');
-    node.push({ opType, domain, input, output, attribute: Object.entries(attributes).map(attribute) });
-    return output[0];
-  };
   const weight = (/** @type {string} */ name) => op('Cast', [`${name}.weight`], { to: FLOAT });
   /** @type {(x: string, name: string) => string} */
   const linear = (x, name) => op('MatMul', [x, op('Transpose', [weight(name)])]);
@@ -112,7 +69,5 @@ export function exportLlama(folder) {
     ...rotaryTables(config.max_position_embeddings, headWidth / 2, config.rope_theta),
     { name: 'one', dims: [1], dataType: INT32, int32Data: [1] },
   ];
-  const opsetImport = [{ version: 23 }, { domain: 'com.microsoft', version: 1 }];
-  const model = { irVersion: 11, opsetImport, graph: { name: 'llama', node, initializer, input, output } };
-  writeFileSync(join(folder, 'model.onnx'), ModelProto.encode(model).finish());
+  writeModel(folder, { name: 'llama', node, initializer, input, output });
 }

@@ -12,7 +12,13 @@ const SUPPORTED = /^4\.[0-3]\.\d+$/;
 const ADVICE = 'The option transformers needs @huggingface/transformers 4.0 to 4.3, imported by that name';
 
 /** The library's functions that the adapter takes over. */
-const REPLACED = ['getModelFile', 'get_file_metadata', 'createInferenceSession', 'isONNXProxy', 'isWebGpuFp16Supported'];
+const REPLACED = [
+  'getModelFile',
+  'get_file_metadata',
+  'createInferenceSession',
+  'isONNXProxy',
+  'isWebGpuFp16Supported',
+];
 
 /**
  * Every line keeps its number, so source maps stay good.

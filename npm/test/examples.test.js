@@ -16,15 +16,15 @@ import { download, serve, visit } from './support.js';
  * @param {string} name
  * @param {(visitor: object) => Promise<void>} act
  */
-function example(name, act) {
+function example(name, act, visits = [{ browser: 'chromium' }, { browser: 'firefox' }]) {
   test(name, async (t) => {
     await promisify(execFile)(process.execPath, ['run.js', 'build', name], { cwd: 'examples' }).catch((error) => {
       throw new Error(error.stdout + error.stderr);
     });
     const { url } = await serve(t, `examples/${name}/dist`);
-    for (const browser of ['chromium', 'firefox']) {
-      await t.test(browser, async (t) => {
-        const { page, warnings } = await visit(t, url, browser);
+    for (const { browser, backend = 'WebAssembly', query = '' } of visits) {
+      await t.test(`${browser} on ${backend}`, async (t) => {
+        const { page, warnings } = await visit(t, url + query, browser);
         const texts = (selector) => page.$$eval(selector, (all) => all.map((each) => each.textContent));
         const fill = (selector, text) => page.$eval(selector, (field, value) => (field.value = value), text);
         const settled = async () => {
@@ -40,10 +40,10 @@ function example(name, act) {
         };
         await settled();
         await act({ page, texts, fill, settled, submit });
-        assert.match((await texts('footer'))[0], /^Loaded in [\d.]+ m?s\. It runs on WebAssembly\./);
+        assert.match((await texts('footer'))[0], new RegExp(`^Loaded in [\\d.]+ m?s\\. It runs on ${backend}\\.`));
         assert.deepEqual(warnings, []);
         const folder = process.env.WEBNNC_SCREENSHOTS;
-        if (folder) await page.screenshot({ path: join(folder, `${name}-${browser}.png`), fullPage: true });
+        if (folder) await page.screenshot({ path: join(folder, `${name}-${browser}-${backend}.png`), fullPage: true });
       });
     }
   });
@@ -92,3 +92,38 @@ example('speech-to-text', async ({ page, texts, settled }) => {
   assert.match(await settled(), /^Transcribed [\d.]+ s of sound in \d/);
   assert.match((await texts('article'))[0], /^We walk to the river every morning\.?$/i);
 });
+
+/** A chessboard in the top left quarter of a grey picture. */
+const shadeAt = (x, y) => (x < 112 && y < 112 ? 255 * (((x / 14) ^ (y / 14)) & 1) : 128);
+
+async function whatOnnxRuntimeSees() {
+  const statistics = [[0.485, 0.229], [0.456, 0.224], [0.406, 0.225]];
+  const shades = Array.from({ length: 224 * 224 }, (_, at) => shadeAt(at % 224, Math.floor(at / 224)) / 255);
+  const data = statistics.flatMap(([mean, std]) => shades.map((shade) => (shade - mean) / std));
+  const session = await InferenceSession.create('examples/camera/model/model.onnx');
+  const { label } = await session.run({ picture: new Tensor('float32', data, [1, 3, 224, 224]) });
+  return JSON.parse(readFileSync('examples/camera/model/config.json')).id2label[label.data[0]].split(',')[0];
+}
+
+example('camera', async ({ page, texts, settled }) => {
+  await page.evaluate(`{
+    const context = Object.assign(document.createElement('canvas'), { width: 224, height: 224 }).getContext('2d');
+    const shadeAt = (at) => (${shadeAt})(at % 224, Math.floor(at / 224));
+    const image = context.createImageData(224, 224);
+    image.data.set(image.data.map((_, at) => (at % 4 === 3 ? 255 : shadeAt(at >> 2))));
+    setInterval(() => context.putImageData(image, 0, 0), 50);
+    navigator.mediaDevices.getUserMedia = async () => context.canvas.captureStream();
+  }`);
+  await page.click('button');
+  await page.waitForSelector('figcaption:not(:empty), [data-state=failed]', { timeout: 0 });
+  await settled();
+  await page.click('button');
+  assert.equal((await texts('figcaption'))[0].split(',')[0], await whatOnnxRuntimeSees());
+
+  const [onBoard, offBoard] = await page.$eval('canvas', async (canvas) => {
+    const context = new OffscreenCanvas(224, 224).getContext('2d');
+    context.drawImage(await createImageBitmap(await (await fetch(canvas.toDataURL())).blob()), 0, 0);
+    return [56, 200].map((at) => context.getImageData(at, at, 1, 1).data[3]);
+  });
+  assert.ok(onBoard < 80 && offBoard > 150, `the shade is ${onBoard} on the board, and ${offBoard} off it`);
+}, [{ browser: 'firefox' }, { browser: 'chromium', backend: 'WebGPU', query: '?backend=webgpu' }]);

@@ -1,11 +1,25 @@
 // What the benchmarks' scripts share. Each of them runs in a fresh browser.
 
 /** @typedef {{ name: string, dataType: keyof typeof ARRAYS, shape: number[] }} Port */
-/** @typedef {{ dims: Record<string, number>, inputs: Port[], output: Port, externalData: string[] }} Case */
+/**
+ * @typedef {object} Case
+ * @property {Record<string, number>} dims
+ * @property {Port[]} inputs
+ * @property {Port} output
+ * @property {string[]} externalData
+ * @property {boolean} isMadeUp whether its weights are random
+ */
 /** @typedef {Port & { data: InstanceType<typeof ARRAYS[keyof typeof ARRAYS]> }} Tensor */
 
 const ARRAYS = { float32: Float32Array, int64: BigInt64Array, int32: Int32Array, bool: Uint8Array };
-const PROVIDERS = { 'ort-wasm': 'wasm', 'ort-webnn': { name: 'webnn', deviceType: 'cpu' } };
+const PEERS = {
+  'ort-wasm': { script: 'ort.wasm.min.mjs', provider: 'wasm' },
+  'ort-webgpu': { script: 'ort.webgpu.min.mjs', provider: 'webgpu' },
+  'ort-webnn': { script: 'ort.jspi.min.mjs', provider: { name: 'webnn', deviceType: 'cpu' } },
+};
+
+/** @typedef {'wasm' | 'webgpu' | 'webnn'} Backend */
+/** @typedef {keyof typeof PEERS} Peer */
 
 /** @param {string} path */
 export const url = (path) => new URL(path, import.meta.url).href;
@@ -29,20 +43,30 @@ export const readInputs = (model) => Promise.all(model.inputs.map((port, index) 
 export const byName = (tensors, wrap = ({ data, shape }) => ({ data, shape })) =>
   Object.fromEntries(tensors.map((tensor) => [tensor.name, wrap(tensor)]));
 
-/** @param {'wasm' | 'webnn'} backend */
+/** @param {Backend} backend */
 export const loadModule = async (backend) => (await import(url('module/model.js'))).load({ backend });
 
 /**
- * @param {keyof typeof PROVIDERS} engine
- * @param {Pick<Case, 'dims' | 'externalData'>} model
+ * In Node.js the peer takes no URL.
+ * @param {string} path
  */
-export async function onnxRuntime(engine, { dims, externalData }) {
-  const ort = await import(url(engine === 'ort-wasm' ? 'ort.wasm.min.mjs' : 'ort.jspi.min.mjs'));
+const sourceOf = async (path) =>
+  ('process' in globalThis ? new Uint8Array(await (await fetch(url(path))).arrayBuffer()) : url(path));
+
+/**
+ * @param {Peer} engine
+ * @param {Pick<Case, 'dims' | 'externalData'>} model
+ * @param {object} [options] of the session
+ */
+export async function onnxRuntime(engine, { dims, externalData }, options) {
+  const ort = await import(url(PEERS[engine].script));
   Object.assign(ort.env, { logLevel: 'fatal' }).wasm.numThreads = navigator.hardwareConcurrency;
-  const session = await ort.InferenceSession.create(url('model.onnx'), {
-    executionProviders: [PROVIDERS[engine]],
+  ort.env.webgpu.powerPreference = 'high-performance';
+  const session = await ort.InferenceSession.create(await sourceOf('model.onnx'), {
+    ...options,
+    executionProviders: [PEERS[engine].provider],
     freeDimensionOverrides: dims,
-    externalData: externalData.map((path) => ({ path, data: url(path) })),
+    externalData: await Promise.all(externalData.map(async (path) => ({ path, data: await sourceOf(path) }))),
     logSeverityLevel: 4,
   });
   const wrap = (/** @type {Omit<Tensor, 'name'>} */ { dataType, data, shape }) => new ort.Tensor(dataType, data, shape);

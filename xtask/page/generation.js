@@ -1,5 +1,6 @@
 // Greedy generation on one engine.
 import { byName, loadModule, onnxRuntime, readInputs } from './case.js';
+import { emptyDispatches, takeCounts, watchGpu } from './gpu.js';
 
 /** @typedef {import('./case.js').Case} Case */
 /** @typedef {import('./case.js').Tensor} Tensor */
@@ -12,19 +13,23 @@ const isFromEncoder = ({ name }) => name.startsWith('encoder_');
 
 /**
  * The usual loop on ONNX Runtime Web: the prompt at once, and then each `present` as the next past.
+ * @param {import('./case.js').Peer} engine
  * @param {Case} model
  * @param {Tensor[]} inputs
  * @returns {Promise<Generate>}
  */
-async function onnxRuntimeLoop(model, inputs) {
-  const { session, wrap } = await onnxRuntime('ort-wasm', { ...model, dims: {} });
+async function onnxRuntimeLoop(engine, model, inputs) {
+  const pasts = inputs.filter(({ name }) => name.startsWith('past_key_values'));
+  const presentOf = (/** @type {string} */ name) => name.replace('past_key_values', 'present');
+  const onGpu = Object.fromEntries(pasts.map(({ name }) => [presentOf(name), 'gpu-buffer']));
+  const options = engine === 'ort-webgpu' ? { preferredOutputLocation: onGpu } : {};
+  const { session, wrap } = await onnxRuntime(engine, { ...model, dims: {} }, options);
   const integers = (/** @type {number[]} */ values, shape = [1, values.length]) =>
     wrap({ dataType: 'int64', data: BigInt64Array.from(values, BigInt), shape });
-  const pasts = inputs.filter(({ name }) => name.startsWith('past_key_values'));
   return async function* (prompt, maxTokens) {
     const empty = (/** @type {Tensor} */ past) =>
       wrap({ ...past, data: new Float32Array(), shape: past.shape.with(-2, 0) });
-    /** @type {Record<string, unknown>} */
+    /** @type {Record<string, any>} */
     const feeds = { ...byName(inputs.filter(isFromEncoder), wrap), ...byName(pasts, empty) };
     for (let [count, ids, seen] = [0, prompt, 0]; count < maxTokens; count++) {
       const positions = ids.map((_, index) => seen + index);
@@ -37,7 +42,8 @@ async function onnxRuntimeLoop(model, inputs) {
       });
       const outputs = await session.run(byName(inputs, ({ name }) => feeds[name]));
       for (const { name } of pasts.filter((past) => !seen || !past.name.includes('.encoder.'))) {
-        feeds[name] = outputs[name.replace('past_key_values', 'present')];
+        if (feeds[name].location === 'gpu-buffer') feeds[name].dispose();
+        feeds[name] = outputs[presentOf(name)];
       }
       const logits = /** @type {Float32Array} */ (outputs.logits.data.subarray(-outputs.logits.dims[2]));
       let best = 0;
@@ -74,22 +80,35 @@ async function chat(generate, keepsCache) {
 }
 
 /**
- * @param {{ backend: 'wasm' | 'webnn' | null, model: Case, prompt: number[], maxTokens: number, chats: boolean }} job
+ * @param {object} job
+ * @param {import('./case.js').Backend | import('./case.js').Peer} job.engine
+ * @param {Case} job.model
+ * @param {number[]} job.prompt
+ * @param {number} job.maxTokens
+ * @param {boolean} [job.chats]
+ * @param {boolean} [job.emptyGpu]
  */
-export default async function generation({ backend, model, prompt, maxTokens, chats }) {
+export default async function generation({ engine, model, prompt, maxTokens, chats, emptyGpu }) {
   const given = await readInputs(model);
-  const [loaded, inputs] = [backend && (await loadModule(backend)), byName(given.filter(isFromEncoder))];
+  const inputs = byName(given.filter(isFromEncoder));
+  const isOnGpu = engine.endsWith('webgpu');
+  if (isOnGpu) watchGpu();
+  const isOurs = engine === 'wasm' || engine === 'webgpu' || engine === 'webnn';
+  const loaded = isOurs && (await loadModule(engine));
   /** @type {Generate} */
-  const generate = loaded
+  const generate = isOurs
     ? (ids, count) => loaded.generate(ids, { inputs, maxTokens: count })
-    : await onnxRuntimeLoop(model, given);
+    : await onnxRuntimeLoop(engine, model, given);
+  if (emptyGpu) emptyDispatches();
   const ownIds = given.some(isFromEncoder) ? given.find(({ name }) => name === 'input_ids')?.data : undefined;
 
   const [tokens, times] = [/** @type {number[]} */ ([]), /** @type {number[]} */ ([])];
+  const counts = [];
   for await (const id of generate(ownIds ? [...ownIds].map(Number) : prompt, maxTokens)) {
     tokens.push(id);
     times.push(performance.now());
+    if (isOnGpu) counts.push(takeCounts());
   }
   const rate = (1000 * (maxTokens - 1)) / (times[maxTokens - 1] - times[0]);
-  return { tokens, rate, ...(chats && !ownIds && (await chat(generate, Boolean(loaded)))) };
+  return { tokens, rate, counts: counts.at(-2), ...(chats && !ownIds && (await chat(generate, isOurs))) };
 }

@@ -1,9 +1,10 @@
 // One model on one engine: the time to its first result, and of each later run.
 import { byName, loadModule, onnxRuntime, read, readInputs, url } from './case.js';
+import { emptyDispatches, takeCounts, watchGpu } from './gpu.js';
 
 /** @typedef {import('./case.js').Case} Case */
 /** @typedef {import('./case.js').Tensor} Tensor */
-/** @typedef {'wasm' | 'webnn' | 'ort-wasm' | 'ort-webnn' | 'litert'} Engine */
+/** @typedef {import('./case.js').Backend | import('./case.js').Peer | 'litert'} Engine */
 /** @typedef {{ run: () => Promise<Tensor['data']>, profile?: () => Promise<unknown> }} Runner gives the first output */
 
 /**
@@ -35,7 +36,7 @@ async function liteRt(inputs) {
 async function start(engine, model, inputs) {
   const { name } = model.output;
   if (engine === 'litert') return liteRt(inputs);
-  if (engine === 'wasm' || engine === 'webnn') {
+  if (engine === 'wasm' || engine === 'webgpu' || engine === 'webnn') {
     const loaded = await loadModule(engine);
     return { run: async () => (await loaded.run(byName(inputs)))[name].data, profile: () => loaded.profile() };
   }
@@ -56,21 +57,40 @@ function relativeError(actual, expected) {
   return Math.sqrt(difference / size);
 }
 
-/** @param {{ engine: Engine, model: Case }} job */
-export default async function inference({ engine, model }) {
+/**
+ * A case whose weights were made on the spot has no expected output, so our WebAssembly gives it.
+ * @param {Case} model
+ * @param {Tensor[]} inputs
+ */
+async function expectedOutput(model, inputs) {
+  if (model.isMadeUp) return (await start('wasm', model, inputs)).run();
+  return (await read(model.output, 'expected')).data;
+}
+
+/** @param {{ engine: Engine, model: Case, emptyGpu?: boolean }} job */
+export default async function inference({ engine, model, emptyGpu }) {
   const inputs = await readInputs(model);
+  const isOnGpu = engine.endsWith('webgpu');
+  if (isOnGpu) watchGpu();
   const started = performance.now();
   const { run, profile } = await start(engine, model, inputs);
+  if (emptyGpu) emptyDispatches();
   const actual = await run();
   const first = performance.now() - started;
 
   await profile?.();
   const times = [];
   while (times.length < 5 || (times.length < 40 && times.reduce((a, b) => a + b) < 3000)) {
+    takeCounts();
     const before = performance.now();
     await run();
     times.push(performance.now() - before);
   }
-  const error = relativeError(actual, (await read(model.output, 'expected')).data);
-  return { first, run: times.sort((a, b) => a - b)[times.length >> 1], error, calls: await profile?.() };
+  return {
+    first,
+    run: times.sort((a, b) => a - b)[times.length >> 1],
+    counts: isOnGpu ? takeCounts() : undefined,
+    error: emptyGpu ? 0 : relativeError(actual, await expectedOutput(model, inputs)),
+    calls: await profile?.(),
+  };
 }

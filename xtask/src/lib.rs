@@ -3,12 +3,21 @@
 pub mod setup;
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use anyhow::Result;
 use xshell::{Cmd, Shell, cmd};
 
+/// The folder of the benchmark's archive, if this program runs from one. It is laid out as the workspace is.
+pub fn pack() -> Option<&'static Path> {
+    static PACK: LazyLock<Option<PathBuf>> =
+        LazyLock::new(|| std::env::var_os("WEBNNC_PACK").map(PathBuf::from));
+    PACK.as_deref()
+}
+
 pub fn workspace() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the workspace")
+    let checkout = || Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the workspace");
+    pack().unwrap_or_else(checkout)
 }
 
 /// Where everything that is fetched goes.

@@ -9,7 +9,9 @@ use clap::Parser;
 use xtask::{cargo, setup};
 
 #[derive(Parser)]
-#[command(after_help = "Benchmarks: bench, bench-compile, bench-generate, bench-kernels and bench-viewer")]
+#[command(
+    after_help = "Benchmarks: bench, bench-compile, bench-generate, bench-kernels, bench-shaders and bench-viewer"
+)]
 enum Task {
     /// Install a browser with WebNN, Firefox, ONNX's test data, and the linters
     Setup,

@@ -28,7 +28,8 @@ export class Engines {
   /** @param {Dims} dims */
   async start(dims) {
     const { definition, options, weights } = this.#setting;
-    const asksForAdapter = (options.backend ?? 'auto') === 'auto' && !options.gpuDevice && !objectionToGpu(definition, options);
+    const isAuto = (options.backend ?? 'auto') === 'auto';
+    const asksForAdapter = isAuto && !options.gpuDevice && !objectionToGpu(definition, options);
     try {
       // The weights arrive while the adapter is found, and while an engine's script arrives.
       if (asksForAdapter) weights.prefetch();

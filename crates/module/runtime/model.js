@@ -102,7 +102,8 @@ export class Model {
   /** @param {string} need */
   #lacksWebnn(need) {
     const { definition, options } = this.#setting;
-    const isAsked = (options.backend ?? 'auto') === 'auto' ? options.context || options.device : options.backend === 'webnn';
+    const { backend = 'auto', context, device } = options;
+    const isAsked = backend === 'auto' ? context || device : backend === 'webnn';
     const shortfall = definition.backends.find(({ name }) => name === 'webnn')?.shortfall;
     const advice = isAsked ? 'Use run() instead' : "Pass { backend: 'webnn' }, a context or a device to load()";
     return new Error([need, advice, this.fallbackReason ?? shortfall].filter(Boolean).join('. '));
@@ -154,7 +155,8 @@ export class Model {
     const run = { ...checkedFeeds(this.#setting, inputs, this.#dims, engine), keep: [...keep], signal };
     const onGpu = run.inputs.find(({ buffer }) => buffer);
     if (onGpu && !engine.gpuDevice) {
-      throw new TypeError(`The input "${onGpu.name}" is a GPUBuffer, but the model is not on WebGPU. Give it as { data, shape }`);
+      const trouble = `The input "${onGpu.name}" is a GPUBuffer, but the model is not on WebGPU`;
+      throw new TypeError(`${trouble}. Give it as { data, shape }`);
     }
     const staysInPlace = (/** @type {KeptTensor} */ kept) => Boolean(engine.holds?.(kept));
     const hasItsInputs = run.inputs.every(({ kept }) => !kept || staysInPlace(kept));

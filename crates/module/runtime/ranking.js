@@ -58,7 +58,8 @@ export function objectionToGpu({ backends, dims }, { gpuDevice, device, dims: si
   if (caveat || device === 'gpu') return caveat;
   const factors = growth.map(([typical, exponent], dim) =>
     (Object.hasOwn(sizes, dims[dim]) ? (sizes[dims[dim]] / typical) ** exponent : 1));
-  return factors.reduce((a, b) => a * b, payoff) >= 1 ? undefined : 'A run is too little work to repay a trip to the GPU';
+  const repays = factors.reduce((a, b) => a * b, payoff) >= 1;
+  return repays ? undefined : 'A run is too little work to repay a trip to the GPU';
 }
 
 /**
@@ -84,7 +85,8 @@ export function rank(definition, options, visitor) {
   }
 
   const takesAnyAdapter = gpuDevice || device === 'gpu';
-  const againstGpu = objectionToGpu(definition, options) ?? (takesAnyAdapter ? undefined : AGAINST_ADAPTER[visitor.gpu]);
+  const againstAdapter = takesAnyAdapter ? undefined : AGAINST_ADAPTER[visitor.gpu];
+  const againstGpu = objectionToGpu(definition, options) ?? againstAdapter;
   const webnn = find('webnn');
   const againstWebnn = !webnn ? 'The module was compiled without WebNN'
     : context || device ? undefined : obstacleTo(webnn, options, visitor) ?? 'WebNN was not asked for';

@@ -121,8 +121,18 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) in
     peaks = max(old, shared_peaks(thread, vec4i(highest(a), highest(b), highest(c), highest(d))));
 
     // What has been summed shrinks as a row's peak rises.
-    let kept = vec4f(weight_of(old.x, peaks.x), weight_of(old.y, peaks.y), weight_of(old.z, peaks.z), weight_of(old.w, peaks.w));
-    let by_key = transpose(mat4x4f(weights_of(a, peaks.x), weights_of(b, peaks.y), weights_of(c, peaks.z), weights_of(d, peaks.w)));
+    let kept = vec4f(
+      weight_of(old.x, peaks.x),
+      weight_of(old.y, peaks.y),
+      weight_of(old.z, peaks.z),
+      weight_of(old.w, peaks.w),
+    );
+    let by_key = transpose(mat4x4f(
+      weights_of(a, peaks.x),
+      weights_of(b, peaks.y),
+      weights_of(c, peaks.z),
+      weights_of(d, peaks.w),
+    ));
     totals = totals * kept + by_key[0] + by_key[1] + by_key[2] + by_key[3];
     low_sums = rows_times(low_sums, kept);
     high_sums = rows_times(high_sums, kept);

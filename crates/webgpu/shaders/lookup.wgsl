@@ -9,7 +9,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) in
   let row = number / octets;
   if row < arguments.count {
     let at = number % octets * 8;
-    let octet = right_octet(0, picked(row, arguments.columns), at);
+    let octet = right_octet(right_column(0, picked(row, arguments.columns)), at);
     set_result(row, at, octet.low);
     if at + 4 < arguments.depth {
       set_result(row, at + 4, octet.high);

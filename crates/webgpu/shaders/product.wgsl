@@ -5,11 +5,11 @@ import tile;
 import byte_tile;
 
 @if(!packed_dot)
-fn tile_sums(thread: i32, slice: Slice, staged_row: Row, staged_column: i32) -> array<Sums, 4> {
+fn tile_sums(thread: i32, slice: Slice, staged_row: Row, staged_column: Column) -> array<Sums, 4> {
   var sums: array<Sums, 4>;
   for (var start = slice.start; start < slice.end; start += STEP) {
     let at = start + staged_start(thread);
-    let block = tile_product(thread, left_octet(staged_row, at), right_octet(slice.item, staged_column, at));
+    let block = tile_product(thread, left_octet(staged_row, at), right_octet(staged_column, at));
     sums[0] += Sums(block[0]);
     sums[1] += Sums(block[1]);
     sums[2] += Sums(block[2]);
@@ -20,7 +20,7 @@ fn tile_sums(thread: i32, slice: Slice, staged_row: Row, staged_column: i32) -> 
 
 @if(paired)
 fn second_tile_sums(thread: i32, slice: Slice, staged_row: Row, staged_column: i32) -> array<Sums, 4> {
-  return tile_sums(thread, slice, staged_row, arguments.outputs + staged_column);
+  return tile_sums(thread, slice, staged_row, right_column(slice.item, arguments.outputs + staged_column));
 }
 
 @if(!paired)
@@ -40,10 +40,10 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) in
   let slice = slice_of(stacked);
 
   // A tile that reaches past an edge repeats the last row or column.
-  let staged_row = left_row(slice.item, min(top + staged_line(thread), arguments.rows - 1));
+  let staged_row = product_row(slice.item, min(top + staged_line(thread), arguments.rows - 1));
   let staged_column = min(side + staged_line(thread), arguments.outputs - 1);
   // Only these copies are indexed by a loop, so the sums themselves can stay in registers.
-  var sums = tile_sums(thread, slice, staged_row, staged_column);
+  var sums = tile_sums(thread, slice, staged_row, right_column(slice.item, staged_column));
   var second_sums = second_tile_sums(thread, slice, staged_row, staged_column);
 
   let row = top + first_row(thread);

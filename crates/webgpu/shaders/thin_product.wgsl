@@ -5,20 +5,21 @@ import team_sum;
 
 alias Partial = Sums;
 
-fn times_column(row: Octet, item: i32, column: i32, at: i32) -> Factor {
-  let right = right_octet(item, min(column, arguments.columns - 1), at);
-  return dot(row.low, right.low) + dot(row.high, right.high);
-}
-
 fn quad_sums(seat: Seat, slice: Slice, row: Row, column: i32) -> Sums {
+  // A quad that reaches past the edge repeats the last column.
+  let numbers = min(column + vec4i(0, 1, 2, 3), vec4i(arguments.columns - 1));
+  let a = right_column(slice.item, numbers.x);
+  let b = right_column(slice.item, numbers.y);
+  let c = right_column(slice.item, numbers.z);
+  let d = right_column(slice.item, numbers.w);
   var sums = Sums();
   for (var at = slice.start + seat.lane * 8; at < slice.end; at += arguments.lanes * 8) {
     let octet = left_octet(row, at);
     sums += Sums(Quad(
-      times_column(octet, slice.item, column, at),
-      times_column(octet, slice.item, column + 1, at),
-      times_column(octet, slice.item, column + 2, at),
-      times_column(octet, slice.item, column + 3, at),
+      times_column(octet, a, at),
+      times_column(octet, b, at),
+      times_column(octet, c, at),
+      times_column(octet, d, at),
     ));
   }
   return team_sum(seat, sums);
@@ -44,7 +45,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) in
   let stacked = seat.team / arguments.rows / quads;
   let slice = slice_of(stacked);
 
-  let row = left_row(slice.item, number);
+  let row = product_row(slice.item, number);
   let sums = quad_sums(seat, slice, row, column);
   let second_sums = second_quad_sums(seat, slice, row, column);
   if is_leader(seat) {

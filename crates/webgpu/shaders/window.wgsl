@@ -21,7 +21,12 @@ fn take_in(sums: vec4f, values: vec4f) -> vec4f {
 
 @if(max)
 fn take_in(peaks: vec4f, values: vec4f) -> vec4f {
-  return vec4f(max_f32(peaks.x, values.x), max_f32(peaks.y, values.y), max_f32(peaks.z, values.z), max_f32(peaks.w, values.w));
+  return vec4f(
+    max_f32(peaks.x, values.x),
+    max_f32(peaks.y, values.y),
+    max_f32(peaks.z, values.z),
+    max_f32(peaks.w, values.w),
+  );
 }
 
 @if(!max)
@@ -48,7 +53,12 @@ fn conclude(sums: vec4f, count: i32) -> vec4f {
 @if(average)
 fn conclude(sums: vec4f, count: i32) -> vec4f {
   let divisor = f32(max(count, 1));
-  return vec4f(divide_f32(sums.x, divisor), divide_f32(sums.y, divisor), divide_f32(sums.z, divisor), divide_f32(sums.w, divisor));
+  return vec4f(
+    divide_f32(sums.x, divisor),
+    divide_f32(sums.y, divisor),
+    divide_f32(sums.z, divisor),
+    divide_f32(sums.w, divisor),
+  );
 }
 
 @compute @workgroup_size(THREADS)

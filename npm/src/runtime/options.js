@@ -4,7 +4,8 @@ import { env } from 'onnxruntime-common';
 /** @typedef {import('onnxruntime-common').InferenceSession.SessionOptions} SessionOptions */
 
 /** Options that are met, or that the compiler has met: it read the external data, and a module logs nothing. */
-const MET = /^(executionProviders|freeDimensionOverrides|intraOpNumThreads|preferredOutputLocation|externalData|log(Id|\w+Level))$/;
+const MET =
+  /^(executionProviders|freeDimensionOverrides|intraOpNumThreads|preferredOutputLocation|externalData|log(Id|\w+Level))$/;
 
 /** Options that are met with this value. */
 const MET_WITH = new Map(Object.entries({
@@ -75,7 +76,8 @@ async function backendFor(providers = []) {
       if (!ml) throw new Error('this browser has none');
       return { context: context ?? (await ml.createContext({ deviceType, powerPreference })), ownsContext: !context };
     } catch (error) {
-      warn(`the model does not run on ${name === 'webgpu' ? 'WebGPU' : 'WebNN'}: ${/** @type {Error} */ (error).message}`);
+      const title = name === 'webgpu' ? 'WebGPU' : 'WebNN';
+      warn(`the model does not run on ${title}: ${/** @type {Error} */ (error).message}`);
     }
   }
   return {};

@@ -110,7 +110,8 @@ export class Session {
       if (tensor.location !== 'gpu-buffer') return [name, { data: tensor.data, shape }];
       const kept = keptResults.get(tensor);
       // Another session's result on this device is a buffer like any other.
-      const isAtHand = !kept || (kept.session !== this && this.#model.gpuDevice && kept.device === this.#model.gpuDevice);
+      const { gpuDevice } = this.#model;
+      const isAtHand = !kept || (kept.session !== this && gpuDevice && kept.device === gpuDevice);
       return [name, isAtHand ? { buffer: tensor.gpuBuffer, shape } : kept.result];
     });
     const wanted = fetches ? Object.keys(fetches) : this.outputNames;

@@ -31,7 +31,8 @@ export const api = {
     const buffer = device.createBuffer({ size: 512, usage: GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_DST });
     device.queue.writeBuffer(buffer, 0, Float32Array.from(input));
 
-    const { y, 7: other } = await first.run({ x: ort.Tensor.fromGpuBuffer(buffer, { dataType: 'float32', dims: [2, 64] }) });
+    const x = ort.Tensor.fromGpuBuffer(buffer, { dataType: 'float32', dims: [2, 64] });
+    const { y, 7: other } = await first.run({ x });
     const locations = [y.location, y.gpuBuffer.constructor.name, other.location];
     const twice = [...(await second.run({ x: y })).y.data];
     const once = [...(await y.getData())];

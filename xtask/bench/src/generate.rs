@@ -5,6 +5,7 @@ use serde::Deserialize;
 use serde_json::json;
 use xshell::Shell;
 
+use super::gpu::GpuOptions;
 use super::site::Site;
 use super::{Backend, Cases, figure, header, in_turns, limits, median, ratio, release_build, row};
 
@@ -14,7 +15,7 @@ const CACHE: usize = 448;
 /// The smallest and the largest cache whose speeds are compared.
 const OTHER_CACHES: [usize; 2] = [256, 2048];
 
-/// Time greedy text generation beside a loop on ONNX Runtime Web's WebAssembly
+/// Time greedy text generation beside a loop on ONNX Runtime Web
 #[derive(clap::Args)]
 pub struct BenchGenerate {
     #[command(flatten)]
@@ -29,6 +30,9 @@ pub struct BenchGenerate {
 
     #[arg(long, default_value_t = 64)]
     tokens: usize,
+
+    #[command(flatten)]
+    gpu: GpuOptions,
 }
 
 /// Times are in milliseconds, to the first token.
@@ -48,20 +52,25 @@ fn median_of(rounds: &[Generation], pick: fn(&Generation) -> Option<f64>) -> f64
 
 impl BenchGenerate {
     pub fn run(self, sh: &Shell) -> Result<()> {
-        let (webnnc, is_wasm) = (release_build(sh)?, self.backend == Backend::Wasm);
+        let engine = match self.backend {
+            Backend::Wasm => "wasm",
+            Backend::Webnn => "webnn",
+            Backend::Webgpu => return self.gpu.bench_tokens(sh, &self.cases, &self.prompt, self.tokens),
+        };
+        let webnnc = release_build(sh)?;
+        let is_wasm = self.backend == Backend::Wasm;
         let mut rates = header(&["Model", "Tokens/s", "ORT", "Ratio", "Bound", "Same tokens"]);
         let mut chats =
             header(&["Model", "Prompt", "ORT", "Ratio", "Next turn", "Afresh", "256 slots", "2,048 slots"]);
         for case in self.cases.list(sh)? {
             let cache = |slots: usize| [format!("--kv-cache={slots}")];
             let site = Site::new(sh, &webnnc, &case, &cache(if is_wasm { CACHE } else { OTHER_CACHES[0] }))?;
-            let generate = |backend: Option<Backend>, chats: bool| {
-                let job = json!({ "backend": backend, "prompt": self.prompt, "maxTokens": self.tokens, "chats": chats });
+            let generate = |engine: &str, chats: bool| {
+                let job = json!({ "engine": engine, "prompt": self.prompt, "maxTokens": self.tokens, "chats": chats });
                 Ok(site.call::<Generation>(sh, "generation", job)?.0)
             };
-            let [ours, theirs] = in_turns(self.cases.rounds, [Some(self.backend), None], |backend| {
-                generate(*backend, is_wasm)
-            })?;
+            let [ours, theirs] =
+                in_turns(self.cases.rounds, [engine, "ort-wasm"], |engine| generate(engine, is_wasm))?;
             let beside =
                 |pick: fn(&Generation) -> Option<f64>| [&ours, &theirs].map(|rounds| median_of(rounds, pick));
 
@@ -76,7 +85,7 @@ impl BenchGenerate {
             }
             let by_cache = in_turns(self.cases.rounds, OTHER_CACHES, |slots| {
                 site.compile(sh, &webnnc, &case, &cache(*slots))?;
-                Ok(generate(Some(self.backend), false)?.rate)
+                Ok(generate(engine, false)?.rate)
             })?;
             let turns = [median_of(&ours, |run| run.next_turn), median_of(&ours, |run| run.fresh_turn)];
             let cells = [case.name, figure(prompt), figure(peer_prompt), ratio(peer_prompt / prompt)];

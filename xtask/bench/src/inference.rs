@@ -5,6 +5,7 @@ use serde::Deserialize;
 use serde_json::json;
 use xshell::Shell;
 
+use super::gpu::GpuOptions;
 use super::site::Site;
 use super::{
     Backend, Cases, chart, figure, geometric_mean, header, in_turns, litert, median, ratio, release_build,
@@ -12,7 +13,7 @@ use super::{
 };
 
 /// Past this, an engine's speed means nothing. Quantized models come near it.
-const MAX_ERROR: f64 = 0.05;
+pub const MAX_ERROR: f64 = 0.05;
 
 /// Time inference beside ONNX Runtime Web and LiteRT.js
 #[derive(clap::Args)]
@@ -26,6 +27,9 @@ pub struct Bench {
     /// The cases that LiteRT.js runs too, beside the WebAssembly back end
     #[arg(long, value_delimiter = ',', value_name = "NAMES")]
     litert: Vec<String>,
+
+    #[command(flatten)]
+    gpu: GpuOptions,
 }
 
 #[derive(Deserialize)]
@@ -76,7 +80,7 @@ fn columns(backend: Backend, [ours, second, third]: [Figures; 3]) -> Vec<(f64, V
             (ours.first, vec![second.first]),
             (ours.megabytes, vec![second.megabytes]),
         ],
-        Backend::Webnn => {
+        _ => {
             vec![(ours.run, vec![second.run, third.run]), (ours.first, vec![second.first, third.first])]
         }
     }
@@ -84,13 +88,14 @@ fn columns(backend: Backend, [ours, second, third]: [Figures; 3]) -> Vec<(f64, V
 
 impl Bench {
     pub fn run(self, sh: &Shell) -> Result<()> {
-        let webnnc = release_build(sh)?;
         let (marker, titles) = match self.backend {
             Backend::Wasm => ("wasm", "Model|Run|ORT|Ratio|First result|ORT|Ratio|Memory|ORT|Ratio"),
             Backend::Webnn => {
                 ("webnn", "Model|Run|ORT Wasm|ORT WebNN|Ratio|First result|ORT Wasm|ORT WebNN|Ratio")
             }
+            Backend::Webgpu => return self.gpu.bench_runs(sh, &self.cases),
         };
+        let webnnc = release_build(sh)?;
         let titles: Vec<&str> = titles.split('|').collect();
         let (mut table, mut beside_litert) =
             (header(&titles), header(&["Model", "Run", "LiteRT.js", "Ratio"]));
@@ -102,7 +107,7 @@ impl Bench {
                 Backend::Wasm => {
                     has_litert.then(|| litert::install(sh, &site).map(|()| "litert")).transpose()?
                 }
-                Backend::Webnn => Some("ort-webnn"),
+                _ => Some("ort-webnn"),
             };
             let figures = compare(sh, &site, self.cases.rounds, [Some(marker), Some("ort-wasm"), third])?;
             if has_litert {

@@ -4,12 +4,17 @@
 mod chart;
 mod compile;
 mod generate;
+mod gpu;
 mod inference;
 mod kernels;
 mod limits;
 mod litert;
 mod memory;
+mod pack;
+mod radv;
+mod shaders;
 mod site;
+mod stand_ins;
 mod viewer;
 
 use std::path::{Path, PathBuf};
@@ -28,7 +33,11 @@ enum Benchmark {
     BenchCompile(compile::BenchCompile),
     BenchGenerate(generate::BenchGenerate),
     BenchKernels(kernels::BenchKernels),
+    BenchShaders(shaders::BenchShaders),
     BenchViewer(viewer::BenchViewer),
+    /// Make up the weights of an archive's cases
+    #[command(hide = true)]
+    MakeWeights(Cases),
 }
 
 fn main() -> Result<()> {
@@ -38,7 +47,9 @@ fn main() -> Result<()> {
         Benchmark::BenchCompile(bench) => bench.run(&sh),
         Benchmark::BenchGenerate(bench) => bench.run(&sh),
         Benchmark::BenchKernels(bench) => bench.run(&sh),
+        Benchmark::BenchShaders(bench) => bench.run(&sh),
         Benchmark::BenchViewer(bench) => bench.run(&sh),
+        Benchmark::MakeWeights(cases) => cases.list(&sh)?.iter().try_for_each(stand_ins::make_weights),
     }
 }
 
@@ -57,10 +68,10 @@ pub struct Cases {
     write: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum, serde::Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Backend {
     Wasm,
+    Webgpu,
     Webnn,
 }
 
@@ -116,7 +127,9 @@ impl Cases {
 }
 
 pub fn release_build(sh: &Shell) -> Result<PathBuf> {
-    cargo(sh).args(["build", "--release", "--locked"]).run()?;
+    if xtask::pack().is_none() {
+        cargo(sh).args(["build", "--release", "--locked"]).run()?;
+    }
     Ok(workspace().join("target/release/webnnc"))
 }
 

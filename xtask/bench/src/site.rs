@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
 use tempfile::TempDir;
@@ -12,10 +12,10 @@ use webnnc_browser::Browser;
 use webnnc_onnx::{Model, read_tensor};
 use xshell::{Shell, cmd};
 
-use super::{Case, memory};
+use super::{Case, memory, stand_ins};
 use xtask::{setup, tools};
 
-const PEER: &str = "onnxruntime-web@1.31.1";
+pub const PEER: &str = "onnxruntime-web@1.31.1";
 
 /// A browser is busy with itself for about this long after its page has opened.
 const START_UP: Duration = Duration::from_secs(1);
@@ -70,7 +70,7 @@ impl Site {
         let dims: Json = case
             .dims_file()
             .map_or(Ok(json!({})), |file| anyhow::Ok(serde_json::from_str(&sh.read_file(file)?)?))?;
-        let model = json!({ "dims": dims, "inputs": inputs, "output": save("output_0.pb".into(), "expected".into())?, "externalData": external });
+        let model = json!({ "dims": dims, "inputs": inputs, "output": save("output_0.pb".into(), "expected".into())?, "externalData": external, "isMadeUp": stand_ins::is_made_up(case) });
         let site = Self { folder, model };
         site.compile(sh, webnnc, case, flags)?;
         Ok(site)
@@ -93,6 +93,18 @@ impl Site {
     /// Calls one of the page's scripts in a fresh browser. Also gives the most memory that it added, in bytes.
     pub fn call<T: DeserializeOwned>(&self, sh: &Shell, script: &str, job: Json) -> Result<(T, f64)> {
         self.call_in(&setup::browser(sh)?, script, job)
+    }
+
+    /// As `call`, in a fresh Node.js.
+    pub fn call_on_dawn<T: DeserializeOwned>(&self, sh: &Shell, script: &str, mut job: Json) -> Result<T> {
+        job["model"] = self.model.clone();
+        let job = job.to_string();
+        let script = self.folder.path().join(format!("{script}.js"));
+        sh.write_file(script.with_file_name("package.json"), r#"{ "type": "module" }"#)?;
+        let output = cmd!(sh, "node xtask/dawn.js {script} {job}").quiet().ignore_status().output()?;
+        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        let printed = String::from_utf8(output.stdout)?;
+        serde_json::from_str(printed.lines().last().unwrap_or_default()).context("the script's answer")
     }
 
     pub fn call_in<T: DeserializeOwned>(

@@ -20,7 +20,7 @@ export class WebgpuEngine {
   #pictures;
   /** @type {Map<string, GpuResident>} By the input that each feeds. */
   #state = new Map();
-  /** @type {WeakMap<object, GpuResident | undefined>} By its `read`, which a copy shares. One that is disposed has none. */
+  /** @type {WeakMap<object, GpuResident | undefined>} By its `read`, which a copy shares. None once disposed. */
   #kept = new WeakMap();
   #isDisposed = false;
   #setting;
@@ -63,7 +63,7 @@ export class WebgpuEngine {
 
   /** @param {Picture} picture */
   takePicture(picture) {
-    return this.#pictures?.take(picture);
+    return this.#gpu?.isLost ? undefined : this.#pictures?.take(picture);
   }
 
   /** A run may wait for the GPU at any point, so each has the queue to itself. */
@@ -92,10 +92,9 @@ export class WebgpuEngine {
    */
   #borrow(feed, buffer) {
     const length = Math.ceil(byteLength(feed) / 4) * 4;
-    if (!(buffer.usage & STORAGE)) throw new TypeError(`The buffer of the input "${feed.name}" needs the usage STORAGE`);
-    if (buffer.size < length) {
-      throw new RangeError(`The buffer of the input "${feed.name}" has ${buffer.size} bytes, but needs ${length}`);
-    }
+    const subject = `The buffer of the input "${feed.name}"`;
+    if (!(buffer.usage & STORAGE)) throw new TypeError(`${subject} needs the usage STORAGE`);
+    if (buffer.size < length) throw new RangeError(`${subject} has ${buffer.size} bytes, but needs ${length}`);
     return length ? this.instance.pool.borrow(buffer) : undefined;
   }
 
@@ -107,12 +106,14 @@ export class WebgpuEngine {
     const { definition, program, backend } = this.#setting;
     const { schedule } = this.instance;
     const fedBy = (/** @type {string} */ name) => definition.state.find(({ output }) => output === name)?.input;
-    const own = program.inputNames.map((name) => this.#input(/** @type {Feed} */ (inputs.find((feed) => feed.name === name))));
+    const isRead = (/** @type {string} */ name) => !keep.includes(name) && fedBy(name) === undefined;
+    const feedOf = (/** @type {string} */ name) => /** @type {Feed} */ (inputs.find((feed) => feed.name === name));
+    const own = program.inputNames.map((name) => this.#input(feedOf(name)));
     const results = await this.instance.run({
       entries: carried ? [schedule.rest[carried.part]] : schedule.cases,
       inputs: [...own, ...(carried?.tensors ?? [])],
       inputNames: program.inputNames,
-      outputs: program.outputs.map(([name, dataType]) => ({ dataType, isRead: !keep.includes(name) && fedBy(name) === undefined })),
+      outputs: program.outputs.map(([name, dataType]) => ({ dataType, isRead: isRead(name) })),
       signal,
     }).catch((error) => {
       // Sizes that a part does not suit may suit another case of the whole model.
@@ -124,7 +125,7 @@ export class WebgpuEngine {
     return async () => Object.fromEntries(program.outputs.flatMap(([name, dataType], index) => {
       const { allocation, shape, bytes } = results[index];
       const fed = fedBy(name);
-      if (fed === undefined && !keep.includes(name)) return [[name, { data: new ARRAYS[dataType](bytes), shape, dataType }]];
+      if (isRead(name)) return [[name, { data: new ARRAYS[dataType](bytes), shape, dataType }]];
       this.instance.pool.keep(allocation);
       const resident = { allocation, shape: [...shape] };
       if (fed === undefined) return [[name, /** @type {Results[string]} */ (this.#keptTensor(resident, dataType))]];

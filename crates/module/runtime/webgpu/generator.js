@@ -57,7 +57,8 @@ export class WebgpuGenerator extends WebgpuEngine {
     const { pool, schedule } = this.instance;
     const outputs = this.#steps.carried.map((dataType) => ({ dataType, isRead: false }));
     const inputNames = inputs.map(({ name }) => name);
-    const results = await this.#fatalIfRefused(this.instance.run({ entries: schedule.prelude, inputs, inputNames, outputs, signal }));
+    const running = this.instance.run({ entries: schedule.prelude, inputs, inputNames, outputs, signal });
+    const results = await this.#fatalIfRefused(running);
     this.#carried.forEach(({ allocation }) => allocation && pool.free(allocation));
     results.forEach(({ allocation }) => pool.keep(allocation));
     this.#carried = results.map(({ allocation, shape }, index) => ({ ...outputs[index], shape, allocation }));
@@ -124,7 +125,9 @@ export class WebgpuGenerator extends WebgpuEngine {
       : yield* this.#logitsAfter({ dataType: 'int32', shape: [1, ids.length], data: Int32Array.from(ids) }, position);
     if (!choice) return yield readLogits(allocation);
 
-    const { token, logits } = yield* chooseOnGpu(instance, { dataType: 'float32', shape: [vocabulary], allocation }, choice);
+    /** @type {GpuInput} */
+    const raw = { dataType: 'float32', shape: [vocabulary], allocation };
+    const { token, logits } = yield* chooseOnGpu(instance, raw, choice);
     const reading = instance.readBack([{ allocation: token, start: 0, length: 4 }]);
     reading.catch(() => {});
     yield* this.#runAhead(token, position + ids.length);

@@ -74,6 +74,10 @@ export class Gpu {
     return [...features, ...(language ?? [])];
   }
 
+  get isLost() {
+    return Boolean(this.#loss);
+  }
+
   checkAlive() {
     if (this.#loss) throw Object.assign(refusal(new Error(this.#loss.message)), { isFatal: true });
   }

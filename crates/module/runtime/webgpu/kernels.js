@@ -32,11 +32,12 @@ export class GpuKernel {
     this.tensorCount = source.bindings.length - Number(this.reportsFaults);
 
     /** @type {GPUBindGroupLayoutEntry[]} */
-    const entries = [...source.bindings].flatMap((use, memory) => Array.from({ length: pages[memory] ?? 1 }, (_, page) => ({
-      binding: bindingOf(memory, page),
-      visibility: COMPUTE_STAGE,
-      buffer: { type: use === 'r' ? 'read-only-storage' : 'storage' },
-    })));
+    const entries = [...source.bindings].flatMap((use, memory) =>
+      Array.from({ length: pages[memory] ?? 1 }, (_, page) => ({
+        binding: bindingOf(memory, page),
+        visibility: COMPUTE_STAGE,
+        buffer: { type: use === 'r' ? 'read-only-storage' : 'storage' },
+      })));
     if (entries.length > gpu.device.limits.maxStorageBuffersPerShaderStage) {
       const need = `${entries.length} bindings of up to ${gpu.pageBytes / 2 ** 20} MiB`;
       throw refusal(new RangeError(`The tensors of a ${source.name} need ${need}, which is more than this GPU has`));
@@ -95,7 +96,8 @@ export class GpuKernel {
       layout: this.#layout,
       entries: [
         { binding: 0, resource: { buffer: uniforms, size } },
-        ...blocks.flatMap(({ pages }, memory) => pages.map((resource, page) => ({ binding: bindingOf(memory, page), resource }))),
+        ...blocks.flatMap(({ pages }, memory) =>
+          pages.map((resource, page) => ({ binding: bindingOf(memory, page), resource }))),
       ],
     }));
   }

@@ -17,7 +17,8 @@ export function withPages(code, { memory, pages, pageBytes }) {
   const forEachPage = (/** @type {(page: number) => string} */ line) =>
     Array.from({ length: pages }, (_, page) => line(page)).join('\n');
 
-  const variables = forEachPage((page) => `@group(0) @binding(${bindingOf(memory, page)}) ${space} ${name}_${page}: ${type};`);
+  const variables = forEachPage((page) =>
+    `@group(0) @binding(${bindingOf(memory, page)}) ${space} ${name}_${page}: ${type};`);
   return code.replace(variable, variables).replace(access, (_, head, body) => {
     const arms = forEachPage((page) =>
       `${page ? `case ${page}` : 'default'} { ${body.replaceAll(`${name}[at]`, `${name}_${page}[at % ${words}]`)} }`);

@@ -37,7 +37,8 @@ export class GpuPictures {
   take(picture) {
     const { device, bindingBytes } = this.#gpu;
     const size = 12 * picture.width * picture.height;
-    if (!size || size > bindingBytes || Math.max(...picture.source) > device.limits.maxTextureDimension2D) return undefined;
+    const fitsTexture = Math.max(...picture.source) <= device.limits.maxTextureDimension2D;
+    if (!size || size > bindingBytes || !fitsTexture) return undefined;
     /** @type {Promise<unknown>[]} */
     const verdicts = [];
     const buffer = this.#gpu.watch(() => (this.#copy(picture) ? this.#resize(picture, size) : undefined), verdicts);
@@ -80,7 +81,8 @@ export class GpuPictures {
       layout: 'auto',
       compute: { module: device.createShaderModule({ label: 'picture', code: this.#code }), entryPoint: 'main' },
     }));
-    const uniforms = (this.#arguments ??= device.createBuffer({ size: PICTURE_ARGUMENT_BYTES, usage: UNIFORM | COPY_TARGET }));
+    this.#arguments ??= device.createBuffer({ size: PICTURE_ARGUMENT_BYTES, usage: UNIFORM | COPY_TARGET });
+    const uniforms = this.#arguments;
     const words = Int32Array.of(0, 0, 0, width, 0, 0, 0, height, pixelStride, channelStride, 0, 0);
     const floats = new Float32Array(words.buffer);
     floats.set(gain, 0);

@@ -101,7 +101,8 @@ export class Pool {
   /** @param {number} bytes */
   #create(bytes) {
     const usage = STORAGE | COPY_SOURCE | COPY_TARGET;
-    return this.#block(bytes, (_, size) => ({ buffer: this.#gpu.device.createBuffer({ size, usage }), offset: 0, size }));
+    const { device } = this.#gpu;
+    return this.#block(bytes, (_, size) => ({ buffer: device.createBuffer({ size, usage }), offset: 0, size }));
   }
 
   /**

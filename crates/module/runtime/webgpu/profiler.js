@@ -17,7 +17,9 @@ export class GpuProfiler {
 
   /** @param {GPUDevice} device */
   constructor(device) {
-    if (!device.features.has('timestamp-query')) throw refusal(new Error('This GPU has no timestamp queries to profile by'));
+    if (!device.features.has('timestamp-query')) {
+      throw refusal(new Error('This GPU has no timestamp queries to profile by'));
+    }
     this.#device = device;
   }
 
@@ -49,7 +51,9 @@ export class GpuProfiler {
     for (const set of this.#sets.splice(0)) {
       const own = owners.splice(0, PASSES_IN_SET);
       const stamps = await this.#read(set, 2 * own.length, instance);
-      own.forEach((call, pass) => (calls[call].ms += Math.max(Number(stamps[2 * pass + 1] - stamps[2 * pass]), 0) / 1e6));
+      own.forEach((call, pass) => {
+        calls[call].ms += Math.max(Number(stamps[2 * pass + 1] - stamps[2 * pass]), 0) / 1e6;
+      });
     }
     return calls;
   }

@@ -34,7 +34,11 @@ export class Reader {
       // Copies move whole words.
       const skipped = start % 4;
       const spans = spansOf(this.#pool.use(allocation), start - skipped, Math.ceil((skipped + length) / 4) * 4);
-      return spans.map((span) => ({ ...span, skipped: span.at ? 0 : skipped, target: results[index].subarray(Math.max(span.at - skipped, 0)) }));
+      return spans.map((span) => ({
+        ...span,
+        skipped: span.at ? 0 : skipped,
+        target: results[index].subarray(Math.max(span.at - skipped, 0)),
+      }));
     });
     const batches = inBatches(pieces, this.#gpu.bindingBytes).map((batch) => this.#stage(batch));
     this.#recorder.endEpoch();

@@ -113,7 +113,7 @@ export class Recorder {
     this.#pool.destroyDoomed();
   }
 
-  /** A submission at a point that the sizes decide, and not the clock, so that every such run reuses the same blocks. */
+  /** A submission at a point that the sizes decide, and not the clock, so that like runs reuse the same blocks. */
   endEpoch() {
     this.submit();
     this.#pool.epoch++;

@@ -50,7 +50,8 @@ fn octave(x: f32) -> Octave {
 // `log((1 + s) / (1 - s))`, up to a third.
 fn twice_atanh(s: f32) -> f32 {
   let z = s * s;
-  let series = 2.0 / 3 + z * (2.0 / 5 + z * (2.0 / 7 + z * (2.0 / 9 + z * (2.0 / 11 + z * (2.0 / 13 + z * (2.0 / 15))))));
+  let high_terms = 2.0 / 9 + z * (2.0 / 11 + z * (2.0 / 13 + z * (2.0 / 15)));
+  let series = 2.0 / 3 + z * (2.0 / 5 + z * (2.0 / 7 + z * high_terms));
   return rounded(2.0 * s + rounded(s * z * series));
 }
 
@@ -90,7 +91,8 @@ fn error_tail(x: f32) -> f32 {
   let size = bounded(abs_f32(x), 0.0, 11.0);
   let t = divide_f32(1.0, 1.0 + 0.4 * size);
   let high_terms = -0.181789959 + t * (0.492061327 + t * (-0.290695629 + t * 0.0508993989));
-  return t * (0.225464095 + t * (0.229608565 + t * (0.177337828 + t * (0.297113937 + t * high_terms)))) * decay(size * size);
+  let series = 0.225464095 + t * (0.229608565 + t * (0.177337828 + t * (0.297113937 + t * high_terms)));
+  return t * series * decay(size * size);
 }
 
 fn erf_f32(x: f32) -> f32 {

@@ -34,7 +34,8 @@ fn sine_of(angle: Angle, quarter_turns: u32) -> f32 {
   let r = angle.rest;
   let z = r * r;
   let sine = r - rounded(r * z * (1.0 / 6 - z * (1.0 / 120 - z * (1.0 / 5040 - z * (1.0 / 362880)))));
-  let cosine = 1.0 - rounded(z * (1.0 / 2 - z * (1.0 / 24 - z * (1.0 / 720 - z * (1.0 / 40320 - z * (1.0 / 3628800))))));
+  let cosine_tail = 1.0 / 720 - z * (1.0 / 40320 - z * (1.0 / 3628800));
+  let cosine = 1.0 - rounded(z * (1.0 / 2 - z * (1.0 / 24 - z * cosine_tail)));
   let quadrant = angle.quadrant + quarter_turns;
   return from_bits(bits(select(sine, cosine, (quadrant & 1u) != 0u)) ^ ((quadrant & 2u) << 30u));
 }

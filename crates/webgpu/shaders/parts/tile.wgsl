@@ -8,50 +8,48 @@ const STEP = 16;
 
 alias Block = array<Quad, 4>;
 
-// By quad of the inner axis, and then by row or column.
-var<workgroup> left_tile: array<Quad, 128>;
-var<workgroup> right_tile: array<Quad, 128>;
+// By quad of the inner axis, and then by row or column. Each line is in a group of four, as a thread takes them, and
+// neighbouring threads' columns lie side by side, in different banks. A thread's indices are so few that a browser's
+// checks of them cost nothing.
+var<workgroup> left_tile: array<array<Block, 8>, 4>;
+var<workgroup> right_tile: array<array<array<Quad, 8>, 4>, 4>;
 
 fn staged_line(thread: i32) -> i32 {
-  return thread / 2;
+  return thread >> 1u;
 }
 
 fn staged_start(thread: i32) -> i32 {
-  return thread % 2 * 8;
+  return (thread & 1) * 8;
 }
 
 fn first_row(thread: i32) -> i32 {
-  return thread / 8 * 4;
+  return (thread >> 3u) * 4;
 }
 
 fn first_column(thread: i32) -> i32 {
-  return thread % 8 * 4;
-}
-
-// The columns that neighbouring threads read at one time lie side by side, in different banks.
-fn column_slot(line: i32) -> i32 {
-  return line % 4 * 8 + line / 4;
+  return (thread & 7) * 4;
 }
 
 fn tile_product(thread: i32, from_left: Octet, from_right: Octet) -> Block {
-  let line = staged_line(thread);
-  let start = thread % 2 * 2 * TILE;
-  let slot = column_slot(line);
-  left_tile[start + line] = from_left.low;
-  left_tile[start + TILE + line] = from_left.high;
-  right_tile[start + slot] = from_right.low;
-  right_tile[start + TILE + slot] = from_right.high;
+  let down = thread >> 3u;
+  let across = thread & 7;
+  let member = staged_line(thread) & 3;
+  let first = (thread & 1) * 2;
+  left_tile[first][down][member] = from_left.low;
+  left_tile[first + 1][down][member] = from_left.high;
+  right_tile[first][member][down] = from_right.low;
+  right_tile[first + 1][member][down] = from_right.high;
   workgroupBarrier();
 
   var block: Block;
-  for (var base = 0; base < 4 * TILE; base += TILE) {
-    let row = base + first_row(thread);
-    let column = base + thread % 8;
-    let columns = Block(right_tile[column], right_tile[column + 8], right_tile[column + 16], right_tile[column + 24]);
-    block[0] = add_products(block[0], left_tile[row], columns);
-    block[1] = add_products(block[1], left_tile[row + 1], columns);
-    block[2] = add_products(block[2], left_tile[row + 2], columns);
-    block[3] = add_products(block[3], left_tile[row + 3], columns);
+  for (var quad = 0; quad < 4; quad++) {
+    let rows = left_tile[quad][down];
+    let lines = &right_tile[quad];
+    let columns = Block((*lines)[0][across], (*lines)[1][across], (*lines)[2][across], (*lines)[3][across]);
+    block[0] = add_products(block[0], rows[0], columns);
+    block[1] = add_products(block[1], rows[1], columns);
+    block[2] = add_products(block[2], rows[2], columns);
+    block[3] = add_products(block[3], rows[3], columns);
   }
   workgroupBarrier();
   return block;

@@ -26,7 +26,7 @@ pub(super) const ALL: &[Case] = &[
     Case {
         name: "product",
         covers: |kernel| kernel.shader == "product",
-        build: |x| x.g.add(x.product(9, x.floats(&[36, 40])?)?, x.floats(&[36])?),
+        build: |x| x.g.add(x.product(9, x.floats(&[36, 48])?)?, x.floats(&[36])?),
     },
     Case {
         name: "quantized product",
@@ -206,8 +206,8 @@ impl<'a> Operands<'a> {
             input_layout: Layout::Nhwc,
             filter_layout: if groups == 1 { FilterLayout::Ohwi } else { FilterLayout::Ihwo },
             ..Conv2d::new(
-                self.floats(&[1, 3, 4, 8])?,
-                self.floats(if groups == 1 { &[8, 3, 3, 8] } else { &[1, 3, 3, 8] })?,
+                self.floats(&[1, 3, 4, if groups == 1 { 16 } else { 8 }])?,
+                self.floats(if groups == 1 { &[8, 3, 3, 16] } else { &[1, 3, 3, 8] })?,
             )
         })
     }

@@ -4,7 +4,7 @@ use webnnc_ir::{DType, Dim};
 use webnnc_plan::View;
 use webnnc_plan::task::{Gather, IndexCheck, Lookup, Scatter, TopK};
 
-use super::matrix::Matrix;
+use super::matrix::{Matrix, OCTET};
 use super::{Planner, as_integers, quads_in, selection};
 use crate::kernel::{Call, Definition, Work};
 
@@ -30,12 +30,12 @@ pub(super) fn gather(planner: &mut Planner, Gather { input, indices, result, che
 pub(super) fn lookup(planner: &mut Planner, Lookup { table, indices, result, checks }: Lookup<Matrix>) {
     let count = indices.volume();
     table
-        .bind(Call::new("lookup"))
+        .bind(Call::new("lookup"), OCTET)
         .checking(checks)
         .size("count", count)
         .indices(&indices)
         .write_quads("result", &result.reinterpreted(result.dtype, &[count, table.depth()]))
-        .dispatch(planner, Work::for_each(count * table.depth().div_ceil(8), MOVE_COST * 2));
+        .dispatch(planner, Work::for_each(count * table.depth().div_ceil(OCTET), MOVE_COST * 2));
 }
 
 /// Sorting brings the updates of a row together, so that one thread can apply them in their order.

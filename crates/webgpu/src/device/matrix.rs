@@ -9,6 +9,9 @@ use super::map::bound_operands;
 use super::{Gpu, Planner};
 use crate::kernel::{Call, Definition};
 
+/// The step of a shader that takes one octet at a time.
+pub(super) const OCTET: i64 = 8;
+
 /// A run that is longer than any column.
 const WHOLE_COLUMN: i32 = 1 << 30;
 
@@ -76,9 +79,12 @@ impl Matrix {
         matches!(self, Self::Quantized(own) if own.integers.dtype == DType::U8 && own.run == WHOLE_COLUMN)
     }
 
-    /// Gives a call what `matrix.wgsl` needs.
-    pub(super) fn bind(&self, call: Call) -> Call {
-        let call = call.size("columns", self.columns()).size("depth", self.depth());
+    /// Gives a call what `matrix.wgsl` needs. Its shader goes along the inner axis in steps of this length.
+    pub(super) fn bind(&self, call: Call, step: i64) -> Call {
+        let call = call
+            .flag("ragged", self.depth().modulo(step) != 0)
+            .size("columns", self.columns())
+            .size("depth", self.depth());
         match self {
             Self::Plain(view) => {
                 let factor = if view.dtype.is_float() { DType::F32 } else { view.dtype };

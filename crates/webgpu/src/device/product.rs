@@ -5,14 +5,15 @@ use webnnc_plan::task::{Convolution, Geometry, Map, Product};
 use webnnc_plan::{Arm, Term, View};
 
 use super::map::{apart, quad_cost, storing, with_epilogue};
-use super::matrix::Matrix;
+use super::matrix::{Matrix, OCTET};
 use super::team::{LaneLimits, Neighbours, Teams, lanes_for};
 use super::window::bind_geometry;
 use super::{Planner, quads_in};
 use crate::kernel::{Call, Variant, Work, accumulator_type};
 
-/// The rows and the columns of `tile.wgsl`, and its threads.
+/// The rows and the columns of `tile.wgsl`, its step along the inner axis, and its threads.
 const TILE: i64 = 32;
+const STEP: i64 = 16;
 const TILE_THREADS: i32 = 64;
 
 /// Up to this many rows or columns would leave a tile nearly empty.
@@ -108,21 +109,21 @@ impl Stack<'_> {
                     lanes: lanes_for(self.span, 32, LaneLimits { typical: 32, most: 128 }),
                     neighbours: Neighbours::Lanes,
                 };
-                let call = self.call("thin_product", epilogue).variant(Variant::Subgroups, true);
+                let call = self.call("thin_product", OCTET, epilogue).variant(Variant::Subgroups, true);
                 teams.bind(call).dispatch(planner, teams.work(depth * 8));
             } else {
                 let groups = stacked * rows.div_ceil(TILE) * columns.div_ceil(TILE);
                 let work = Work { threads: TILE_THREADS, groups, thread_cost: depth * 32 };
-                let is_exact = accumulator_type(&epilogue.formula) == DType::I32;
-                self.call("product", epilogue)
+                let has_bytes = accumulator_type(&epilogue.formula) == DType::I32 && self.right.is_bytes();
+                self.call("product", if has_bytes { 2 * STEP } else { STEP }, epilogue)
                     .variant(Variant::HalfSums, self.right.allows_half_sums())
-                    .variant(Variant::PackedDot, is_exact && self.right.is_bytes())
+                    .variant(Variant::PackedDot, has_bytes)
                     .dispatch(planner, work);
             }
         });
     }
 
-    fn call(&self, shader: &'static str, epilogue: &Map) -> Call {
+    fn call(&self, shader: &'static str, step: i64, epilogue: &Map) -> Call {
         let call = Call::new(shader)
             .alias("Sum", accumulator_type(&epilogue.formula))
             .size("items", self.items)
@@ -138,12 +139,13 @@ impl Stack<'_> {
                 let has_whole_quads = channels.modulo(4) == 0;
                 let call = bind_geometry(call, geometry)
                     .flag("windows", true)
+                    .flag("deep", self.right.depth().range().1 > 1 << 19)
                     .flag("whole_quads", has_whole_quads)
                     .size("channels", channels);
                 if has_whole_quads { call.read_quads("image", image) } else { call.read("image", image) }
             }
         };
-        self.right.bind(call).epilogue(epilogue.clone())
+        self.right.bind(call, step).epilogue(epilogue.clone())
     }
 }
 

@@ -1,5 +1,7 @@
 //! How a shader reaches a tensor: `NAME(c0, c1, …)` reads it, and `set_NAME(c0, c1, …, value)` writes it.
 //!
+//! A loop along the last axis finds its row once, with `NAME_row(c0, …)`, and reads with `NAME_along(row, column)`.
+//!
 //! The offset and the strides are arguments, in elements, so one kernel serves every view of the same layout.
 
 use std::borrow::Cow;
@@ -107,22 +109,42 @@ impl Access {
                 format!("fn set_{name}({parameters}) {{\n  {}\n}}", self.writing().join("\n  ")),
             ];
         }
+        let last = self.rank.saturating_sub(1);
+        let outer = coordinates.clone().take(last).format(", ");
+        let row = self.row_start();
+        let step = self.step_along();
+        let body = self.reading().join("\n  ");
         vec![
             format!("fn {name}_element(at: i32) -> {element} {{ return {}; }}", self.element_load()),
             format!(
-                "fn {name}({}) -> {ty} {{\n  {}\n}}",
-                coordinates.format(", "),
-                self.reading().join("\n  ")
+                "fn {name}({}) -> {ty} {{\n  let at = {row}{step};\n  {body}\n}}",
+                coordinates.format(", ")
+            ),
+            format!("fn {name}_row({outer}) -> i32 {{ return {row}; }}"),
+            format!(
+                "fn {name}_along(row: i32, c{last}: i32) -> {ty} {{\n  let at = row{step};\n  {body}\n}}"
             ),
         ]
     }
 
-    fn locate(&self) -> String {
-        let steps = self
-            .strided_axes()
-            .map(|axis| format!(" + c{axis} * {}", self.argument(Parameter::Stride(axis))));
-        let column = (self.layout == Layout::Aligned).then(|| format!(" + c{}", self.rank - 1));
-        format!("let at = {}{};", self.argument(Parameter::Offset), steps.chain(column).format(""))
+    fn step(&self, axis: usize) -> String {
+        format!(" + c{axis} * {}", self.argument(Parameter::Stride(axis)))
+    }
+
+    fn row_start(&self) -> String {
+        if self.layout == Layout::Known {
+            return "0".into();
+        }
+        self.argument(Parameter::Offset)
+            + &(0..self.rank.saturating_sub(1)).map(|axis| self.step(axis)).join("")
+    }
+
+    fn step_along(&self) -> String {
+        match self.layout {
+            Layout::Known | Layout::Repeated => String::new(),
+            Layout::Aligned => format!(" + c{}", self.rank - 1),
+            Layout::Strided => self.rank.checked_sub(1).map(|last| self.step(last)).unwrap_or_default(),
+        }
     }
 
     /// A statement for each lane after the first that is within the row. It is given the lane, and where that is.
@@ -142,8 +164,7 @@ impl Access {
         let name = &self.name;
         let register = Register::of(self.dtype);
         let quad_type = register.quad_type();
-        let first = if self.layout == Layout::Known { "let at = 0;".into() } else { self.locate() };
-        let rest = match (self.unit, self.layout) {
+        match (self.unit, self.layout) {
             (Unit::Element, _) => vec![format!("return {name}_element(at);")],
             (Unit::Quad, Layout::Known | Layout::Repeated) => {
                 vec![format!("let x = {name}_element(at);"), format!("return {quad_type}(x, x, x, x);")]
@@ -163,8 +184,7 @@ impl Access {
                 ["return quad;".into()]
             )
             .collect(),
-        };
-        chain([first], rest).collect()
+        }
     }
 
     fn writing(&self) -> Vec<String> {
@@ -186,7 +206,7 @@ impl Access {
             )
             .collect(),
         };
-        chain([self.locate()], rest).collect()
+        chain([format!("let at = {}{};", self.row_start(), self.step_along())], rest).collect()
     }
 
     fn element_load(&self) -> String {

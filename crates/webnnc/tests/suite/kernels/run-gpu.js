@@ -1,5 +1,5 @@
 // Runs the modules that a file lists on Dawn, and prints their outputs.
-/* global process, GPUDevice, GPUBufferUsage */
+/* global process */
 import { readFileSync } from 'node:fs';
 import { create, globals } from 'webgpu';
 

@@ -20,7 +20,8 @@ export async function keepsResultsInItsMemory() {
 
 export async function hasNoContext() {
   const model = await load('lookup', { dims: { n: 1 } });
-  same([model.backend, model.inputs.ids], [setting.backend.replace('auto', 'wasm'), { dataType: 'int64', shape: [1], tensor: null }]);
+  same(model.backend, setting.backend.replace('auto', 'wasm'));
+  same(model.inputs.ids, { dataType: 'int64', shape: [1], tensor: null });
   await fails(() => model.context, 'context needs', 'WebNN');
   await fails(() => model.dispatch({}, {}), 'dispatch() needs', 'WebNN', 'load()');
 }

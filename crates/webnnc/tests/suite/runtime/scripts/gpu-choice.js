@@ -62,7 +62,7 @@ export async function takesAnyAdapterForTheDeviceGpu() {
 export async function refusesAGpuThatGivesWrongResults() {
   withoutWebnn();
   replace(GPUDevice.prototype, 'createShaderModule', (create) => function ({ code }) {
-    return create.call(this, { code: code.replace('column + 24', 'column + 23') });
+    return create.call(this, { code: code.replace('[3][across]', '[2][across]') });
   });
   await multiplies(await takes('wasm', 'product', { device: 'gpu' }, 'wrong results for the kernel product'));
   await fails(load('product', { backend: 'webgpu' }), 'wrong results for the kernel product');

@@ -49,7 +49,7 @@ export async function aDestroyedBufferFailsOnlyItsRun() {
 
 export async function aRunAtKnownSizesMakesNothingAndWaitsOnce() {
   const model = await load('lookup');
-  const pipelines = ['createComputePipeline', 'createComputePipelineAsync'].map((name) => spy(GPUDevice.prototype, name));
+  const pipelines = ['', 'Async'].map((ending) => spy(GPUDevice.prototype, `createComputePipeline${ending}`));
   const other = () => model.run({ ids: { data: [1, 2, 3], shape: [3] } });
   await looksUp(model);
   await other();

@@ -1,0 +1,14 @@
+// Calls one of the page's scripts on Node.js and Dawn, and prints its answer: node dawn.js SCRIPT JOB
+import { readFile } from 'node:fs/promises';
+import { pathToFileURL } from 'node:url';
+import { create, globals } from 'webgpu';
+
+const [script, job] = process.argv.slice(2);
+const navigator = { gpu: create([]), hardwareConcurrency: 1, userAgent: 'Node.js' };
+Object.defineProperty(globalThis, 'navigator', { value: navigator });
+Object.assign(globalThis, globals, {
+  fetch: async (/** @type {string | URL} */ address) => new Response(await readFile(new URL(address))),
+});
+
+const answer = await (await import(pathToFileURL(script).href)).default(JSON.parse(job));
+process.stdout.write(`\n${JSON.stringify(answer)}`, () => process.exit());
