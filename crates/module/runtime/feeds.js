@@ -52,7 +52,7 @@ function sizesOfRun(definition, given, loaded) {
  * @param {Port} input with the run's sizes
  * @param {number[]} axes for each, its place among the dimensions, or -1
  * @param {any} given
- * @param {Engine} [engine] the one that will take a picture
+ * @param {Engine} [engine] the one that will take a picture or a buffer
  * @returns {Feed}
  */
 function checkedFeed(definition, input, axes, given, engine) {
@@ -76,7 +76,10 @@ function checkedFeed(definition, input, axes, given, engine) {
   const feed = { name, dataType, shape };
   if (given === undefined) return feed;
   if (given?.image && definition.readPicture) return definition.readPicture(feed, given, engine);
-  if (!given?.read && given?.buffer?.mapAsync) return { ...feed, buffer: given.buffer };
+  if (!given?.read && given?.buffer?.mapAsync) {
+    if (engine?.gpuDevice) return { ...feed, buffer: given.buffer };
+    throw new TypeError(`The input "${name}" is a GPUBuffer, but the model is not on WebGPU. Give it as { data }`);
+  }
   if (given?.data || !given?.read) return { ...feed, data: checkedData(feed, given?.data ?? given) };
   if (given.dataType !== dataType) throw new TypeError(`The input "${name}" is ${dataType}, not ${given.dataType}`);
   return { ...feed, kept: given };

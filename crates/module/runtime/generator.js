@@ -64,8 +64,8 @@ function chooser(options, vocabulary) {
  * @param {Feed} feed
  * @param {Feed} other
  */
-function isSameFeed({ shape, data }, other) {
-  if (!isSameShape(shape, other.shape)) return false;
+function isSameFeed({ shape, data, buffer }, other) {
+  if (buffer || other.buffer || !isSameShape(shape, other.shape)) return false;
   return data ? data.every((value, index) => value === other.data?.[index]) : !other.data;
 }
 
@@ -110,22 +110,26 @@ export class Generator extends Model {
     const stopTokens = checkedIds('stopTokens', options.stopTokens ?? [], vocabulary);
     const text = checkedIds('The prompt', promptIds, vocabulary);
     if (!text.length) throw new RangeError('The prompt needs at least one token');
-    const feeds = checkedFeeds(this.#setting, options.inputs ?? {}, this.dims);
-    const copies = copyFeeds(feeds.inputs, () => false);
+    const feeds = checkedFeeds(this.#setting, options.inputs ?? {}, this.dims, this.#engine);
     const takeTurn = this.#takeOver(signal);
+    if (!maxTokens) return;
+    const loan = this.#engine.borrow?.(feeds.inputs);
+    const copies = copyFeeds(loan?.inputs ?? feeds.inputs, () => false);
     const begin = async () => this.#begin({ ...feeds, inputs: await copies }, text, signal);
     /** @type {<T>(work: () => Promise<T>) => Promise<T | void>} An engine that takes over reads the text again. */
     const inTurn = (work) => takeTurn(() => work().catch(async (error) => {
       await this.#engines.replaceMain(error, feeds.dims);
       this.#cachedInputs = undefined;
+      // Inputs on the GPU have gone with it.
+      if ((await copies).some(({ buffer }) => buffer)) throw error;
       await begin();
     }));
 
+    await inTurn(begin).finally(loan?.giveBack);
     for (let count = 0; count < maxTokens; count++) {
       if (text.length > tokens) {
         throw new RangeError(`The cache of ${tokens} tokens is full: compile with a larger --kv-cache`);
       }
-      if (!count) await inTurn(begin);
       const choice = choiceAfter(text);
       let answer;
       do {

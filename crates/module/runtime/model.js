@@ -153,17 +153,14 @@ export class Model {
     signal?.throwIfAborted();
 
     const run = { ...checkedFeeds(this.#setting, inputs, this.#dims, engine), keep: [...keep], signal };
-    const onGpu = run.inputs.find(({ buffer }) => buffer);
-    if (onGpu && !engine.gpuDevice) {
-      const trouble = `The input "${onGpu.name}" is a GPUBuffer, but the model is not on WebGPU`;
-      throw new TypeError(`${trouble}. Give it as { data, shape }`);
-    }
     const staysInPlace = (/** @type {KeptTensor} */ kept) => Boolean(engine.holds?.(kept));
     const hasItsInputs = run.inputs.every(({ kept }) => !kept || staysInPlace(kept));
     if (queue.isClear && hasItsInputs && this.#engines.isReady(run)) return engine.run(run);
 
-    const copies = copyFeeds(run.inputs, staysInPlace);
-    return queue.inTurn(async () => this.#engines.prepare({ ...run, inputs: await copies }), signal);
+    const loan = engine.borrow?.(run.inputs);
+    const copies = copyFeeds(loan?.inputs ?? run.inputs, staysInPlace);
+    const prepare = async () => this.#engines.prepare({ ...run, inputs: await copies });
+    return queue.inTurn(prepare, signal).finally(loan?.giveBack);
   }
 
   /**

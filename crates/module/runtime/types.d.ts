@@ -18,6 +18,8 @@ interface KeptTensor extends Descriptor {
   slot?: number;
   data?: NumberArray;
   readonly buffer?: GPUBuffer;
+  /** Gives its buffer, if that is on this device, and keeps it as it is until the loan ends. */
+  lend?(device: GPUDevice, loan: Promise<void>): GPUBuffer | undefined;
   read(): Promise<NumberArray>;
   dispose(): void;
 }
@@ -164,6 +166,8 @@ interface Engine {
   holds?(kept: KeptTensor): boolean;
   /** The inputs, with the elements of those that lie in this engine or on its device. */
   download?(inputs: Feed[]): Promise<Feed[]>;
+  /** Takes other models' kept results where they lie, if it can, until they are given back. */
+  borrow?(inputs: Feed[]): { inputs: Feed[]; giveBack(): void };
   /** Makes an input of a picture where the picture is, if it can. */
   takePicture?(picture: Picture): Pick<Feed, 'buffer' | 'afterUse'> | undefined;
   /** The ports of its current graph, with their tensors. */

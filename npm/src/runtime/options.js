@@ -4,8 +4,8 @@ import { env } from 'onnxruntime-common';
 /** @typedef {import('onnxruntime-common').InferenceSession.SessionOptions} SessionOptions */
 
 /** Options that are met, or that the compiler has met: it read the external data, and a module logs nothing. */
-const MET =
-  /^(executionProviders|freeDimensionOverrides|intraOpNumThreads|preferredOutputLocation|externalData|log(Id|\w+Level))$/;
+const READ = ['executionProviders', 'freeDimensionOverrides', 'intraOpNumThreads', 'preferredOutputLocation'];
+const MET = new RegExp(`^(${READ.join('|')}|externalData|log(Id|\\w+Level))$`);
 
 /** Options that are met with this value. */
 const MET_WITH = new Map(Object.entries({
@@ -38,7 +38,8 @@ async function requestDevice() {
   const adapter = await gpu?.requestAdapter({ powerPreference: env.webgpu.powerPreference ?? 'high-performance' });
   if (!adapter) throw new Error('this browser offers no adapter');
   const requiredLimits = Object.fromEntries(GPU_LIMITS.map((name) => [name, adapter.limits[name]]));
-  const device = await adapter.requestDevice({ requiredLimits });
+  const requiredFeatures = ['shader-f16', 'subgroups'].filter((name) => adapter.features.has(name));
+  const device = await adapter.requestDevice({ requiredFeatures, requiredLimits });
   device.lost.then(() => {
     ownDevice = undefined;
     if (env.webgpu.device === device) Reflect.deleteProperty(env.webgpu, 'device');

@@ -11,7 +11,7 @@ import { loadOptions, warn, warnOfIgnored } from './options.js';
 /** Frees a kept tensor that nobody has disposed of. */
 const forgotten = new FinalizationRegistry((/** @type {Kept} */ kept) => kept.dispose());
 
-/** @type {WeakMap<object, { result: Kept, session: Session, device?: object }>} By the tensor that stands for each. */
+/** @type {WeakMap<object, Kept>} By the tensor that stands for each. */
 const keptResults = new WeakMap();
 
 /**
@@ -108,11 +108,7 @@ export class Session {
       // ONNX Runtime does not check the rank of a scalar, and callers rely on that.
       const shape = !port.shape.length && tensor.size === 1 ? [] : tensor.dims;
       if (tensor.location !== 'gpu-buffer') return [name, { data: tensor.data, shape }];
-      const kept = keptResults.get(tensor);
-      // Another session's result on this device is a buffer like any other.
-      const { gpuDevice } = this.#model;
-      const isAtHand = !kept || (kept.session !== this && gpuDevice && kept.device === gpuDevice);
-      return [name, isAtHand ? { buffer: tensor.gpuBuffer, shape } : kept.result];
+      return [name, keptResults.get(tensor) ?? { buffer: tensor.gpuBuffer, shape }];
     });
     const wanted = fetches ? Object.keys(fetches) : this.outputNames;
     const keep = this.keep.filter((name) => wanted.includes(name) && !fetches?.[name]);
@@ -146,7 +142,7 @@ export class Session {
     const download = () => this.#track(result.read());
     const buffer = /** @type {any} */ (result.buffer ?? result);
     const tensor = Tensor.fromGpuBuffer(buffer, { dataType, dims, download, dispose: free });
-    keptResults.set(tensor, { result, session: this, device: result.buffer && this.#model.gpuDevice });
+    keptResults.set(tensor, result);
     forgotten.register(tensor, result, result);
     return tensor;
   }

@@ -22,6 +22,8 @@ export class WebgpuEngine {
   #state = new Map();
   /** @type {WeakMap<object, GpuResident | undefined>} By its `read`, which a copy shares. None once disposed. */
   #kept = new WeakMap();
+  /** @type {Set<Promise<void>>} Those of kept results to other models. */
+  #loans = new Set();
   #isDisposed = false;
   #setting;
 
@@ -61,6 +63,19 @@ export class WebgpuEngine {
     return this.#kept.has(kept.read);
   }
 
+  /** @type {NonNullable<Engine['borrow']>} */
+  borrow(inputs) {
+    let giveBack = () => {};
+    /** @type {Promise<void>} */
+    const loan = new Promise((resolve) => (giveBack = resolve));
+    const borrowed = inputs.map((feed) => {
+      const { kept, ...rest } = feed;
+      const buffer = kept && !this.holds(kept) && kept.lend?.(/** @type {GPUDevice} */ (this.gpuDevice), loan);
+      return buffer ? { ...rest, buffer } : feed;
+    });
+    return { inputs: borrowed, giveBack };
+  }
+
   /** @param {Picture} picture */
   takePicture(picture) {
     return this.#gpu?.isLost ? undefined : this.#pictures?.take(picture);
@@ -75,10 +90,10 @@ export class WebgpuEngine {
    * @param {Feed} feed
    * @returns {GpuInput}
    */
-  #input(feed) {
+  inputOf(feed) {
     const { name, dataType, shape, data, kept, buffer } = feed;
     if (data) return feed;
-    if (buffer) return { dataType, shape, allocation: this.#borrow(feed, buffer) };
+    if (buffer) return { dataType, shape, allocation: this.#adopt(feed, buffer) };
     const resident = kept ? this.#kept.get(kept.read) : this.#state.get(name);
     if (resident && isSameShape(resident.shape, shape)) return { dataType, shape, allocation: resident.allocation };
     if (kept) throw new TypeError('A kept tensor has been disposed, or given another shape');
@@ -90,7 +105,7 @@ export class WebgpuEngine {
    * @param {Feed} feed
    * @param {GPUBuffer} buffer
    */
-  #borrow(feed, buffer) {
+  #adopt(feed, buffer) {
     const length = Math.ceil(byteLength(feed) / 4) * 4;
     const subject = `The buffer of the input "${feed.name}"`;
     if (!(buffer.usage & STORAGE)) throw new TypeError(`${subject} needs the usage STORAGE`);
@@ -108,7 +123,7 @@ export class WebgpuEngine {
     const fedBy = (/** @type {string} */ name) => definition.state.find(({ output }) => output === name)?.input;
     const isRead = (/** @type {string} */ name) => !keep.includes(name) && fedBy(name) === undefined;
     const feedOf = (/** @type {string} */ name) => /** @type {Feed} */ (inputs.find((feed) => feed.name === name));
-    const own = program.inputNames.map((name) => this.#input(feedOf(name)));
+    const own = program.inputNames.map((name) => this.inputOf(feedOf(name)));
     const results = await this.instance.run({
       entries: carried ? [schedule.rest[carried.part]] : schedule.cases,
       inputs: [...own, ...(carried?.tensors ?? [])],
@@ -165,12 +180,21 @@ export class WebgpuEngine {
       get buffer() {
         return onePage();
       },
+      lend: (/** @type {GPUDevice} */ device, /** @type {Promise<void>} */ loan) => {
+        const isGone = isDisposed || this.#isDisposed || this.#gpu?.isLost;
+        if (isGone || device !== this.gpuDevice || allocation.block?.pages.length !== 1) return undefined;
+        this.#loans.add(loan);
+        loan.then(() => this.#loans.delete(loan));
+        return onePage();
+      },
       read: async () => new ARRAYS[dataType](await this.instance.read(live(), byteLength({ dataType, shape }))),
       dispose: () => {
         isDisposed = true;
         // A run that has been asked for may still read it.
         this.#setting.queue.inOrder(() => {
-          this.#release(this.#kept.get(kept.read));
+          const held = this.#kept.get(kept.read);
+          if (this.#loans.size) Promise.all(this.#loans).then(() => this.#release(held));
+          else this.#release(held);
           this.#kept.set(kept.read, undefined);
         });
       },
@@ -192,7 +216,7 @@ export class WebgpuEngine {
       if (buffer && !(buffer.usage & COPY_SOURCE)) {
         throw new TypeError(`WebAssembly must read the input "${name}", so its buffer needs the usage COPY_SRC`);
       }
-      const { allocation } = this.#input(feed);
+      const { allocation } = this.inputOf(feed);
       const bytes = allocation ? await this.instance.read(allocation, byteLength(feed)) : new ArrayBuffer(0);
       return { name, dataType, shape, data: new ARRAYS[dataType](bytes) };
     }));
@@ -213,6 +237,7 @@ export class WebgpuEngine {
 
   async dispose() {
     this.#isDisposed = true;
+    await Promise.all(this.#loans);
     await this.#instance?.dispose();
     this.#pictures?.dispose();
     this.#gpu?.close();

@@ -57,8 +57,10 @@ export class WebgpuGenerator extends WebgpuEngine {
     const { pool, schedule } = this.instance;
     const outputs = this.#steps.carried.map((dataType) => ({ dataType, isRead: false }));
     const inputNames = inputs.map(({ name }) => name);
-    const running = this.instance.run({ entries: schedule.prelude, inputs, inputNames, outputs, signal });
+    const placed = inputs.map((feed) => this.inputOf(feed));
+    const running = this.instance.run({ entries: schedule.prelude, inputs: placed, inputNames, outputs, signal });
     const results = await this.#fatalIfRefused(running);
+    await Promise.all(inputs.map((feed) => feed.afterUse?.()));
     this.#carried.forEach(({ allocation }) => allocation && pool.free(allocation));
     results.forEach(({ allocation }) => pool.keep(allocation));
     this.#carried = results.map(({ allocation, shape }, index) => ({ ...outputs[index], shape, allocation }));

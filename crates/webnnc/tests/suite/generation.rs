@@ -269,9 +269,14 @@ fn an_encoders_kept_result_goes_into_a_decoder() {
     );
     assert_eq!(run.code, Some(0), "{run:?}");
     let script = format!(
-        "const encoder = await (await import(`${{base}}encoder/model.js`)).load({{ backend }});
-        const {{ y }} = await encoder.run({{ x: Float32Array.from({:?}, (value) => -value) }}, {{ keep: ['y'] }});
-        return generate([3, 1, 4], {{ inputs: {{ encoder_hidden_states: y }}, maxTokens: 12 }});",
+        "const encoder = await (await import(`${{base}}encoder/model.js`)).load({{ backend, gpuDevice: model.gpuDevice }});
+        const textFor = async (x) => {{
+            const {{ y }} = await encoder.run({{ x }}, {{ keep: ['y'] }});
+            if (backend === 'webgpu') y.read = () => {{ throw new Error('It has left the GPU'); }};
+            return generate([3, 1, 4], {{ inputs: {{ encoder_hidden_states: y }}, maxTokens: 12 }}).finally(y.dispose);
+        }};
+        await textFor(new Float32Array(112));
+        return textFor(Float32Array.from({:?}, (value) => -value));",
         memory.elements::<f32>()
     );
     assert_all_give(folder.path(), &script, json!(expected));

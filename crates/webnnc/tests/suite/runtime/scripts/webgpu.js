@@ -39,6 +39,21 @@ export async function takesAndGivesThePagesBuffers() {
   same(new Float32Array(await contentsOf(gpuDevice, a.buffer, 4)), [1]);
 }
 
+export async function takesAnotherModelsResultWhereItLies() {
+  const gpuDevice = await plainDevice();
+  const first = await load('pair', { gpuDevice });
+  const second = await load('pair', { gpuDevice });
+  const negate = async (model, c, keep) => (await model.run({ a: floats(1), b: floats(1), c }, { keep })).negated;
+  const kept = await negate(first, floats(1, 2, 3), ['negated']);
+  const reads = spy(GPUBuffer.prototype, 'mapAsync');
+  const runs = [negate(second, floats(9)), negate(second, kept)];
+  kept.dispose();
+  runs.push(negate(first, floats(4, 5, 6)));
+  first.dispose();
+  same((await Promise.all(runs)).map(({ data }) => data), [[-9], [1, 2, 3], [-4, -5, -6]]);
+  same(reads.length, 3);
+}
+
 export async function aDestroyedBufferFailsOnlyItsRun() {
   const model = await load('pair');
   const buffer = bufferOf(model.gpuDevice, Float32Array.of(1));
