@@ -1,8 +1,5 @@
 // A picture as an input: resized, normalized and laid out. Only a module with such an input has this.
 
-/** @type {OffscreenCanvasRenderingContext2D | undefined} */
-let pictureCanvas;
-
 /**
  * @param {string} subject
  * @param {number | readonly number[]} given
@@ -50,17 +47,11 @@ function checkedPicture({ name, dataType, shape }, { image, mean = 0, std = 1 })
 /** @param {Picture} picture */
 function pixelsOf({ image, source: [width, height] }) {
   if (image.data) return /** @type {Uint8ClampedArray} */ (image.data);
-  const context = (pictureCanvas ??= /** @type {OffscreenCanvasRenderingContext2D} */ (
-    new OffscreenCanvas(width, height).getContext('2d', { willReadFrequently: true })));
-  Object.assign(context.canvas, { width, height });
-  try {
-    context.drawImage(image, 0, 0);
-    return context.getImageData(0, 0, width, height).data;
-  } catch (error) {
-    // A picture from another origin spoils a canvas for good.
-    pictureCanvas = undefined;
-    throw error;
-  }
+  const canvas = new OffscreenCanvas(width, height);
+  const context = /** @type {OffscreenCanvasRenderingContext2D} */ (
+    canvas.getContext('2d', { willReadFrequently: true }));
+  context.drawImage(image, 0, 0);
+  return context.getImageData(0, 0, width, height).data;
 }
 
 /**

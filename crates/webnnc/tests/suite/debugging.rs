@@ -121,7 +121,8 @@ fn inspect_says_what_each_back_end_runs() {
 
 #[test]
 fn verify_checks_each_back_end_and_profiles_the_kernels() {
-    let verify = ["verify", "model.onnx", "--dims", "length=5", "--profile"];
+    let verify =
+        ["verify", "model.onnx", "--dims", "length=5", "--backend", "webnn,webgpu,wasm", "--profile"];
     let found = report(encoder().save().path(), &verify, 0);
     let [webnn, webgpu, wasm] = &found["runs"].as_array().unwrap()[..] else { panic!("{found:#}") };
     assert_eq!([webnn, webgpu, wasm].map(|run| &run["backend"]), ["webnn", "webgpu", "wasm"]);
