@@ -31,14 +31,18 @@ export async function serve(test, folder, headers = ISOLATION) {
   return { url: `http://127.0.0.1:${server.address().port}${BASE}`, requests };
 }
 
-/** Chromium has WebNN and a software WebGPU adapter, and Firefox has neither. */
+/**
+ * Chromium has WebNN and a software WebGPU adapter, and Firefox has neither. Only as `chromium-vulkan`, which draws all
+ * of a page through that adapter, does its WebGPU reach a canvas or a video.
+ */
 export function launch(name = 'chromium') {
   const protocolTimeout = 600_000;
   if (name === 'firefox') {
     return puppeteer.launch({ browser: 'firefox', executablePath: process.env.WEBNNC_FIREFOX, protocolTimeout });
   }
-  const args = ['--enable-features=WebMachineLearningNeuralNetwork', '--enable-unsafe-swiftshader', '--disable-quic'];
-  args.push('--enable-unsafe-webgpu');
+  const args = ['--enable-unsafe-webgpu', '--enable-unsafe-swiftshader', '--disable-quic'];
+  if (name === 'chromium') args.push('--enable-features=WebMachineLearningNeuralNetwork');
+  else args.push('--enable-features=Vulkan', '--use-vulkan=swiftshader', '--use-angle=swiftshader');
   if (process.getuid?.() === 0) args.push('--no-sandbox');
   return puppeteer.launch({ executablePath: process.env.WEBNNC_BROWSER, headless: 'shell', args, protocolTimeout });
 }

@@ -121,9 +121,9 @@ example('camera', async ({ page, texts, settled }) => {
   assert.equal((await texts('figcaption'))[0].split(',')[0], await whatOnnxRuntimeSees());
 
   const [onBoard, offBoard] = await page.$eval('canvas', async (canvas) => {
-    const context = new OffscreenCanvas(224, 224).getContext('2d');
+    const context = new OffscreenCanvas(224, 224).getContext('2d', { willReadFrequently: true });
     context.drawImage(await createImageBitmap(await (await fetch(canvas.toDataURL())).blob()), 0, 0);
     return [56, 200].map((at) => context.getImageData(at, at, 1, 1).data[3]);
   });
   assert.ok(onBoard < 80 && offBoard > 150, `the shade is ${onBoard} on the board, and ${offBoard} off it`);
-}, [{ browser: 'firefox' }, { browser: 'chromium', backend: 'WebGPU', query: '?backend=webgpu' }]);
+}, [{ browser: 'firefox' }, { browser: 'chromium-vulkan', backend: 'WebGPU', query: '?backend=webgpu' }]);
