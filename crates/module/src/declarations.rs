@@ -4,8 +4,9 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use webnnc_ir::{DType, Type};
 
+use crate::Description;
+use crate::description::may_be_picture;
 use crate::syntax::property;
-use crate::{Description, may_be_picture};
 
 const COMMON: &str = include_str!("../runtime/declarations/common.d.ts.in");
 const MODEL: &str = include_str!("../runtime/declarations/model.d.ts.in");
@@ -29,7 +30,7 @@ pub(crate) fn generate(description: &Description) -> String {
         |name: &str| description.unread.contains(name) || description.defaults.contains_key(name);
     let inputs = members(&declared.inputs, |name, ty| {
         let dtype = ty.dtype;
-        let picture = if description.takes_pictures && may_be_picture(ty) { " | Picture" } else { "" };
+        let picture = if may_be_picture(name, ty) { " | Picture" } else { "" };
         let others = match dtype {
             DType::F16 => " | Uint16Array",
             _ if dtype.is_float() => "",
@@ -39,7 +40,7 @@ pub(crate) fn generate(description: &Description) -> String {
     });
     let outputs =
         members(&declared.outputs, |_, ty| format!(": Tensor<{}, '{}'>", array(ty.dtype), ty.dtype));
-    let picture = if description.takes_pictures { PICTURE } else { "" };
+    let picture = if description.takes_pictures() { PICTURE } else { "" };
     format!(
         "/** The dimensions that the model leaves open. */
 export interface Dims {{\n{dims}}}

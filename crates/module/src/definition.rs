@@ -40,16 +40,8 @@ fn url(file: &str) -> String {
 
 impl Definition<'_> {
     pub fn generate(&self) -> Script {
-        let Description {
-            declared,
-            guards,
-            unread,
-            defaults,
-            constant_inputs,
-            state,
-            generation,
-            takes_pictures,
-        } = self.description;
+        let Description { declared, guards, unread, defaults, constant_inputs, state, generation } =
+            self.description;
         let imports = Imports::default();
         let sizes = self.description.sizes();
         let ports = |ports| sizes.function(&imports, port_rows(ports, ports, &sizes, &imports));
@@ -64,7 +56,7 @@ impl Definition<'_> {
             .field("unread", names(unread))
             .optional("constants", (!constant_inputs.is_empty()).then(|| names(constant_inputs)))
             .optional("readDefaults", (!defaults.is_empty()).then(|| self.defaults_reader(&imports)))
-            .optional("readPicture", takes_pictures.then(|| imports.name("readPicture")))
+            .optional("readPicture", self.description.takes_pictures().then(|| imports.name("readPicture")))
             .field("state", state_rows(state))
             .optional("generation", generation.map(limits))
             .field("weightFiles", file_rows(self.weight_files))

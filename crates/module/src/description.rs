@@ -19,8 +19,6 @@ pub struct Description {
     pub defaults: IndexMap<String, Tensor>,
     /// The inputs of the model's file that were compiled as constants.
     pub constant_inputs: Vec<String>,
-    /// Whether some input may be given as a picture.
-    pub takes_pictures: bool,
     /// Each output that feeds an input of the next run, and that input.
     pub state: Vec<(String, String)>,
     /// Present for a text generator, whose inputs are those of a whole call, and which has no outputs.
@@ -38,12 +36,20 @@ impl Description {
     pub fn sizes(&self) -> Sizes {
         Sizes::new(self.declared.symbols())
     }
+
+    pub fn takes_pictures(&self) -> bool {
+        self.declared.inputs.iter().any(|(name, ty)| may_be_picture(name, ty))
+    }
 }
 
-/// Whether a type may be one picture's red, green and blue, first or last.
-pub fn may_be_picture(ty: &Type) -> bool {
+/// Whether an input may be one picture's red, green and blue, first or last. A decoder's cache of three heads is not.
+pub(crate) fn may_be_picture(name: &str, ty: &Type) -> bool {
     let may_be = |axis: usize, size: i64| ty.shape[axis].as_int().is_none_or(|own| own == size);
-    ty.dtype == DType::F32 && ty.rank() == 4 && may_be(0, 1) && (may_be(1, 3) || may_be(3, 3))
+    !name.starts_with("past_key_values")
+        && ty.dtype == DType::F32
+        && ty.rank() == 4
+        && may_be(0, 1)
+        && (may_be(1, 3) || may_be(3, 3))
 }
 
 /// Refuses the types that JavaScript has no array for.

@@ -16,7 +16,7 @@ pub use backend::{
     Asset, Backend, BackendInfo, CacheShape, Emitted, Form, Graphs, Growth, Hoisted, Job, Prepared, Steps,
     Suitability,
 };
-pub use description::{Description, Generation, check_interface, may_be_picture};
+pub use description::{Description, Generation, check_interface};
 pub use script::{Imports, Script};
 pub use weights::{Encoding, Location, Quantization, Storage, Transposition, WeightTable, stored_parts};
 pub use writer::{Contribution, ModuleSize, ModuleWriter, Rest};

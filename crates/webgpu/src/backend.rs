@@ -103,7 +103,7 @@ impl Prepared for PreparedWebgpu {
             .field("outputs", list(interface.outputs.iter().map(output)))
             .optional("steps", self.program.steps_object())
             .optional("Profiler", self.backend.profiles.then(|| imports.name("GpuProfiler")))
-            .optional("pictures", description.takes_pictures.then(|| pictures(&imports)))
+            .optional("pictures", description.takes_pictures().then(|| pictures(&imports)))
             .field("model", shaders.code(&schedule, kernel_name)?)
             .field("check", check.describe(shaders.code(&check.schedule, None)?))
             .field("declarations", "declarations");

@@ -4,10 +4,10 @@ use std::path::{Path, absolute};
 
 use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
-use xtask::{cargo, setup, tools};
+use xtask::{setup, tools};
 
 use super::site::{PEER, package};
-use super::{Case, stand_ins};
+use super::{Case, release_build, stand_ins};
 
 const FOLDER: &str = "webnnc-bench";
 const MOST_BYTES: u64 = 60_000_000;
@@ -47,8 +47,8 @@ pub fn write(sh: &Shell, cases: &[Case], command: &str, archive: &Path) -> Resul
     };
 
     setup::all(sh)?;
-    cargo(sh).args(["build", "--release", "--locked", "-p", "webnnc", "-p", "webnnc-bench"]).run()?;
-    put("target/release/webnnc-bench".as_ref(), "bin/webnnc-bench")?;
+    release_build(sh)?;
+    put(&std::env::current_exe()?, "bin/webnnc-bench")?;
     put(cmd!(sh, "node -p process.execPath").read()?.as_ref(), "bin/node")?;
     put(&tools().join("vulkan/libvulkan.so.1"), "lib/libvulkan.so.1")?;
     let peer = package(sh, PEER)?;
@@ -76,6 +76,7 @@ pub fn write(sh: &Shell, cases: &[Case], command: &str, archive: &Path) -> Resul
 
     sh.write_file(root.join("run"), launcher(command))?;
     let _inside = sh.push_dir(staging.path());
+    cmd!(sh, "strip {FOLDER}/bin/webnnc-bench {FOLDER}/bin/node").run()?;
     cmd!(sh, "chmod +x {FOLDER}/run").run()?;
     cmd!(sh, "tar -cJf {archive} {FOLDER}").env("XZ_OPT", "-T0").run()?;
     let bytes = archive.metadata()?.len();

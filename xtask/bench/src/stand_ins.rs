@@ -18,6 +18,9 @@ const SAMPLES: &str = "samples.json";
 const LEAST_BYTES: usize = 1 << 14;
 const SAMPLE_LENGTH: usize = 256;
 
+/// The draws repeat after this many. It is prime, so that the rows of a matrix differ.
+const PERIOD: usize = 65_521;
+
 /// `TensorProto.DataLocation.EXTERNAL`.
 const EXTERNAL: i32 = 1;
 
@@ -75,8 +78,10 @@ pub fn make_weights(case: &Case) -> Result<()> {
     let mut file = BufWriter::new(File::create(case.folder.join(WEIGHTS))?);
     let mut random = fastrand::Rng::with_seed(0);
     for Sample { bytes, elements } in samples {
-        for _ in 0..bytes / elements[0].len() {
-            file.write_all(&elements[random.usize(..elements.len())])?;
+        let draws = (0..PERIOD).map(|_| &elements[random.usize(..elements.len())][..]);
+        let period = draws.collect::<Vec<_>>().concat();
+        for start in (0..bytes).step_by(period.len()) {
+            file.write_all(&period[..period.len().min(bytes - start)])?;
         }
     }
     Ok(file.flush()?)

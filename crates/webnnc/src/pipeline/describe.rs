@@ -3,10 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::{Itertools, chain, izip};
-use webnnc_ir::{
-    Constant, Dim, Graph, Guard, Interface, NamedTensors, Op, Result, Symbol, Type, error, symbols,
-};
-use webnnc_module::{Description, Form, may_be_picture};
+use webnnc_ir::{Constant, Dim, Graph, Guard, Interface, NamedTensors, Result, Symbol, Type, error, symbols};
+use webnnc_module::{Description, Form};
 use webnnc_onnx::{Defaults, Program};
 
 use super::build::{Attempts, Pipeline, Source, Whole};
@@ -30,11 +28,7 @@ pub(super) fn model(source: Source, attempts: &Attempts, pipeline: &Pipeline) ->
         Source::Onnx(model, options) => model.defaults(options)?,
         Source::Graph(_) => Defaults::default(),
     };
-    // A cache of keys can have a picture's shape too, but no convolution comes with it.
-    let graphs = attempts.last.optimised.cases.iter().flat_map(Graph::with_nested);
-    let has_convolution = graphs.flat_map(Graph::nodes).any(|(_, node)| matches!(node.op, Op::Conv2d(_)));
     Ok(Description {
-        takes_pictures: has_convolution && declared.inputs.values().any(may_be_picture),
         defaults: without_state(optional, &pipeline.state)?,
         constant_inputs: constants.into_keys().collect(),
         guards: in_form(Form::Dynamic).map_or(Vec::new(), guards),

@@ -107,11 +107,9 @@ fn detector() -> Onnx {
     model.node("NonMaxSuppression", &["boxes", "scores", "limit"], "kept").output("kept").output("scores")
 }
 
-/// A convolution that changes nothing, so that `y` shows what a picture has become.
+/// `y` shows what a picture has become.
 fn mirror() -> Onnx {
-    let identity = Tensor::new([3, 3, 1, 1], (0..9).map(|index| f32::from(index % 4 == 0)).collect());
-    let model = Onnx::new(21).input("x", "float32[1, 3, height, width]").weight("identity", identity);
-    model.node("Conv", &["x", "identity"], "y").output("y")
+    Onnx::new(21).input("x", "float32[1, 3, height, width]").node("Identity", &["x"], "y").output("y")
 }
 
 /// Column `c` is the sum of a row, times `c / 64`. It is compiled with `--precision f16`.
