@@ -10,5 +10,13 @@ Object.assign(globalThis, globals, {
   fetch: async (/** @type {string | URL} */ address) => new Response(await readFile(new URL(address))),
 });
 
+// Dawn's binding takes no shared memory, which is all that the peer has.
+const { prototype } = Reflect.get(globals, 'GPUQueue');
+const { writeBuffer } = prototype;
+prototype.writeBuffer = function (/** @type {any[]} */ ...[buffer, offset, data, ...range]) {
+  const unshared = data.buffer instanceof SharedArrayBuffer ? data.slice() : data;
+  return writeBuffer.call(this, buffer, offset, unshared, ...range);
+};
+
 const answer = await (await import(pathToFileURL(script).href)).default(JSON.parse(job));
 process.stdout.write(`\n${JSON.stringify(answer)}`, () => process.exit());
