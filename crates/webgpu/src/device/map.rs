@@ -99,6 +99,7 @@ impl Batch {
     fn fits(&self, planner: &Planner) -> bool {
         self.sections <= MOST_SECTIONS
             && self.work().groups.is_defined()
+            && self.call.has_one_word_for_each_result()
             && self.clone().finished(planner).binding_count(planner) <= MOST_OPERANDS + 1
     }
 

@@ -166,6 +166,15 @@ impl Call {
             .define(Definition::Epilogue { section, formula, outer_rank })
     }
 
+    /// Whether each buffer that it writes is reached in elements of one width. It has one binding, and so one word.
+    pub fn has_one_word_for_each_result(&self) -> bool {
+        let agrees = |written: &Tensor| {
+            let mut sharers = self.tensors.iter().filter(|other| other.view.buffer == written.view.buffer);
+            sharers.all(|other| other.view.width() == written.view.width())
+        };
+        self.tensors.iter().filter(|tensor| tensor.usage == Usage::Write).all(agrees)
+    }
+
     /// How many storage buffers it binds.
     pub fn binding_count(self, planner: &Planner) -> usize {
         self.bound(planner).bindings.0.len()

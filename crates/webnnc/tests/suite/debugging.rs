@@ -106,14 +106,14 @@ fn filtering() -> Onnx {
 
 #[test]
 fn inspect_says_what_each_back_end_runs() {
-    let runs = |found: &Json| ["webnn", "wasm"].map(|name| found["backends"][name]["runs"].clone());
-    assert_eq!(runs(&inspect(&encoder())), ["all", "all"]);
+    let runs = |found: &Json| ["webnn", "webgpu", "wasm"].map(|name| found["backends"][name]["runs"].clone());
+    assert_eq!(runs(&inspect(&encoder())), ["all", "all", "all"]);
     let only = report(encoder().save().path(), &["inspect", "model.onnx", "--backend", "wasm"], 0);
-    assert_eq!(runs(&only), ["none", "all"]);
+    assert_eq!(runs(&only), ["none", "none", "all"]);
 
     let found = inspect(&filtering());
     assert_eq!((&found["compiles"], &found["blockers"]), (&json!(true), &json!([])));
-    assert!(runs(&found)[0] != "all" && runs(&found)[1] == "all", "{found:#}");
+    assert!(runs(&found)[0] != "all" && runs(&found)[1..] == ["all", "all"], "{found:#}");
     assert_eq!(found["backends"]["webnn"]["blockers"][0]["node"], "kept");
     assert_eq!(found["outputs"][0]["shape"], json!(["?", 64]));
     assert!(fates(&found).contains(&"Compress wasm".into()), "{found:#}");
@@ -144,6 +144,14 @@ fn verify_finds_the_node_on_webassembly_in_firefox_even_after_a_run_time_size() 
     let found = report(folder.path(), &[&verify[..], &["--compress", "int8"]].concat(), 1);
     let diagnosis = &found["diagnosis"];
     assert_eq!([&diagnosis["backend"], &diagnosis["at"]["node"]], ["wasm", "product"], "{found:#}");
+}
+
+#[test]
+fn verify_finds_the_node_on_webgpu() {
+    let verify = ["verify", "model.onnx", "--dims", "rows=9", "--backend", "webgpu", "--compress", "int8"];
+    let found = report(filtering().save().path(), &verify, 1);
+    let diagnosis = &found["diagnosis"];
+    assert_eq!([&diagnosis["backend"], &diagnosis["at"]["node"]], ["webgpu", "product"], "{found:#}");
 }
 
 #[test]

@@ -21,6 +21,7 @@ const OWN_FAMILIES: &[(&str, Family)] = &[
     ("keys", many_keys),
     ("crowded", many_operands),
     ("extreme", extreme_integers),
+    ("bytes", joined_bytes),
 ];
 
 fn deep_product(d: &Draw) -> Result<Vec<Value>> {
@@ -63,6 +64,14 @@ fn many_operands(d: &Draw) -> Result<Vec<Value>> {
         if d.flag() { d.g.add(x, d.companion(x)?) } else { d.g.max(d.g.sub(first, d.companion(x)?)?, x) }
     };
     Ok(vec![(0..d.pick(&[6, 9, 17])).try_fold(start, step)?])
+}
+
+/// Some of the parts are whole words, and some are not.
+fn joined_bytes(d: &Draw) -> Result<Vec<Value>> {
+    let rows = d.few();
+    let parts: Vec<Value> =
+        [4, 3, 1, 8].iter().map(|&length| d.input(U8, &dims![rows, length])).try_collect()?;
+    Ok(vec![d.g.concat(&parts, 1)?])
 }
 
 /// Integers of every magnitude, through the arithmetic that WGSL lacks.
