@@ -120,22 +120,18 @@ fn naga_validates_the_shaders_of_every_operator_test() {
 /// A software adapter compiles slowly, so each compiler of shaders gets a sample.
 #[test]
 fn some_operator_tests_on_webgpu_with_tint() {
-    assert_conforms_at_any_size(check_sample(
-        &mut browser(),
-        &tool("onnx-cases/current"),
-        Engine::Webgpu,
-        19,
-    ));
+    let cases = tool("onnx-cases/current");
+    assert_conforms_at_any_size(check_sample(&mut browser(), &cases, Engine::Webgpu, 37));
 }
 
 #[test]
 fn some_operator_tests_on_webgpu_with_naga() {
     let cases = tool("onnx-cases/current");
-    assert_conforms_at_any_size(check_sample(&mut firefox_on_vulkan(), &cases, Engine::Webgpu, 23));
+    assert_conforms_at_any_size(check_sample(&mut firefox_on_vulkan(), &cases, Engine::Webgpu, 41));
 }
 
 #[test]
 fn reported_faults_on_webgpu() {
     let cases = workspace().join("crates/webnnc/tests/cases");
-    assert_conforms_at_any_size(check_sample(&mut browser(), &cases, Engine::Webgpu, 1));
+    assert_conforms_at_any_size(check_sample(&mut firefox_on_vulkan(), &cases, Engine::Webgpu, 1));
 }

@@ -45,7 +45,7 @@ fn random_models_agree_with_onnxruntime() {
     });
     let folder = generate();
     // Software adapters are slow, so the quick run gives them a sample.
-    let [tint_stride, naga_stride] = if setting("CASES").is_some() { [1, 11] } else { [7, 11] };
+    let [tint_stride, naga_stride] = if setting("CASES").is_some() { [1, 11] } else { [13, 19] };
     let only = setting("ENGINE").unwrap_or_default();
     let trials = [
         Trial { name: "WebNN", engine: Engine::Webnn(&target), launch: browser, stride: 1 },

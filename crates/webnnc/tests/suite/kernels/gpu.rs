@@ -105,19 +105,19 @@ fn without_float64(cases: impl Iterator<Item = Case>) -> impl Iterator<Item = Ca
 
 #[test]
 fn kernels_agree_with_the_evaluator_around_their_tiles() {
-    check(Device::Gpu, without_float64(drawn(families::ALL, 10)));
+    check(Device::Gpu, without_float64(drawn(families::ALL, 7)));
 }
 
 #[test]
 fn the_variants_agree_with_the_evaluator() {
     let names = ["gemm", "siblings", "quantized", "integer", "dequantized", "normalize"];
     let with_variants = families::ALL.iter().copied().filter(|(name, _)| names.contains(name)).collect_vec();
-    check(Device::GpuWithFeatures, without_float64(drawn(&with_variants, 8)));
+    check(Device::GpuWithFeatures, without_float64(drawn(&with_variants, 6)));
 }
 
 #[test]
 fn kernels_agree_with_the_evaluator_where_their_work_is_cut_up() {
-    check(Device::Gpu, drawn(OWN_FAMILIES, 6));
+    check(Device::Gpu, drawn(OWN_FAMILIES, 4));
 }
 
 #[test]

@@ -200,7 +200,6 @@ fn check(mut browser: Browser, scripts: &[(&str, &str)]) {
     let folder = workshop();
     let script = "return (await import(`${base}check.js`)).failures(argument.scripts, argument.site);";
     let argument = json!({ "scripts": scripts, "site": site::serve(folder.path()) });
-    browser.deadline = std::time::Duration::from_secs(180);
     assert_none_fail(&browser.script(folder.path(), script, argument).unwrap());
 }
 
