@@ -6,6 +6,7 @@ mod blockers;
 mod cut;
 mod defaults;
 mod export;
+mod external;
 mod function;
 mod import;
 mod literal;

@@ -1,11 +1,12 @@
 //! Tensors as ONNX stores them: in typed fields, as raw bytes, or in another file.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rustc_hash::FxHashMap;
 use webnnc_ir::{Buffer, Context, DType, Result, Tensor, ensure, error};
 
+use crate::external;
 use crate::mistaken::failed_download;
 use crate::proto::{EXTERNAL, Message, TensorProto};
 use crate::types::{dtype, dtype_code};
@@ -63,7 +64,7 @@ impl Storage {
 
         let mut external = self.external_files();
         if !external.contains_key(location) {
-            let file = Buffer::map(&self.locate(location)?)?;
+            let file = Buffer::map(&external::locate(&self.path, location)?)?;
             if let Some(mistake) = failed_download(&file) {
                 return Err(
                     error!("its external data {location:?} is {}", mistake.what).with_help(mistake.help)
@@ -76,33 +77,6 @@ impl Storage {
             error!("it ends at byte {end} of {location:?}, which has only {}", file.len())
                 .with_help("the data file is cut short: copy or download it again")
         })
-    }
-
-    /// A model from a stranger must not pull the user's other files into its weights.
-    fn locate(&self, location: &str) -> Result<PathBuf> {
-        let outside = || {
-            error!("its external data {location:?} is outside the model's folder")
-                .with_help("save the model with its data in the same folder")
-        };
-        if !Path::new(location)
-            .components()
-            .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
-        {
-            return Err(outside());
-        }
-        let path = self.path.with_file_name(location);
-        let real = path.canonicalize().context(|| format!("cannot read {}", path.display()));
-        let real = real.map_err(|error| error.with_help("put the model's external data beside it"))?;
-        // In a Hugging Face cache both files are links into one other folder.
-        let folders = [
-            self.path.with_file_name(".").canonicalize(),
-            self.path.canonicalize().map(|real| real.with_file_name("")),
-        ];
-        if folders.iter().flatten().any(|folder| real.starts_with(folder)) {
-            Ok(real)
-        } else {
-            Err(outside())
-        }
     }
 }
 

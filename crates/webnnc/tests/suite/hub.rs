@@ -4,6 +4,8 @@ use std::collections::VecDeque;
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::os::unix::fs::symlink;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
@@ -13,6 +15,8 @@ use webnnc_onnx::proto::{EXTERNAL, EntryProto, Message};
 
 use crate::support::*;
 
+const REPOSITORY: &str = "home/hub/models--owner--tiny.v1";
+
 /// One repository, `owner/tiny.v1`, as each revision has it.
 #[derive(Default)]
 struct Contents {
@@ -21,6 +25,7 @@ struct Contents {
     token: Option<&'static str>,
     /// As a mirror may, it sends none of the hub's own headers, and only whole files.
     is_plain: bool,
+    has_long_commits: bool,
     /// The other server that files are redirected to.
     store: Option<String>,
     /// What goes wrong with the coming requests, in order.
@@ -38,6 +43,8 @@ struct Contents {
 enum Fault {
     None,
     Status(u16),
+    /// A 429, with a limit that is reset in a second.
+    RateLimit,
     /// The connection is closed after so many bytes of the body.
     Drop(usize),
     Stall(usize),
@@ -55,6 +62,9 @@ impl Contents {
         let bare = |status| (status, String::new(), Vec::new());
         let (status, headers, body) = match fault {
             Fault::Status(status) => bare(status),
+            Fault::RateLimit => {
+                (429, "RateLimit: \"pages\";r=9;t=200, \"api\";r=0;t=1\r\n".into(), Vec::new())
+            }
             _ => self.answer(&head).unwrap_or_else(|| bare(404)),
         };
         let length = body.len();
@@ -79,7 +89,8 @@ impl Contents {
         };
         let revision = revision.replace("%2F", "/");
         let files: Vec<_> = self.files.iter().filter(|file| file.0 == revision).collect();
-        let commit = hash(&files.first().map(|_| &files)?);
+        let digits = if self.has_long_commits { 64 } else { 40 };
+        let commit = format!("{:0>digits$}", hash(&files.first().map(|_| &files)?));
         if listed.is_some() {
             let siblings: Vec<_> = files.iter().map(|file| json!({ "rfilename": file.1 })).collect();
             return Some((
@@ -154,6 +165,7 @@ impl Hub {
             ("HF_HUB_OFFLINE", ""),
             ("TRANSFORMERS_OFFLINE", ""),
             ("HF_HUB_DISABLE_IMPLICIT_TOKEN", ""),
+            ("HF_HUB_DISABLE_SYMLINKS", ""),
             ("NO_PROXY", "127.0.0.1"),
         ];
         webnnc_with(&[&ours, variables].concat(), self.folder.path(), &line.split(' ').collect::<Vec<_>>())
@@ -186,6 +198,10 @@ impl Hub {
         assert_eq!(run.code, Some(1), "{run:?}");
         assert_mentions(&run.stderr, &[&[model], phrases].concat());
         assert!(!self.folder.path().join("refused").exists());
+    }
+
+    fn blob(&self, file: &Vec<u8>) -> PathBuf {
+        self.folder.path().join(REPOSITORY).join("blobs").join(hash(file))
     }
 
     fn fail(&self, faults: impl Into<VecDeque<Fault>>) {
@@ -262,20 +278,104 @@ fn a_mirror_without_etags_fills_the_cache_too() {
     hub.assert_compiles("compile hf:owner/tiny.v1 -o offline", "offline", &linear(1));
 }
 
-#[test]
-fn external_data_comes_with_the_model() {
+/// `linear(1)`, with its weight in a file of its own.
+fn with_external_data() -> Hub {
     let mut model = linear(1);
     let weight = &mut model.graph.initializer[0];
     let data = std::mem::take(&mut weight.raw_data).to_vec();
     weight.data_location = EXTERNAL;
     weight.external_data.push(EntryProto { key: "location".into(), value: "./parts/w.bin".into() });
-    let hub = Hub::with([
+    Hub::with([
         ("main", "onnx/model.onnx", bytes(&model)),
         ("main", "onnx/parts/w.bin", data),
         ("main", "onnx/other.onnx_data", vec![0; 9]),
-    ]);
+    ])
+}
+
+#[test]
+fn external_data_comes_with_the_model() {
+    let hub = with_external_data();
     hub.assert_compiles("compile hf:owner/tiny.v1", "tiny.v1", &linear(1));
     assert_eq!(hub.downloads(), ["onnx/model.onnx", "onnx/parts/w.bin"]);
+}
+
+#[test]
+fn either_file_may_be_in_the_shared_store_but_nowhere_else() {
+    let stored = |digits: &str| format!("hub/blobs/{digits}/{}", digits.repeat(32));
+    let cases = [
+        (vec![(1, stored("ab"))], true),
+        (vec![(0, stored("ab"))], true),
+        (vec![(0, stored("ab")), (1, stored("cd"))], true),
+        (vec![(1, "token".into())], false),
+        (vec![(1, "hub/blobs/ab/notes".into())], false),
+        (vec![(1, stored("ab").replace("hub/", ""))], false),
+        (vec![(1, format!("hub/models--other--private/blobs/{}", "ab".repeat(32)))], false),
+    ];
+    for (moves, is_accepted) in cases {
+        let hub = with_external_data();
+        hub.assert_compiles("compile hf:owner/tiny.v1", "tiny.v1", &linear(1));
+        for (file, place) in moves {
+            let blob = hub.blob(&hub.contents.lock().unwrap().files[file].2);
+            let place = hub.folder.path().join("home").join(place);
+            fs::create_dir_all(place.with_file_name("")).unwrap();
+            fs::rename(&blob, &place).and_then(|()| symlink(place, blob)).unwrap();
+        }
+        if is_accepted {
+            hub.assert_compiles("compile hf:owner/tiny.v1 -o again", "again", &linear(1));
+        } else {
+            let run = hub.run("compile hf:owner/tiny.v1", &[]);
+            assert_mentions(&run.stderr, &["outside the model's folder"]);
+        }
+    }
+}
+
+#[test]
+fn without_links_a_blob_that_was_there_stays_for_the_snapshots_that_use_it() {
+    let model = bytes(&linear(1));
+    let hub = Hub::with([
+        ("main", "only.onnx", model.clone()),
+        ("v2", "only.onnx", model.clone()),
+        ("v3", "only.onnx", bytes(&linear(3))),
+    ]);
+    let no_links = [("HF_HUB_DISABLE_SYMLINKS", "1")];
+    hub.assert_compiles("compile hf:owner/tiny.v1", "tiny.v1", &linear(1));
+    hub.assert_compiles_with(&no_links, "compile hf:owner/tiny.v1@v2", "tiny.v1", &linear(1));
+    hub.assert_compiles_with(&no_links, "compile hf:owner/tiny.v1@v3", "tiny.v1", &linear(3));
+    assert_eq!([model, bytes(&linear(3))].map(|file| hub.blob(&file).exists()), [true, false]);
+}
+
+#[test]
+fn a_commit_may_have_64_digits() {
+    let mut hub = one_model();
+    hub.contents.lock().unwrap().has_long_commits = true;
+    hub.assert_compiles("compile hf:owner/tiny.v1", "tiny.v1", &linear(1));
+    hub.stop();
+    let commit = fs::read_to_string(hub.folder.path().join(REPOSITORY).join("refs/main")).unwrap();
+    assert_eq!(commit.len(), 64);
+    let run = hub.assert_compiles(
+        &format!("compile hf:owner/tiny.v1/only.onnx@{commit} -o out"),
+        "out",
+        &linear(1),
+    );
+    assert_eq!(run.stderr, "");
+}
+
+#[test]
+fn a_rate_limit_is_waited_out() {
+    let hub = one_model();
+    hub.fail([Fault::RateLimit]);
+    let run = hub.assert_compiles("compile hf:owner/tiny.v1", "tiny.v1", &linear(1));
+    assert_mentions(&run.stderr, &["a pause of 2 s"]);
+}
+
+#[test]
+fn the_caches_path_may_name_the_home_folder_and_variables() {
+    let hub = one_model();
+    let home = hub.folder.path().join("user");
+    let variables =
+        [("HOME", home.to_str().unwrap()), ("DISK", "big"), ("HF_HOME", "~/$DISK/${DISK}ger/$UNSET")];
+    hub.assert_compiles_with(&variables, "compile hf:owner/tiny.v1", "tiny.v1", &linear(1));
+    assert!(home.join("big/bigger/$UNSET/hub/models--owner--tiny.v1").exists());
 }
 
 #[test]

@@ -4,11 +4,23 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+#[cfg(unix)]
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+
+use super::settings::Settings;
 
 pub(super) struct Cache {
     folder: PathBuf,
     locks: PathBuf,
+    uses_links: bool,
+}
+
+/// Whether a blob has just been downloaded, so that no other snapshot can be using it.
+#[derive(Clone, Copy)]
+pub(super) enum Age {
+    New,
+    Old,
 }
 
 /// Whether a name from the server stays inside the folder that it is joined to.
@@ -17,13 +29,18 @@ pub(super) fn is_plain_path(name: &str) -> bool {
 }
 
 pub(super) fn is_commit(revision: &str) -> bool {
-    revision.len() == 40 && revision.bytes().all(|byte| byte.is_ascii_hexdigit())
+    [40, 64].contains(&revision.len()) && revision.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 impl Cache {
-    pub fn new(root: &Path, repository: &str) -> Self {
+    pub fn new(settings: &Settings, repository: &str) -> Self {
+        let root = &settings.cache;
         let name = format!("models--{}", repository.replace('/', "--"));
-        Self { folder: root.join(&name), locks: root.join(".locks").join(name) }
+        Self {
+            folder: root.join(&name),
+            locks: root.join(".locks").join(name),
+            uses_links: settings.uses_links,
+        }
     }
 
     /// The commit that a revision had when it was last seen.
@@ -79,21 +96,31 @@ impl Cache {
     }
 
     /// Puts a blob in a snapshot.
-    pub fn link(&self, etag: &str, commit: &str, name: &str) -> io::Result<()> {
+    pub fn link(&self, etag: &str, age: Age, commit: &str, name: &str) -> io::Result<()> {
         let place = self.snapshot(commit).join(name);
         fs::create_dir_all(place.with_file_name(""))?;
         // A link whose blob was deleted may be in the way.
         let _ = fs::remove_file(&place);
-        #[cfg(unix)]
-        {
-            let up = "../".repeat(name.split('/').count() + 1);
-            if std::os::unix::fs::symlink(format!("{up}blobs/{etag}"), &place).is_ok() {
-                return Ok(());
-            }
+        let up = "../".repeat(name.split('/').count() + 1);
+        if self.uses_links && symlink(format!("{up}blobs/{etag}"), &place).is_ok() {
+            return Ok(());
         }
         // The cache also allows a plain file there.
-        fs::rename(self.blob(etag), place)
+        match age {
+            Age::New => fs::rename(self.blob(etag), place),
+            Age::Old => {
+                let mut copy = temporary_beside(&place)?;
+                io::copy(&mut File::open(self.blob(etag))?, &mut copy)?;
+                Ok(copy.persist(place).map(drop)?)
+            }
+        }
     }
+}
+
+/// Windows allows links only to some users.
+#[cfg(not(unix))]
+fn symlink(_original: String, _link: &Path) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
 }
 
 pub(super) fn temporary_beside(path: &Path) -> io::Result<tempfile::NamedTempFile> {

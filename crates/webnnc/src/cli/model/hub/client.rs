@@ -9,14 +9,15 @@ use reqwest::{Response, StatusCode, Url, redirect};
 use webnnc_ir::{Error, ErrorKind, error};
 
 use super::settings::{HUB, Settings};
+use crate::cli::output;
 
 const MAX_REDIRECTS: usize = 10;
 
 /// The pauses between tries, in milliseconds.
 const BACK_OFF: [u64; 4] = [250, 500, 1000, 2000];
 
-/// A server may ask for a longer pause, up to this.
-const MAX_PAUSE: Duration = Duration::from_secs(60);
+/// A server may ask for a longer pause, up to this. The hub counts requests in windows of five minutes.
+const MAX_PAUSE: Duration = Duration::from_secs(301);
 
 pub(super) struct Client<'a> {
     http: reqwest::Client,
@@ -71,10 +72,9 @@ impl<'a> Client<'a> {
                 return Ok(Reply { response, from_hub });
             }
             let next = header(headers, LOCATION.as_str()).and_then(|location| url.join(location).ok());
-            url = next.filter(|_| status.is_redirection()).ok_or_else(|| {
-                let seconds = header(headers, RETRY_AFTER.as_str()).and_then(|text| text.parse().ok());
-                Failure::Status { status, retry_after: seconds.map(Duration::from_secs) }
-            })?;
+            url = next
+                .filter(|_| status.is_redirection())
+                .ok_or_else(|| Failure::Status { status, retry_after: pause_asked(status, headers) })?;
         }
         Err(Failure::Protocol("it redirects without end".into()))
     }
@@ -87,6 +87,22 @@ impl<'a> Client<'a> {
 
 pub(super) fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok()
+}
+
+fn pause_asked(status: StatusCode, headers: &HeaderMap) -> Option<Duration> {
+    let limits = header(headers, "ratelimit").filter(|_| status == StatusCode::TOO_MANY_REQUESTS);
+    let until_reset = limits.and_then(|limits| limits.split(',').filter_map(seconds_until_reset).max());
+    let seconds = until_reset.or_else(|| header(headers, RETRY_AFTER.as_str())?.parse().ok());
+    seconds.map(Duration::from_secs)
+}
+
+/// For a limit that is used up, such as `"api";r=0;t=55`. The hub rounds its seconds down.
+fn seconds_until_reset(limit: &str) -> Option<u64> {
+    let parameter = |name| {
+        let mut pairs = limit.split(';').filter_map(|pair| pair.split_once('='));
+        pairs.find(|(key, _)| key.trim() == name)?.1.trim().parse::<u64>().ok()
+    };
+    (parameter("r")? == 0).then_some(parameter("t")?.saturating_add(1))
 }
 
 /// Counts the failures in a row.
@@ -105,7 +121,11 @@ impl Retries {
         };
         let pause = Duration::from_millis(*BACK_OFF.get(self.0).ok_or(failure)?);
         self.0 += 1;
-        tokio::time::sleep(asked.unwrap_or(pause).min(MAX_PAUSE)).await;
+        let asked = asked.map(|asked| asked.min(MAX_PAUSE));
+        if let Some(asked) = asked {
+            output::note(format_args!("the hub asks for a pause of {} s", asked.as_secs()));
+        }
+        tokio::time::sleep(asked.unwrap_or(pause)).await;
         Ok(())
     }
 }

@@ -64,7 +64,7 @@ struct Cached {
 impl<'a> Repository<'a> {
     fn new(reference: &'a Reference) -> Result<Self> {
         let settings = Settings::from_environment()?;
-        Ok(Self { cache: Cache::new(&settings.cache, reference.repository), settings, reference })
+        Ok(Self { cache: Cache::new(&settings, reference.repository), settings, reference })
     }
 
     async fn files(&self) -> Result<Vec<String>> {

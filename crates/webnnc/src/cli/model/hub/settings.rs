@@ -1,6 +1,6 @@
 //! The environment variables of `huggingface_hub`, with its defaults.
 
-use std::path::{self, Path, PathBuf};
+use std::path::{self, PathBuf};
 use std::time::Duration;
 use std::{env, fs};
 
@@ -13,6 +13,7 @@ pub(super) struct Settings {
     pub endpoint: Url,
     pub token: Option<String>,
     pub cache: PathBuf,
+    pub uses_links: bool,
     pub is_offline: bool,
     /// How long the hub may be silent about a repository, and in a download.
     pub listing_timeout: Duration,
@@ -21,13 +22,12 @@ pub(super) struct Settings {
 
 impl Settings {
     pub fn from_environment() -> Result<Self> {
-        let home = variable("HF_HOME")
-            .map(PathBuf::from)
-            .or_else(|| Some(Path::new(&variable("XDG_CACHE_HOME")?).join("huggingface")))
+        let home = path_in("HF_HOME")
+            .or_else(|| Some(path_in("XDG_CACHE_HOME")?.join("huggingface")))
             .or_else(|| Some(env::home_dir()?.join(".cache").join("huggingface")))
             .ok_or_else(|| error!("there is no home folder for the cache").with_help("set HF_HOME"))?;
-        let cache = variable("HF_HUB_CACHE").map_or_else(|| home.join("hub"), PathBuf::from);
-        let token_file = variable("HF_TOKEN_PATH").map_or_else(|| home.join("token"), PathBuf::from);
+        let cache = path_in("HF_HUB_CACHE").unwrap_or_else(|| home.join("hub"));
+        let token_file = path_in("HF_TOKEN_PATH").unwrap_or_else(|| home.join("token"));
         let token = variable("HF_TOKEN").or_else(|| fs::read_to_string(token_file).ok());
         let endpoint = variable("HF_ENDPOINT").unwrap_or_else(|| HUB.into());
         let endpoint = Url::parse(&endpoint).context(|| "HF_ENDPOINT is not a URL")?;
@@ -38,6 +38,7 @@ impl Settings {
                 .map(|token| token.trim().to_owned())
                 .filter(|token| !token.is_empty() && !is_set("HF_HUB_DISABLE_IMPLICIT_TOKEN")),
             cache: path::absolute(cache).context(|| "cannot find the cache")?,
+            uses_links: !is_set("HF_HUB_DISABLE_SYMLINKS"),
             is_offline: is_set("HF_HUB_OFFLINE") || is_set("TRANSFORMERS_OFFLINE"),
             listing_timeout: timeout("HF_HUB_ETAG_TIMEOUT"),
             download_timeout: timeout("HF_HUB_DOWNLOAD_TIMEOUT"),
@@ -47,6 +48,21 @@ impl Settings {
 
 fn variable(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// With `~` and variables expanded. One that is not set stays as it is written.
+fn path_in(name: &str) -> Option<PathBuf> {
+    let mut text = variable(name)?;
+    if cfg!(windows) {
+        // Windows also writes a variable as %NAME%.
+        let pieces = text.split('%').enumerate().map(|(index, piece)| match index % 2 {
+            0 => piece.to_owned(),
+            _ => variable(piece).unwrap_or_else(|| format!("%{piece}%")),
+        });
+        text = pieces.collect();
+    }
+    let home = || env::home_dir()?.into_os_string().into_string().ok();
+    Some(shellexpand::full_with_context_no_errors(&text, home, |name| env::var(name).ok()).as_ref().into())
 }
 
 fn is_set(name: &str) -> bool {

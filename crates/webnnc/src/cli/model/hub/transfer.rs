@@ -5,7 +5,7 @@ use std::io::{self, Seek, Write};
 
 use reqwest::StatusCode;
 
-use super::cache::{Cache, is_plain_path, temporary_beside};
+use super::cache::{Age, Cache, is_plain_path, temporary_beside};
 use super::client::{Client, Failure, Reply, Retries, header};
 use crate::cli::model::Reference;
 use crate::cli::progress::Bar;
@@ -34,14 +34,15 @@ impl Transfer<'_> {
             return Ok(file.persist(place).map(drop).map_err(io::Error::from)?);
         };
         let (_lock, blob) = (cache.lock(&etag)?, cache.blob(&etag));
-        if !blob.exists() {
+        let age = if blob.exists() { Age::Old } else { Age::New };
+        if let Age::New = age {
             // What an earlier run left here is kept.
             let partial = blob.with_added_extension("incomplete");
             self.fill(&mut File::options().create(true).write(true).truncate(false).open(&partial)?, first)
                 .await?;
             fs::rename(partial, blob)?;
         }
-        Ok(cache.link(&etag, self.commit, self.name)?)
+        Ok(cache.link(&etag, age, self.commit, self.name)?)
     }
 
     async fn request(&self, start: u64) -> Result<Reply, Failure> {
