@@ -25,6 +25,16 @@ export const byteLength = ({ dataType, shape }) => elementCount(shape) * ARRAYS[
 /** @param {ArrayBufferView} array */
 export const bytesOf = (array) => new Uint8Array(array.buffer, array.byteOffset, array.byteLength);
 
+/**
+ * Views a typed array of a frame, of a test runner or of a subclass as a plain one. A Buffer's `slice` does not copy.
+ * @param {any} data
+ * @returns {unknown}
+ */
+export function inThisRealm(data) {
+  const Plain = data?.BYTES_PER_ELEMENT && Reflect.get(globalThis, data[Symbol.toStringTag]);
+  return Plain ? new Plain(data.buffer, data.byteOffset, data.length) : data;
+}
+
 /** @type {(a: readonly number[], b: readonly number[]) => boolean} */
 export const isSameShape = (a, b) => `${a}` === `${b}`;
 

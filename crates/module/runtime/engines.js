@@ -89,7 +89,9 @@ export class Engines {
   async #create(backend) {
     const load = /** @type {NonNullable<Backend['load']>} */ (backend.load);
     const { Engine, program } = await load().catch((cause) => {
-      throw refusalTo(`load ${backend.scriptName}`, cause);
+      const advice = "a service worker needs model.static.js, or the plugin's option static";
+      const isServiceWorker = 'ServiceWorkerGlobalScope' in globalThis;
+      throw refusalTo(`load ${backend.scriptName}`, cause, isServiceWorker ? advice : cause.message);
     });
     const setting = { ...this.#setting, backend, program };
     const engine = new Engine(setting);

@@ -1,13 +1,14 @@
 // What a caller gives for a model's inputs, checked and brought into the declared types.
-import { ARRAYS, convert, elementCount } from './arrays.js';
+import { ARRAYS, convert, elementCount, inThisRealm } from './arrays.js';
 import { isState, portsAt } from './ports.js';
 
 /**
  * An input's elements in its declared type.
  * @param {Feed} input
- * @param {unknown} data
+ * @param {unknown} given
  */
-function checkedData({ name, dataType, shape }, data) {
+function checkedData({ name, dataType, shape }, given) {
+  let data = inThisRealm(given);
   const subject = `The input "${name}"`;
   const expected = () => `a ${ARRAYS[dataType].name} of ${elementCount(shape)} elements, for ${dataType}[${shape}]`;
   if (dataType === 'float16' && data instanceof Uint16Array) {

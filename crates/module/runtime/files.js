@@ -1,5 +1,5 @@
 // Fetching a module's files over a network that may fail.
-import { request } from './host.js';
+import { builtIn } from './host.js';
 
 /** The pause before each new attempt, in milliseconds. */
 const BACK_OFF = [250, 1000, 3000];
@@ -32,7 +32,9 @@ export async function retrying(attempt, signal) {
  * @param {RequestInit} init
  */
 export async function fetchFile(url, init) {
-  const response = await request(url, init);
+  const files = ['file:', ''].includes(url.protocol) && builtIn('fs');
+  if (files && !files.existsSync(url)) throw new Permanent("it is missing. A server's build needs webnnc's plugin");
+  const response = files ? new Response(await files.openAsBlob(url)) : await fetch(url, init);
   if (!response.ok) {
     const mayMend = response.status >= 500 || response.status === 429;
     throw new (mayMend ? Error : Permanent)(`the server answered ${response.status}`);

@@ -89,6 +89,14 @@ export class Model {
     return this.#engines.fallbackReason;
   }
 
+  get threads() {
+    return this.#engines.main.threading?.count;
+  }
+
+  get threadsReason() {
+    return this.#engines.main.threading?.reason;
+  }
+
   get gpuDevice() {
     return this.#engines.main.gpuDevice;
   }

@@ -30,6 +30,10 @@ export class SplitEngine {
     return this.#first.gpuDevice ?? this.#rest.gpuDevice;
   }
 
+  get threading() {
+    return this.#rest.threading;
+  }
+
   async connect() {
     await this.#first.connect();
     await this.#rest.connect();

@@ -174,8 +174,16 @@ interface Engine {
   builtPorts?(side: Side): Port[] | undefined;
   readonly context?: MLContext;
   readonly gpuDevice?: GPUDevice;
+  readonly threading?: Threading;
   dispatch?(inputs: Record<string, MLTensor>, outputs: Record<string, MLTensor>): void;
   profile?(): Promise<unknown> | undefined;
+}
+
+interface Threading {
+  /** How many threads share a run. */
+  count: number;
+  /** Why they are fewer than were wanted, or why runs hold the caller's thread. */
+  reason?: string;
 }
 
 /** The engine of a module that was compiled with `--kv-cache`. It is given one call at a time. */

@@ -33,13 +33,22 @@ pub(crate) enum BackendCode<'a> {
     File { name: String, is_worker: bool },
 }
 
-/// In the one form that every bundler finds.
-fn url(file: &str) -> String {
-    format!("new URL('./{file}', import.meta.url)")
+/// How a module gets a back end's script.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Linking {
+    /// With `import()`, so that a visitor downloads only one.
+    Dynamic,
+    /// With all the others, for hosts that forbid `import()`.
+    Static,
+}
+
+/// In the one form that every bundler finds. Without the query, Vite makes `data:` URLs, which a strict policy blocks.
+fn url(file: &str, imports: &Imports) -> String {
+    format!("{}(new URL('./{file}?no-inline', import.meta.url))", imports.name("fileAt"))
 }
 
 impl Definition<'_> {
-    pub fn generate(&self) -> Script {
+    pub fn generate(&self, linking: Linking) -> Script {
         let Description { declared, guards, unread, defaults, constant_inputs, state, generation } =
             self.description;
         let imports = Imports::default();
@@ -47,6 +56,7 @@ impl Definition<'_> {
         let ports = |ports| sizes.function(&imports, port_rows(ports, ports, &sizes, &imports));
         let limits =
             |Generation { tokens, vocabulary }| format!("{{ tokens: {tokens}, vocabulary: {vocabulary} }}");
+        let backend = |entry: &BackendEntry| entry.object(linking, &imports).to_string();
         let definition = Object::new()
             .field("dims", list(sizes.names().map(string)))
             .field("guards", sizes.function(&imports, guard_rows(guards, &sizes)))
@@ -59,19 +69,20 @@ impl Definition<'_> {
             .optional("readPicture", self.description.takes_pictures().then(|| imports.name("readPicture")))
             .field("state", state_rows(state))
             .optional("generation", generation.map(limits))
-            .field("weightFiles", file_rows(self.weight_files))
+            .field("weightFiles", file_rows(self.weight_files, &imports))
             .field("weightLengths", list(self.weight_lengths.iter().map(usize::to_string)))
-            .field("backends", rows(self.backends.iter().map(|entry| entry.object(&imports).to_string())));
+            .field("backends", rows(self.backends.iter().map(backend)));
 
-        let inline = self.backends.iter().filter_map(|entry| match entry.code {
-            Some(BackendCode::Inline { script, .. }) => Some(&script.code),
-            _ => None,
+        let scripts = self.backends.iter().filter_map(|entry| match entry.code.as_ref()? {
+            BackendCode::Inline { script, .. } => Some(script.code.clone()),
+            BackendCode::File { name, .. } => (linking == Linking::Static)
+                .then(|| format!("import * as {} from './{name}';", entry.script_binding())),
         });
         let class = imports.name(if generation.is_some() { "Generator" } else { "Model" });
         let code = format!(
             "{}const definition = {definition};\n\n\
              export const load = (options) => {class}.load(definition, options);\n",
-            inline.map(|code| format!("{code}\n")).join(""),
+            scripts.map(|code| format!("{code}\n")).join(""),
         );
         Script { code, imports }
     }
@@ -80,17 +91,26 @@ impl Definition<'_> {
         let typed = |(name, value): (&String, &Tensor)| (name.clone(), value.ty());
         let types: IndexMap<String, Type> = self.description.defaults.iter().map(typed).collect();
         let inputs = port_rows(&types, &types, &Sizes::default(), imports);
-        let files = file_rows(self.default_files);
+        let files = file_rows(self.default_files, imports);
         format!("(options) => {}({files}, {inputs}, options)", imports.name("readDefaults"))
     }
 }
 
 impl BackendEntry<'_> {
-    fn object(&self, imports: &Imports) -> Object {
+    fn script_binding(&self) -> String {
+        format!("{}Script", self.name)
+    }
+
+    fn object(&self, linking: Linking, imports: &Imports) -> Object {
+        let load = |script| match linking {
+            Linking::Dynamic => format!("() => import('./{script}')"),
+            Linking::Static => format!("async () => {}", self.script_binding()),
+        };
         let split = |Rest { backend, part }| {
             format!("{{ rest: '{}', part: {part}, {} }}", backend.name, imports.name("SplitEngine"))
         };
-        let files = self.files.iter().fold(Object::new(), |files, (key, name)| files.field(key, url(name)));
+        let files =
+            self.files.iter().fold(Object::new(), |files, (key, name)| files.field(key, url(name, imports)));
         let entry = Object::new()
             .field("name", format!("'{}'", self.name))
             .optional("shortfall", self.shortfall.map(string))
@@ -105,8 +125,8 @@ impl BackendEntry<'_> {
             }
             Some(BackendCode::File { name, is_worker }) => entry
                 .field("scriptName", format!("'{name}'"))
-                .field("load", format!("() => import('./{name}')"))
-                .optional("worker", is_worker.then(|| worker(name))),
+                .field("load", load(name))
+                .optional("worker", is_worker.then(|| worker(name, imports))),
         }
     }
 }
@@ -119,21 +139,21 @@ fn suitability(Suitability { payoff, growth, caveat }: &Suitability) -> Object {
         .optional("caveat", caveat.as_deref().map(string))
 }
 
-fn worker(script: &str) -> Object {
+fn worker(script: &str, imports: &Imports) -> Object {
     // webpack would name the Worker's chunk after a literal, and two models' chunks would clash.
     let options = "{ type: 'module', name: String('webnnc') }";
     Object::new()
-        .field("url", url(script))
-        .field("spawn", format!("() => new Worker({}, {options})", url(script)))
+        .field("url", url(script, imports))
+        .field("spawn", format!("() => new Worker(new URL('./{script}', import.meta.url), {options})"))
 }
 
 fn names<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
     list(names.into_iter().map(|name| string(name)))
 }
 
-fn file_rows(files: &[WeightFile]) -> String {
+fn file_rows(files: &[WeightFile], imports: &Imports) -> String {
     let row = |WeightFile { name, length, checksum }: &WeightFile| {
-        format!("['{name}', {length}, {checksum}, {}]", url(name))
+        format!("['{name}', {length}, {checksum}, {}]", url(name, imports))
     };
     rows(files.iter().map(row))
 }

@@ -1,6 +1,6 @@
-//! Writing a module's files. All but `model.js` and `model.d.ts` are named by their content.
+//! Writing a module's files. Those that `model.js` names are named by their content.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use indexmap::IndexSet;
 use itertools::Itertools;
@@ -8,12 +8,18 @@ use webnnc_format::staging::Staging;
 use webnnc_ir::{Constant, Result};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::definition::{BackendCode, BackendEntry, Definition};
+use crate::definition::{BackendCode, BackendEntry, Definition, Linking};
+use crate::package::{self, MANIFEST};
 use crate::weights::{Piece, WeightFile, write_files};
 use crate::{BANNER, BackendInfo, Description, Emitted, ModuleOptions, WeightTable, declarations};
 
 const SCRIPT: &str = "model.js";
 const DECLARATIONS: &str = "model.d.ts";
+const STATIC_SCRIPT: &str = "model.static.js";
+const STATIC_DECLARATIONS: &str = "model.static.d.ts";
+
+/// In the order in which they are committed.
+const ENTRY_POINTS: [&str; 4] = [DECLARATIONS, STATIC_DECLARATIONS, STATIC_SCRIPT, SCRIPT];
 
 /// Starts the comment in which `model.js` declares its other files, for the next compile to remove.
 const FILE_LIST: &str = "// Files: ";
@@ -44,10 +50,13 @@ pub struct ModuleSize {
     pub weight_files: usize,
     /// For each contribution, the code that a visitor on its back end downloads, `model.js` included.
     pub code_bytes: Vec<u64>,
+    /// The user's `package.json`, if it makes Node.js and webpack take the module for CommonJS.
+    pub commonjs_manifest: Option<PathBuf>,
 }
 
 /// The weights come first, since the back ends' code names them by their places.
 pub struct ModuleWriter<'a> {
+    folder: &'a Path,
     staging: Staging,
     description: &'a Description,
     weights: WeightTable,
@@ -61,14 +70,14 @@ impl<'a> ModuleWriter<'a> {
     /// `requests` has each back end's constants, in order of use. `emit` gets their places as soon as those are known,
     /// while the last weights are still being written.
     pub fn new<T>(
-        folder: &Path,
+        folder: &'a Path,
         options: &ModuleOptions,
         description: &'a Description,
         requests: &[Vec<Constant>],
         emit: impl FnOnce(&WeightTable) -> Result<T>,
     ) -> Result<(Self, T)> {
         let staging = Staging::new(folder)?;
-        staging.check_generated(&[SCRIPT, DECLARATIONS])?;
+        staging.check_generated(&ENTRY_POINTS)?;
         let ((weights, emitted), weight_files) = write_files(&staging, options.shard_bytes, |store| {
             let weights = WeightTable::build(requests, options.progress.as_deref(), store)?;
             let emitted = emit(&weights)?;
@@ -78,7 +87,7 @@ impl<'a> ModuleWriter<'a> {
             description.defaults.values().try_for_each(|value| store(Piece::new(value.bytes().clone())))
         })?;
         let names = weight_files.iter().chain(&default_files).map(|file| file.name.clone()).collect();
-        Ok((Self { staging, description, weights, weight_files, default_files, names }, emitted))
+        Ok((Self { folder, staging, description, weights, weight_files, default_files, names }, emitted))
     }
 
     fn add(&mut self, stem: &str, extension: &str, contents: &[u8]) -> Result<String> {
@@ -139,13 +148,21 @@ impl<'a> ModuleWriter<'a> {
         let script = format!(
             "{BANNER}{FILE_LIST}{}\n\n{}",
             self.names.iter().join(" "),
-            definition.generate().link()?
+            definition.generate(Linking::Dynamic).link()?
         );
         self.staging.write(SCRIPT, &script)?;
         self.staging
             .write(DECLARATIONS, format!("{BANNER}\n{}", declarations::generate(self.description)))?;
+        let static_script = definition.generate(Linking::Static).link()?;
+        self.staging.write(STATIC_SCRIPT, format!("{BANNER}\n{static_script}"))?;
+        self.staging.write(STATIC_DECLARATIONS, format!("{BANNER}\nexport * from './{SCRIPT}';\n"))?;
 
-        let names = self.names.iter().map(String::as_str).chain([DECLARATIONS, SCRIPT]).collect_vec();
+        let mut names = self.names.iter().map(String::as_str).collect_vec();
+        if package::may_add_manifest(self.folder) {
+            self.staging.write(MANIFEST, package::OF_MODULES)?;
+            names.push(MANIFEST);
+        }
+        names.extend(ENTRY_POINTS);
         self.staging.commit(&names, declared_files)?;
         Ok(ModuleSize {
             script_bytes: script.len() as u64,
@@ -157,6 +174,7 @@ impl<'a> ModuleWriter<'a> {
                 .sum(),
             weight_files,
             code_bytes: fetched.into_iter().map(|bytes| (script.len() + bytes) as u64).collect(),
+            commonjs_manifest: package::commonjs_manifest(self.folder),
         })
     }
 }

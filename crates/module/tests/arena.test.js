@@ -2,9 +2,13 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
 import { seededRandom } from '../runtime/random.js';
-import { Arena, createMemory } from '../runtime/wasm/arena.js';
+import { Arena } from '../runtime/wasm/arena.js';
+import { LinearMemory } from '../runtime/wasm/memory.js';
 
-const newArena = () => new Arena(createMemory({ shared: false }));
+const unsharedBinary = Uint8Array.of(0, 97, 115, 109, 1, 0, 0, 0);
+const kernels = { module: new WebAssembly.Module(unsharedBinary), unsharedBinary };
+
+const newArena = () => new Arena(new LinearMemory({ kernels, helpers: [], reservation: 0 }));
 
 test('blocks never overlap, and freed ones join up', () => {
   const random = seededRandom(1);
@@ -43,15 +47,27 @@ test('a double free is an error', () => {
   assert.throws(() => arena.free(address), /no buffer/);
 });
 
-test('it makes do with what a phone will reserve', (context) => {
+test('shared memory moves with its contents as it grows, until a phone refuses it', (context) => {
   const { Memory } = WebAssembly;
+  const reserved = [];
   context.after(() => (WebAssembly.Memory = Memory));
   WebAssembly.Memory = function (limits) {
-    if (limits.maximum > 5000) throw new RangeError('Out of memory');
+    if (limits.maximum > (limits.shared ? 1000 : 5000)) throw new RangeError('Out of memory');
+    reserved.push(limits.maximum);
     return new Memory(limits);
   };
-  const arena = new Arena(createMemory({ shared: true }));
-  arena.allocate(250e6);
-  assert.ok(arena.bytes.buffer instanceof SharedArrayBuffer);
+  const helper = { postMessage: context.mock.fn() };
+  const onAlone = context.mock.fn();
+  const memory = new LinearMemory({ kernels, helpers: [helper], reservation: 100 * 2 ** 16 }, onAlone);
+  const arena = new Arena(memory);
+  const first = arena.allocate(1);
+  arena.bytes[first] = 7;
+  const state = () => [memory.threads.count, arena.bytes.buffer instanceof SharedArrayBuffer, arena.bytes[first]];
+
+  arena.allocate(6e6);
+  arena.allocate(20e6);
+  assert.deepEqual([state(), reserved, helper.postMessage.mock.callCount()], [[2, true, 7], [100, 794], 2]);
+  arena.allocate(224e6);
+  assert.deepEqual([state(), onAlone.mock.callCount()], [[1, false, 7], 1]);
   assert.throws(() => arena.allocate(50e6), /RangeError.*needs 301 MB.*251 MB/);
 });

@@ -1,7 +1,7 @@
 //! The graphs of one model that a device runs, and their schedule.
 
 use itertools::Itertools;
-use webnnc_ir::{Constant, Graph, Port, Result};
+use webnnc_ir::{Constant, Graph, Port, Result, Type};
 use webnnc_module::syntax::{Object, Sizes, list};
 use webnnc_module::{CacheShape, Graphs, Hoisted, Job, Steps, WeightTable};
 
@@ -58,21 +58,27 @@ impl Program {
     /// The runtime's `GrowingSteps`, for a text generator.
     pub fn steps_object(&self) -> Option<Object> {
         let steps = self.steps.as_ref()?;
-        let step = &self.cases[0];
-        let cache = |port: &Port| {
-            let mut room = step.shape(port.value).to_vec();
-            *room.iter_mut().nth_back(1).expect("it counts tokens") = steps.capacity.into();
-            format!("['{}', {}]", step.dtype(port.value), Sizes::default().shape(&room))
-        };
-        // The ids come first.
-        let caches = &step.inputs()[1..=self.state.len()];
+        let cache = |ty: Type| format!("['{}', {}]", ty.dtype, Sizes::default().shape(&ty.shape));
         let carried = self.prelude.iter().flat_map(|prelude| prelude.interface().outputs.into_values());
         let object = Object::new()
-            .field("caches", list(caches.iter().map(cache)))
+            .field("caches", list(self.full_caches().into_iter().map(cache)))
             .field("carried", list(carried.map(|ty| format!("'{}'", ty.dtype))))
             .field("readsMany", steps.reads_many)
             .field("onlyAppends", matches!(steps.cache, CacheShape::Growing { only_appends: true }));
         Some(object)
+    }
+
+    /// A text generator's caches, with room for all their tokens.
+    pub fn full_caches(&self) -> Vec<Type> {
+        let Some(steps) = &self.steps else { return Vec::new() };
+        let step = &self.cases[0];
+        let full = |port: &Port| {
+            let mut room = step.shape(port.value).to_vec();
+            *room.iter_mut().nth_back(1).expect("it counts tokens") = steps.capacity.into();
+            Type::new(step.dtype(port.value), room)
+        };
+        // The ids come first.
+        step.inputs()[1..=self.state.len()].iter().map(full).collect()
     }
 
     pub fn schedule<D: Device>(&self, device: &D, table: &WeightTable) -> Result<Schedule<D::Kernel>> {

@@ -2,14 +2,14 @@
 
 use itertools::chain;
 use webnnc_ir::op::Layout;
-use webnnc_ir::{Constant, Graph, Interface, Result};
+use webnnc_ir::{Constant, Graph, Interface, Result, Type, volume};
 use webnnc_module::syntax::{Object, list, string};
 use webnnc_module::{
     Asset, Backend, BackendInfo, Description, Emitted, Form, Graphs, Imports, Job, Prepared, Script,
     WeightTable, check_interface,
 };
 use webnnc_opt::{Observer, Tuning};
-use webnnc_plan::{Device, Printing, Program, Readbacks, passes};
+use webnnc_plan::{Device, Printing, Program, Readbacks, Schedule, passes};
 
 use crate::device::Cpu;
 use crate::kernels;
@@ -55,6 +55,22 @@ struct PreparedWasm {
     program: Program,
 }
 
+/// Room for a run whose sizes are not known, and for the threads' scratch.
+const SPARE_BYTES: u64 = 32 << 20;
+
+impl PreparedWasm {
+    /// The shared memory to ask for at first. More starves other models on a phone, and less costs a move.
+    fn reservation<Kernel>(&self, schedule: &Schedule<Kernel>, weights: &WeightTable) -> u64 {
+        let cache_bytes = |ty: Type| Some(ty.dtype.bytes_for(volume(&ty.shape).as_usize()?) as u64);
+        let caches: u64 = self.program.full_caches().into_iter().filter_map(cache_bytes).sum();
+        // A weight is held twice while it is packed. Runs use that room afterwards.
+        let largest_weight = weights.lengths().iter().max().map_or(0, |&length| length as u64);
+        let live = schedule.weight_memory() + caches + largest_weight + schedule.run_memory().unwrap_or(0);
+        let gaps = live / 4;
+        live + gaps + SPARE_BYTES
+    }
+}
+
 impl Prepared for PreparedWasm {
     fn graphs(&self) -> Graphs<'_> {
         self.program.graphs()
@@ -94,6 +110,7 @@ impl Prepared for PreparedWasm {
         let program = Object::new()
             .field("createServer", format!("{}({model})", imports.name("serve")))
             .field("memoryFlagsAt", plain.memory_flags_at)
+            .field("reservation", self.reservation(&schedule, weights))
             .optional("steps", self.program.steps_object());
 
         let relaxed = (relaxed != plain).then(|| binary("relaxed", relaxed.bytes));

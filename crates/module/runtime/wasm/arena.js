@@ -1,26 +1,10 @@
-// The memory of a model on WebAssembly. It starts small, and grows with the tensors that are live.
-
-const PAGE_BYTES = 2 ** 16;
+// The blocks in a model's memory, which starts small and grows with the tensors that are live.
 
 /** The kernels' literals and the threads' shared words come first. */
 const HEAP_START = 2 ** 14;
 
 /** A cache line. Kernels may read this far past a tensor's end, and so past the heap's. */
 const ALIGNMENT = 64;
-
-/**
- * Shared memory reserves its maximum at once, and a phone may refuse a large one.
- * @param {{ shared: boolean }} options
- */
-export function createMemory({ shared }) {
-  for (let maximum = 2 ** 16; ; maximum /= 2) {
-    try {
-      return new WebAssembly.Memory({ initial: 1, maximum, shared });
-    } catch (error) {
-      if (maximum <= 2 ** 10) throw error;
-    }
-  }
-}
 
 /** Gives each request the first gap that holds it. */
 export class Arena {
@@ -30,11 +14,16 @@ export class Arena {
   #live = new Map();
   /** @type {Map<number, number>} */
   #kept = new Map();
+  #memory;
 
-  /** @param {WebAssembly.Memory} memory */
+  /** @param {Pick<import('./memory.js').LinearMemory, 'bytes' | 'grow'>} memory */
   constructor(memory) {
-    this.memory = memory;
-    this.bytes = new Uint8Array(memory.buffer);
+    this.#memory = memory;
+  }
+
+  /** An allocation may replace them. */
+  get bytes() {
+    return this.#memory.bytes;
   }
 
   /** @param {number} length in bytes */
@@ -45,27 +34,10 @@ export class Arena {
     let at = 0;
     while (gaps[at + 1] - gaps[at] < size) at += 2;
     const address = gaps[at];
-    if (address + size + ALIGNMENT > this.bytes.length) this.#grow(address + size + ALIGNMENT);
+    if (address + size + ALIGNMENT > this.bytes.length) this.#memory.grow(address + size + ALIGNMENT);
     if ((gaps[at] += size) === gaps[at + 1]) gaps.splice(at, 2);
     this.#live.set(address, size);
     return address;
-  }
-
-  /** @param {number} needed */
-  #grow(needed) {
-    const available = this.bytes.length;
-    for (const wanted of [Math.max(needed, 1.5 * available), needed]) {
-      try {
-        this.memory.grow(Math.ceil((wanted - available) / PAGE_BYTES));
-        this.bytes = new Uint8Array(this.memory.buffer);
-        return;
-      } catch {
-        // The exact size may still fit.
-      }
-    }
-    const inMegabytes = (/** @type {number} */ bytes) => `${Math.ceil(bytes / 1e6)} MB`;
-    const limit = `gets no more than the ${inMegabytes(available)} that it has`;
-    throw new RangeError(`The model needs ${inMegabytes(needed)} of memory, but ${limit}`);
   }
 
   /** @param {number} address */

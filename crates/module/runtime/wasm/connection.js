@@ -7,13 +7,17 @@ import { Remote } from './remote.js';
 /** More threads than this gain little, and on a phone they would include the slow cores. */
 const MAX_THREADS = 8;
 
-/** @param {LoadOptions} options */
-function threadCount({ threads }) {
-  // WebKitGTK isolates a page and still shares no memory.
-  const canShare = globalThis.SharedArrayBuffer && (globalThis.crossOriginIsolated || builtIn('os'));
-  if (!canShare) return 1;
+/**
+ * @param {LoadOptions} options
+ * @returns {Threading}
+ */
+function planThreads({ threads }) {
   const cores = globalThis.navigator?.hardwareConcurrency ?? builtIn('os')?.availableParallelism() ?? 1;
-  return threads ?? Math.min(cores, MAX_THREADS);
+  const count = threads ?? Math.min(cores, MAX_THREADS);
+  if (count === 1) return { count };
+  if (globalThis.crossOriginIsolated === false) return { count: 1, reason: 'The page is not cross-origin isolated' };
+  // WebKitGTK isolates a page and still shares no memory.
+  return globalThis.SharedArrayBuffer ? { count } : { count: 1, reason: 'There is no SharedArrayBuffer here' };
 }
 
 export class Connection {
@@ -26,10 +30,12 @@ export class Connection {
   #tickets = 0;
   /** @type {Promise<unknown> | undefined} The latest run, until it is answered. */
   running;
+  /** @type {Threading} */
+  threading = { count: 1 };
 
   /** @param {EngineSetting<WasmProgram>} setting */
   async open(setting) {
-    const threads = threadCount(setting.options);
+    const { count: threads } = Object.assign(this.threading, planThreads(setting.options));
     let kernels = compileKernels(setting, { sharesMemory: threads > 1 });
     kernels.catch(() => {});
     try {
@@ -38,15 +44,28 @@ export class Connection {
       const [lead] = this.#workers;
       await lead.call('greet');
       lead.onDeath = (error) => this.#end(error);
+      lead.onAlone = () => this.#dismiss(this.#workers.slice(1), 'The system has refused shared memory');
       this.#server = lead;
     } catch (error) {
       // No Worker may start here, as under some policies, or from another origin.
-      this.#workers.splice(0).forEach((worker) => worker.end(/** @type {Error} */ (error)));
+      const { cause, message } = /** @type {Error} */ (error);
+      this.#dismiss(this.#workers, `Runs hold the caller's thread, since no Worker starts: ${cause ?? message}`);
       this.#server = setting.program.createServer();
       if (threads > 1) kernels = compileKernels(setting, { sharesMemory: false });
     }
     const helpers = this.#workers.slice(1).map((helper) => this.#recruit(helper));
-    await this.call('start', { module: await kernels, helpers }, helpers);
+    await this.call('start', { kernels: await kernels, helpers, reservation: setting.program.reservation }, helpers);
+  }
+
+  /**
+   * Goes on without some Workers.
+   * @param {Remote[]} workers
+   * @param {string} reason
+   */
+  #dismiss(workers, reason) {
+    this.#workers = this.#workers.filter((worker) => !workers.includes(worker));
+    Object.assign(this.threading, { count: this.#workers.length || 1, reason });
+    workers.forEach((worker) => worker.end(new Error(reason)));
   }
 
   /**
@@ -60,8 +79,11 @@ export class Connection {
       helper.onDeath = (error) => this.#end(error);
       helper.lend(port1);
     };
-    // The message that waits at an open port would hold the memory.
-    helper.call('greet').then(enlist, () => port1.close());
+    helper.call('greet').then(enlist, ({ cause }) => {
+      // The message that waits at an open port would hold the memory.
+      port1.close();
+      if (cause && !this.#failure) this.#dismiss([helper], `A helper did not start: ${cause}`);
+    });
     return port2;
   }
 

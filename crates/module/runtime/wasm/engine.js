@@ -31,6 +31,7 @@ export function stageInputs(inputs, spare) {
 export class WasmEngine {
   backend = /** @type {const} */ ('wasm');
   connection = new Connection();
+  threading = this.connection.threading;
   /** It starts anywhere, so that another model's kept tensor does not pass for one of ours. */
   #firstSlot = Math.floor(Math.random() * 2 ** 52);
   #nextSlot = this.#firstSlot;

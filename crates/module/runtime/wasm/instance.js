@@ -19,7 +19,7 @@ export class Instance {
   #inputNames;
   #lengths;
   #arena;
-  #threads;
+  #memory;
   #pacer;
   #machine;
   #schedule;
@@ -32,13 +32,13 @@ export class Instance {
    * @param {WasmModel} model
    * @param {InstanceSetting} setting
    */
-  constructor({ schedule, inputNames }, { threads, pacer, lengths, seed }) {
+  constructor({ schedule, inputNames }, { memory, pacer, lengths, seed }) {
     this.#inputNames = inputNames;
     this.#lengths = lengths;
-    this.#threads = threads;
+    this.#memory = memory;
     this.#pacer = pacer;
-    this.#arena = new Arena(threads.memory);
-    this.#machine = createMachine({ arena: this.#arena, threads, pacer, seed });
+    this.#arena = new Arena(memory);
+    this.#machine = createMachine({ arena: this.#arena, memory, pacer, seed });
     this.#machine.begin();
     this.#schedule = schedule(this.#machine, this.#weights);
     this.#neededWeights = new Set(this.#schedule.places);
@@ -119,7 +119,7 @@ export class Instance {
    * @returns {Promise<WasmAnswer>}
    */
   async run({ entry, part, inputs, outputs, staging, ticket }, take = (bytes) => bytes.slice().buffer) {
-    this.#threads.setRunning(true);
+    this.#memory.threads.setRunning(true);
     this.#machine.begin();
     try {
       const entries = entry === 'rest' ? [this.#schedule.rest[part ?? 0]] : this.#schedule[entry];
@@ -135,7 +135,7 @@ export class Instance {
       });
       return { outputs: answers, staging };
     } finally {
-      this.#threads.setRunning(false);
+      this.#memory.threads.setRunning(false);
       this.#arena.sweep();
     }
   }

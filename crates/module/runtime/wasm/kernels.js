@@ -13,6 +13,7 @@ const SHARED_BIT = 2;
 /**
  * @param {EngineSetting<WasmProgram>} setting
  * @param {{ sharesMemory: boolean }} variant
+ * @returns {Promise<Kernels>}
  */
 export async function compileKernels({ backend, program, options }, { sharesMemory }) {
   if (!globalThis.WebAssembly) throw refusal(new Error('There is no WebAssembly here'));
@@ -24,10 +25,12 @@ export async function compileKernels({ backend, program, options }, { sharesMemo
     signal?.throwIfAborted();
     throw refusalTo(`load the kernels in ${url}`, cause);
   });
+  const unsharedBinary = bytes.slice();
   if (sharesMemory) bytes[program.memoryFlagsAt] |= SHARED_BIT;
-  return WebAssembly.compile(bytes).catch((cause) => {
+  const module = await WebAssembly.compile(bytes).catch((cause) => {
     const isBlocked = /Content.Security|CSP|unsafe-eval/i.test(cause.message);
     const advice = isBlocked ? "add 'wasm-unsafe-eval' to script-src in the Content-Security-Policy" : cause.message;
     throw refusalTo(`compile the kernels in ${url}`, cause, advice);
   });
+  return { module, unsharedBinary };
 }

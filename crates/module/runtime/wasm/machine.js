@@ -8,11 +8,11 @@ const FAULT = 16;
 /**
  * @param {object} parts
  * @param {import('./arena.js').Arena} parts.arena
- * @param {import('./threads.js').Threads} parts.threads
+ * @param {import('./memory.js').LinearMemory} parts.memory
  * @param {import('./pacer.js').Pacer} parts.pacer
  * @param {number} [parts.seed]
  */
-export function createMachine({ arena, threads, pacer, seed }) {
+export function createMachine({ arena, memory, pacer, seed }) {
   const random = randomFloats(seed);
   const view = () => new DataView(arena.bytes.buffer);
   /** @type {{ ms: number, operations: number }[]} */
@@ -23,7 +23,7 @@ export function createMachine({ arena, threads, pacer, seed }) {
 
   const growScratch = (/** @type {number} */ bytes) => {
     const stride = Math.ceil(bytes / 4096) * 4096;
-    const address = arena.allocate(stride * threads.count);
+    const address = arena.allocate(stride * memory.threads.count);
     arena.keep([address]);
     if (scratch.address) arena.free(scratch.address);
     scratch = { address, stride };
@@ -50,7 +50,7 @@ export function createMachine({ arena, threads, pacer, seed }) {
     call(kernel, units, cost, scratchBytes, ...given) {
       if (!(units > 0)) return false;
       if (scratchBytes > scratch.stride) growScratch(scratchBytes);
-      threads.call(kernel, units, cost, scratch, given);
+      memory.threads.call(kernel, units, cost, scratch, given);
       return pacer.isPauseDue();
     },
 

@@ -1,6 +1,15 @@
 // A Worker of the model, as the page sees it. It answers calls in order.
 import { builtIn } from '../host.js';
 
+/**
+ * A bundler may copy the script under a package.json that makes it CommonJS. As data, it is always a module.
+ * @param {URL} url
+ */
+function asModule(url) {
+  if (url.protocol !== 'file:') return url;
+  return new (builtIn('url').URL)(`data:text/javascript;base64,${builtIn('fs').readFileSync(url, 'base64')}`);
+}
+
 export class Remote {
   /** @type {{ resolve(result: unknown): void, reject(error: Error): void }[]} */
   #pending = [];
@@ -8,14 +17,18 @@ export class Remote {
   #failure;
   #worker;
   onDeath = (/** @type {Error} */ error) => this.end(error);
+  onAlone = () => {};
 
   /** @param {WorkerScript} script */
   constructor({ url, spawn }) {
     const node = builtIn('worker_threads');
-    const worker = node ? new node.Worker(url, { execArgv: [], workerData: 'webnnc' }) : spawn();
+    const worker = node ? new node.Worker(asModule(url), { execArgv: [], workerData: 'webnnc' }) : spawn();
     this.#worker = worker;
-    const die = (/** @type {any} */ cause) =>
-      this.onDeath(new Error(`A Worker of the model died (${cause?.message}): load the model again`));
+    const die = (/** @type {{ message?: string }} */ { message }) => {
+      const cause = message || 'its script is blocked or missing';
+      if (this.#failure) return;
+      this.onDeath(new Error(`A Worker of the model died (${cause}): load the model again`, { cause }));
+    };
     if (node) {
       worker.on('message', (/** @type {any} */ answer) => this.#settle(answer));
       worker.on('error', die);
@@ -30,8 +43,9 @@ export class Remote {
     };
   }
 
-  /** @param {{ result?: unknown, error?: { name: string, message: string } }} answer */
-  #settle({ result, error }) {
+  /** @param {{ result?: unknown, error?: { name: string, message: string }, isAlone?: true }} answer */
+  #settle({ result, error, isAlone }) {
+    if (isAlone) return this.onAlone();
     const call = this.#pending.shift();
     // A finished script may exit.
     if (!this.#pending.length) this.#worker.unref?.();

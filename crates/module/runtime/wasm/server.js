@@ -1,6 +1,6 @@
 // What answers the page's calls: in a Worker of the model, or where none may start, in the page itself.
 import { builtIn } from '../host.js';
-import { createMemory } from './arena.js';
+import { LinearMemory } from './memory.js';
 import { Pacer } from './pacer.js';
 import { Threads } from './threads.js';
 
@@ -9,11 +9,12 @@ class LocalServer {
   /** @type {Promise<unknown>} A run may pause, and later calls wait for its end. */
   #tail = Promise.resolve();
   #pacer = new Pacer();
-  /** @type {Threads | undefined} */
-  #threads;
+  /** @type {LinearMemory | undefined} The page never holds it, or it would outlive the Workers. */
+  #memory;
   /** @type {any} */
   #instance;
   #model;
+  onAlone = () => {};
 
   /** @param {WasmModel} model */
   constructor(model) {
@@ -41,24 +42,14 @@ class LocalServer {
       case 'greet':
         return undefined;
       case 'start':
-        return this.#start(argument);
+        return void (this.#memory = new LinearMemory(argument, this.onAlone));
       case 'create':
         return this.#create(argument);
       case 'stop':
-        return this.#threads?.stop();
+        return this.#memory?.threads.stop();
       default:
         return this.#instance[method](argument);
     }
-  }
-
-  /**
-   * The page never holds the memory, which would outlive the Workers until its next garbage collection.
-   * @param {{ module: WebAssembly.Module, helpers: MessagePort[] }} request
-   */
-  async #start({ module, helpers }) {
-    const memory = createMemory({ shared: helpers.length > 0 });
-    helpers.forEach((helper, index) => helper.postMessage({ module, memory, thread: index + 1 }));
-    this.#threads = await Threads.start(module, memory, helpers.length + 1);
   }
 
   /**
@@ -66,15 +57,17 @@ class LocalServer {
    * @param {{ lengths: number[], seed?: number }} request
    */
   #create({ lengths, seed }) {
-    const threads = /** @type {Threads} */ (this.#threads);
-    this.#instance = new this.#model.Instance(this.#model, { threads, pacer: this.#pacer, lengths, seed });
+    const memory = /** @type {LinearMemory} */ (this.#memory);
+    this.#instance = new this.#model.Instance(this.#model, { memory, pacer: this.#pacer, lengths, seed });
   }
 }
 
-/** @param {MessagePort} lead sends what a helper needs */
-async function help(lead) {
-  const { data } = await new Promise((resolve) => (lead.onmessage = resolve));
-  (await Threads.start(data.module, data.memory, 0)).help(data.thread);
+/**
+ * Nobody waits for a helper's answer, so its failure is left to end the Worker.
+ * @param {MessagePort} lead sends each memory to work in
+ */
+function help(lead) {
+  lead.onmessage = ({ data }) => new Threads(data.module, data.memory).help(data.thread);
 }
 
 /** @param {any} result */
@@ -88,10 +81,10 @@ function transferables(result) {
  * @param {Server} server
  */
 function listen(port, server) {
+  server.onAlone = () => port.postMessage({ isAlone: true });
   port.onmessage = (/** @type {MessageEvent} */ { data: [method, argument] }) => {
     if (method === 'abort') return server.abort(argument);
-    // Nobody waits for a helper's answer, so its failure must end the Worker.
-    if (method === 'help') return help(argument).catch((error) => setTimeout(() => { throw error; }));
+    if (method === 'help') return help(argument);
     return server.call(method, argument).then(
       (result) => port.postMessage({ result }, transferables(result)),
       (error) => port.postMessage({ error: { name: error.name, message: error.message } }),

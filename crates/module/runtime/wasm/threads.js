@@ -33,26 +33,31 @@ const SPINS = 100_000;
 const HOST = { remainder: (/** @type {number} */ a, /** @type {number} */ b) => a % b };
 
 export class Threads {
-  /**
-   * @param {WebAssembly.Instance} instance
-   * @param {WebAssembly.Memory} memory
-   * @param {number} count
-   */
-  constructor(instance, memory, count) {
-    this.kernels = /** @type {((...given: number[]) => void)[]} */ (Object.values(instance.exports));
-    this.memory = memory;
-    this.words = new Int32Array(memory.buffer, CONTROL, CONTROL_WORDS);
-    this.count = count;
-  }
+  count = 1;
 
   /**
    * @param {WebAssembly.Module} module
    * @param {WebAssembly.Memory} memory
-   * @param {number} count
    */
-  static async start(module, memory, count) {
+  constructor(module, memory) {
     const host = Object.assign(Object.create(Math), HOST, { memory });
-    return new Threads(await WebAssembly.instantiate(module, { host }), memory, count);
+    const { exports } = new WebAssembly.Instance(module, { host });
+    this.kernels = /** @type {((...given: number[]) => void)[]} */ (Object.values(exports));
+    this.memory = memory;
+    this.words = new Int32Array(memory.buffer, CONTROL, CONTROL_WORDS);
+  }
+
+  /**
+   * Calls the helpers to a memory, which may be a copy of one that they were asleep in.
+   * @param {WebAssembly.Module} module
+   * @param {WebAssembly.Memory} memory
+   * @param {MessagePort[]} helpers
+   */
+  static lead(module, memory, helpers) {
+    const threads = new Threads(module, memory);
+    threads.words[SLEEPERS] = 0;
+    for (const helper of helpers) helper.postMessage({ module, memory, thread: threads.count++ });
+    return threads;
   }
 
   /**
@@ -117,7 +122,7 @@ export class Threads {
   }
 
   /**
-   * A helper's life.
+   * A helper's life in this memory.
    * @param {number} thread
    */
   help(thread) {

@@ -5,6 +5,8 @@ interface WasmProgram {
   createServer(): Server;
   /** The byte of either binary that says whether its memory is shared. */
   memoryFlagsAt: number;
+  /** The bytes that the model is likely to need. */
+  reservation: number;
   steps?: GrowingSteps;
 }
 
@@ -19,10 +21,25 @@ interface WasmModel {
 interface Server {
   call(method: string, argument?: any, transfer?: Transferable[]): Promise<any>;
   abort(ticket: number): void;
+  /** It calls this if it goes on without its helpers. */
+  onAlone(): void;
+}
+
+interface Kernels {
+  module: WebAssembly.Module;
+  /** For compiling again, if shared memory is refused. */
+  unsharedBinary: Uint8Array<ArrayBuffer>;
+}
+
+/** What a server needs before the weights. */
+interface Launch {
+  kernels: Kernels;
+  helpers: MessagePort[];
+  reservation: number;
 }
 
 interface InstanceSetting {
-  threads: import('./threads.js').Threads;
+  memory: import('./memory.js').LinearMemory;
   pacer: import('./pacer.js').Pacer;
   /** Of each weight in the stream. */
   lengths: number[];

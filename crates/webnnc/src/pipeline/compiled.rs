@@ -2,7 +2,7 @@
 
 #![allow(missing_docs, reason = "it is public only for our own tests")]
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use itertools::{Itertools, izip};
 use webnnc_ir::{Graph, Result};
@@ -113,7 +113,7 @@ impl Compiled {
             weight_bytes: size.weight_bytes,
             weight_files: size.weight_files,
             open_dims: if self.description.generation.is_some() { Vec::new() } else { open_dims },
-            notes: self.notes(),
+            notes: self.notes().into_iter().chain(size.commonjs_manifest.map(commonjs_note)).collect(),
             webnn: cost_of("webnn"),
             webgpu: cost_of("webgpu"),
             wasm: cost_of("wasm"),
@@ -129,4 +129,9 @@ impl Compiled {
         let graphs = self.prepared().flat_map(|prepared| prepared.graphs().all());
         shortfalls.chain(graphs.flat_map(Graph::notes).map(|note| note.message.clone())).unique().collect()
     }
+}
+
+fn commonjs_note(manifest: PathBuf) -> String {
+    let effect = "makes Node.js and webpack take model.js for CommonJS";
+    format!("{} {effect}: compile into a folder that holds none of your own scripts", manifest.display())
 }

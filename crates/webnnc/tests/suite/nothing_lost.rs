@@ -124,7 +124,7 @@ fn no_command_writes_over_its_input() {
 
 #[test]
 fn a_script_of_the_users_is_not_replaced() {
-    for name in ["model.js", "model.d.ts"] {
+    for name in ["model.js", "model.d.ts", "model.static.js", "model.static.d.ts"] {
         let folder = model(1).save();
         let out = folder.path().join("out");
         fs::create_dir(&out).and_then(|()| fs::write(out.join(name), "export class Model {}")).unwrap();

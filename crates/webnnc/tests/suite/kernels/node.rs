@@ -62,7 +62,6 @@ impl Device {
 
     fn order(self, Job { module, inputs }: &Job) -> Value {
         let folder = module.path();
-        fs::write(folder.join("package.json"), r#"{ "type": "module" }"#).unwrap();
         let mut order = json!({ "folder": folder, "inputs": inputs.iter().map(encoded).collect_vec() });
         if matches!(self, Self::Wasm) {
             add_to_worker(folder, include_str!("guards.js"));

@@ -66,7 +66,10 @@ export async function doesWithoutAHelperThatCannotStart() {
   replace(globalThis, 'Worker', (Real) => function (url, options) {
     return new Real(count++ ? 'missing.js' : url, options);
   });
-  await multiplies(await load('product', { threads: 2 }));
+  const model = await load('product', { threads: 2 });
+  await multiplies(model);
+  await until(() => model.threads === 1);
+  mentions(model.threadsReason, 'A helper did not start');
 }
 
 export async function usesOneWorkerWhereAnIsolatedPageCannotShareMemory() {
