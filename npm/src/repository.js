@@ -66,8 +66,8 @@ export async function chooseFiles(from, { dtype = DEFAULT_DTYPE, graphs, subfold
     throw new Error(`${from} has no ${prefix}*.onnx. Find an ONNX export, or make one with optimum-cli export onnx`);
   }
   const all = [...new Set(models.map((file) => parseGraphName(file).graph))];
-  const chosen = (graphs ?? usualGraphs(all)).map((graph) => {
-    const wanted = typeof dtype === 'string' ? dtype : (dtype[graph] ?? DEFAULT_DTYPE);
+  /** @type {(graph: string, wanted: string) => string} */
+  const fileOf = (graph, wanted) => {
     if (!Object.hasOwn(SUFFIXES, wanted)) {
       throw new Error(`The dtype "${wanted}" is none of ${Object.keys(SUFFIXES).join(', ')}`);
     }
@@ -76,6 +76,10 @@ export async function chooseFiles(from, { dtype = DEFAULT_DTYPE, graphs, subfold
     const dtypes = models.map(parseGraphName).filter((each) => each.graph === graph).map((each) => each.dtype);
     const advice = `Set dtype to ${dtypes.join(' or ')}, or leave "${graph}" out of the option graphs`;
     throw new Error(`${from} has no ${file}. ${dtypes.length ? advice : `Its graphs are ${all.join(', ')}`}`);
+  };
+  const chosen = (graphs ?? usualGraphs(all)).flatMap((graph) => {
+    const wanted = typeof dtype === 'string' || Array.isArray(dtype) ? dtype : (dtype[graph] ?? DEFAULT_DTYPE);
+    return [...new Set([wanted].flat())].map((each) => fileOf(graph, each));
   });
   const source = (/** @type {string} */ name) => ({
     name,

@@ -3,20 +3,35 @@ import { once } from 'node:events';
 import { existsSync, statSync, createReadStream } from 'node:fs';
 import { createServer } from 'node:http';
 import { extname, join } from 'node:path';
+import { text } from 'node:stream/consumers';
 import puppeteer from 'puppeteer-core';
 
-const TYPES = { '.html': 'text/html', '.js': 'text/javascript', '.css': 'text/css', '.wasm': 'application/wasm' };
+const TYPES = {
+  '.html': 'text/html',
+  '.js': 'text/javascript',
+  '.mjs': 'text/javascript',
+  '.css': 'text/css',
+  '.wasm': 'application/wasm',
+};
+
 export const ISOLATION = {
   'Cross-Origin-Opener-Policy': 'same-origin',
   'Cross-Origin-Embedder-Policy': 'require-corp',
 };
 
-/** Serves a folder under /sub/path/, and nothing elsewhere. */
+/** The manual's. */
+export const POLICY = {
+  'Content-Security-Policy': "script-src 'self' 'wasm-unsafe-eval'; worker-src 'self'; connect-src 'self'",
+};
+
+/** A folder is served under this path, and nothing elsewhere. */
 export const BASE = '/sub/path/';
 
+/** `report` resolves to the first text that a page posts, for browsers that cannot be driven. */
 export async function serve(test, folder, headers = ISOLATION) {
   const requests = [];
-  const server = createServer((request, response) => {
+  const server = createServer(async (request, response) => {
+    if (request.method === 'POST') return server.emit('report', await text(request)) && response.end();
     const { pathname } = new URL(request.url, 'http://localhost');
     const file = join(folder, pathname.slice(BASE.length) || 'index.html');
     requests.push(pathname);
@@ -26,9 +41,10 @@ export async function serve(test, folder, headers = ISOLATION) {
     response.writeHead(200, { ...headers, 'Content-Type': TYPES[extname(file)] ?? 'application/octet-stream' });
     createReadStream(file).pipe(response);
   });
+  const report = once(server, 'report').then(([posted]) => posted);
   await once(server.listen(0, '127.0.0.1'), 'listening');
   test.after(() => server.close().closeAllConnections());
-  return { url: `http://127.0.0.1:${server.address().port}${BASE}`, requests };
+  return { url: `http://127.0.0.1:${server.address().port}${BASE}`, requests, report };
 }
 
 /**

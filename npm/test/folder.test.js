@@ -1,12 +1,11 @@
 // A compiled folder, in bundlers without the plugin.
 import assert from 'node:assert/strict';
-import { execFile, spawn } from 'node:child_process';
-import { once } from 'node:events';
 import { join, resolve } from 'node:path';
 import { test } from 'node:test';
-import { promisify } from 'node:util';
 
-import { BASE, INPUT, assertClose, project, publish, reference, serve, visit, webnnc } from './support.js';
+import {
+  BASE, INPUT, assertClose, contentsOf, listening, project, publish, reference, serve, tool, visit, webnnc,
+} from './support.js';
 
 assert.equal(webnnc('compile', 'models/dense.onnx', '-o', 'compiled').status, 0);
 const expected = await reference('models/dense.onnx');
@@ -28,14 +27,13 @@ async function check(t, url, browser) {
 
 for (const bundler of ['vite', 'vite in development', 'webpack', 'webpack in development']) {
   test(bundler, async (t) => {
-    const { url } = await publish(t, bundler, project(FILES));
+    const root = project(FILES);
+    const { url } = await publish(t, bundler, root);
+    if (!bundler.endsWith('development')) assert.ok(!contentsOf(join(root, 'dist')).includes(root));
     await check(t, url);
     if (bundler === 'vite') await check(t, url, 'firefox');
   });
 }
-
-const NEXT = resolve('node_modules/next/dist/bin/next');
-const env = { ...process.env, NEXT_TELEMETRY_DISABLED: '1' };
 
 const nextProject = () => project({
   ...FILES,
@@ -48,19 +46,13 @@ const nextProject = () => project({
 for (const flag of ['--turbopack', '--webpack']) {
   test(`next build ${flag}`, async (t) => {
     const cwd = nextProject();
-    await promisify(execFile)(process.execPath, [NEXT, 'build', flag], { cwd, env });
+    await tool(cwd, 'next', 'build', flag);
+    assert.ok(!contentsOf(join(cwd, 'out')).includes(cwd), 'the site names its sources');
     await check(t, (await serve(t, join(cwd, 'out'))).url);
   });
 }
 
 test('next dev', async (t) => {
-  const words = [NEXT, 'dev', '--hostname', '127.0.0.1', '--port', '0'];
-  const server = spawn(process.execPath, words, { cwd: nextProject(), env, stdio: ['ignore', 'pipe', 'inherit'] });
-  const ended = once(server, 'exit');
-  t.after(() => server.kill() && ended);
-  const origin = await new Promise((resolve, reject) => {
-    server.stdout.on('data', (text) => `${text}`.match(/http:\/\/127\.0\.0\.1:\d+/)?.forEach(resolve));
-    ended.then(() => reject(new Error('next dev has ended')));
-  });
-  await check(t, origin + BASE);
+  const words = [resolve('node_modules/.bin/next'), 'dev', '--hostname', '127.0.0.1', '--port', '0'];
+  await check(t, (await listening(t, nextProject(), words)) + BASE);
 });

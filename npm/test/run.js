@@ -26,7 +26,7 @@ try {
   const isSource = (path) => !['node_modules', 'model', 'dist'].includes(basename(path));
   cpSync(here('../../examples'), join(project, 'examples'), { recursive: true, filter: isSource });
   const tests = chosen.length ? chosen : readdirSync(project).filter((name) => name.endsWith('.test.js'));
-  const flags = ['--test', '--test-concurrency=1', '--test-reporter=spec', '--test-timeout=600000'];
+  const flags = ['--test', '--test-concurrency=2', '--test-reporter=spec', '--test-timeout=600000'];
   process.exitCode = spawnSync(process.execPath, [...flags, ...tests], inProject).status ?? 1;
 } finally {
   rmSync(project, { recursive: true, force: true });

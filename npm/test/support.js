@@ -1,7 +1,8 @@
 // Making small sites with each bundler, and visiting them.
 import assert from 'node:assert/strict';
-import { spawnSync } from 'node:child_process';
-import { cpSync, mkdirSync, mkdtempSync, writeFileSync } from 'node:fs';
+import { execFile, spawn, spawnSync } from 'node:child_process';
+import { once } from 'node:events';
+import { cpSync, mkdirSync, mkdtempSync, readFileSync, readdirSync, writeFileSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { after } from 'node:test';
 import { promisify } from 'node:util';
@@ -28,6 +29,40 @@ export function project(files) {
   return root;
 }
 
+/** Without the variable that would make a test runner take itself for a child of ours. */
+const ENV = { ...process.env, NODE_TEST_CONTEXT: undefined, NEXT_TELEMETRY_DISABLED: '1', DENO_NO_UPDATE_CHECK: '1' };
+
+/** Runs a command to its end, and answers with what it printed. */
+export const run = (cwd, program, ...words) => promisify(execFile)(program, words, { cwd, env: ENV });
+
+/** Runs the command of an installed package. */
+export const tool = (cwd, name, ...words) => run(cwd, process.execPath, resolve('node_modules/.bin', name), ...words);
+
+/** Starts a server in Node.js, and answers with the origin that it prints. */
+export function listening(test, cwd, words, env) {
+  const server = spawn(process.execPath, words, { cwd, env: { ...ENV, ...env }, stdio: ['ignore', 'pipe', 'inherit'] });
+  const ended = once(server, 'exit');
+  test.after(() => server.kill() && ended);
+  return new Promise((resolve, reject) => {
+    server.stdout.on('data', (text) => `${text}`.match(/http:\/\/127\.0\.0\.1:\d+/)?.forEach(resolve));
+    ended.then(() => reject(new Error(`${words.join(' ')} has ended`)));
+  });
+}
+
+/** A model's folder, as `project` takes it. */
+export function compiled(model) {
+  const from = mkdtempSync('compiled-');
+  assert.equal(webnnc('compile', model, '-o', from).status, 0);
+  return { from };
+}
+
+/** The names of the files under a folder, and the text of its scripts. */
+export function contentsOf(folder) {
+  const names = readdirSync(folder, { recursive: true });
+  const scripts = names.filter((name) => /\.m?js$/.test(name)).map((name) => readFileSync(join(folder, name)));
+  return [...names, ...scripts].join('\n');
+}
+
 const pluginOf = async (bundler, options) => (options ? [(await import(`webnnc/${bundler}`)).default(options)] : []);
 
 const viteConfig = async (root, options) =>
@@ -39,12 +74,18 @@ async function webpack(root, options, mode) {
   const output = { path: join(root, 'dist'), publicPath: BASE };
   const config = { context: root, entry: './main.js', mode, output, plugins, performance: false };
   const stats = await promisify(build)(config);
-  if (stats.hasErrors() || stats.hasWarnings()) throw new Error(stats.toString('errors-warnings'));
+  if (stats.hasErrors()) throw new Error(stats.toString('errors-only'));
+  return stats.toJson('errors-warnings').warnings.map(({ message }) => message);
 }
 
-/** Each writes ROOT/dist. Without `options`, it has no plugin. */
+/** Each writes ROOT/dist. Without `options`, it has no plugin. It answers with its warnings. */
 export const BUNDLERS = {
-  vite: async (root, options) => (await import('vite')).build(await viteConfig(root, options)),
+  async vite(root, options) {
+    const [{ build }, warnings] = [await import('vite'), []];
+    const onwarn = ({ message }) => warnings.push(message);
+    await build({ ...(await viteConfig(root, options)), build: { rolldownOptions: { onwarn } } });
+    return warnings;
+  },
   webpack: (root, options) => webpack(root, options, 'production'),
   'webpack in development': (root, options) => webpack(root, options, 'development'),
   async rollup(root, options) {
@@ -54,13 +95,17 @@ export const BUNDLERS = {
     process.chdir(root);
     const plugins = plugin(options);
     process.chdir(home);
-    const bundle = await (await import('rollup')).rollup({ input: join(root, 'main.js'), plugins });
+    const warnings = [];
+    const onwarn = ({ message }) => warnings.push(message);
+    const bundle = await (await import('rollup')).rollup({ input: join(root, 'main.js'), plugins, onwarn });
     await bundle.write({ dir: join(root, 'dist') });
+    return warnings;
   },
   async esbuild(root, options) {
     const [{ build }, plugins] = [await import('esbuild'), await pluginOf('esbuild', options)];
     const settings = { bundle: true, format: 'esm', splitting: true, logLevel: 'silent' };
-    await build({ ...settings, absWorkingDir: root, entryPoints: ['main.js'], outdir: 'dist', plugins });
+    const built = await build({ ...settings, absWorkingDir: root, entryPoints: ['main.js'], outdir: 'dist', plugins });
+    return built.warnings.map(({ text }) => text);
   },
 };
 
@@ -72,11 +117,13 @@ export async function viteServer(test, root, options) {
 }
 
 /** Builds a project and serves it. */
-export async function publish(test, bundler, root, options) {
+export async function publish(test, bundler, root, options, headers) {
   if (bundler === 'vite in development') return viteServer(test, root, options);
-  await BUNDLERS[bundler](root, options);
+  const warnings = await BUNDLERS[bundler](root, options);
+  // The others also warn of what is in the libraries that the tests use.
+  assert.deepEqual(warnings.filter((text) => bundler.startsWith('webpack') || /ONNX Runtime/.test(text)), []);
   if (bundler !== 'vite') writeFileSync(join(root, 'dist/index.html'), HTML);
-  return serve(test, join(root, 'dist'));
+  return serve(test, join(root, 'dist'), headers);
 }
 
 const browsers = {};

@@ -4,6 +4,7 @@ import { readFileSync, readdirSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { test } from 'node:test';
 
+import { ISOLATION, POLICY } from './browsers.js';
 import { api as stock } from './pages/library.js';
 import { BUNDLERS, assertClose, download, project, publish, visit } from './support.js';
 
@@ -17,8 +18,10 @@ const MINILM = 'Xenova/all-MiniLM-L6-v2';
 const expected = await stock.generate(resolve('models/decoder'));
 
 for (const bundler of ['vite', 'vite in development', 'webpack in development', 'esbuild']) {
+  // webpack's development build evaluates text.
+  const headers = { ...ISOLATION, ...(bundler === 'vite' && POLICY) };
   test(`with ${bundler}, a decoder generates, samples, and keeps its cache in place`, async (t) => {
-    const { url } = await publish(t, bundler, project(FILES), { transformers: DECODER });
+    const { url } = await publish(t, bundler, project(FILES), { transformers: DECODER }, headers);
     const { call, warnings } = await visit(t, url);
     const { tokens, keys, location } = await call('generate', 'test/decoder');
     assert.deepEqual([tokens, location], [expected.tokens, 'gpu-buffer']);
@@ -64,7 +67,25 @@ test('a pipeline runs a repository of the hub, on the device that it asks for', 
   assert.match(warnings.join(), /a decoder runs on WebAssembly/);
   const copied = await call('generate', 'test/decoder', { session_options: { preferredOutputLocation: 'cpu' } });
   assert.deepEqual([copied.tokens, copied.location], [expected.tokens, 'cpu']);
-  await assert.rejects(call('embed', MINILM, { dtype: 'q4' }), /not been compiled.*MiniLM-L6-v2": { dtype: "q4" }/);
+  await assert.rejects(call('embed', MINILM, { dtype: 'q4' }), /not been compiled.*v2": { dtype: \["fp32", "q4"\] }/);
+});
+
+test("a page that gets another device's default dtype is told the line to add, and that line works", async (t) => {
+  const root = project({
+    ...FILES,
+    decoder: { from: 'models/decoder' },
+    'decoder/onnx/model_quantized.onnx': { from: 'models/decoder/onnx/model.onnx' },
+  });
+  const generateWith = async (dtype, device) => {
+    const transformers = { 'test/decoder': { from: 'decoder', dtype } };
+    const { url } = await publish(t, 'esbuild', root, { transformers }, { ...ISOLATION, ...POLICY });
+    return (await visit(t, url)).call('generate', 'test/decoder', { device, dtype: null });
+  };
+  const advice = /q8 only on the device wasm.*decoder": { dtype: \["q8", "fp32"\] }.*call the option dtype: "q8"/;
+  await assert.rejects(generateWith(undefined, 'webgpu'), advice);
+  for (const device of ['webgpu', 'wasm']) {
+    assert.deepEqual((await generateWith(['q8', 'fp32'], device)).tokens, expected.tokens);
+  }
 });
 
 test('a page gets the revision that it names, or an error', async (t) => {
@@ -88,5 +109,5 @@ test('a build fails clearly on a repository or a library that it cannot use', as
   const script = 'node_modules/@huggingface/transformers/dist/transformers.web.js';
   const later = readFileSync(script, 'utf8').replace(/VERSION = "[\d.]+"/, 'VERSION = "5.0.0"');
   const root = project({ [script]: later, 'main.js': `import './${script}';` });
-  await assert.rejects(BUNDLERS.esbuild(root, { transformers: DECODER }), /needs .* 4.0 to 4.3.* version 5.0.0/);
+  await assert.rejects(BUNDLERS.esbuild(root, { transformers: DECODER }), /needs .* 3.0 to 4.3.* version 5.0.0/);
 });

@@ -1,3 +1,5 @@
+type Backend = 'webnn' | 'webgpu' | 'wasm';
+
 /** The flags of `webnnc compile`. Paths are from the project's root. */
 export interface CompileOptions {
   /** Pins dimensions. */
@@ -10,8 +12,8 @@ export interface CompileOptions {
   outputs?: string[];
   /** Gives inputs constant values. */
   inputValue?: Record<string, string | number | boolean | number[]>;
-  /** The back ends that the module gets. The default is both. */
-  backend?: 'webnn' | 'wasm' | 'both';
+  /** The back ends that the module gets. The default is all three, and `both` is WebNN and WebAssembly. */
+  backend?: Backend | `${Backend},${Backend}` | 'both' | 'all';
   /** `portable`, or a file with one device's limits. */
   target?: string;
   /** Each output that stays on the device, and the input of the next run that it feeds. */
@@ -39,8 +41,11 @@ export interface Repository {
   from?: string;
   /** The one that the page asks for. It is taken from the hub, unless `from` is a folder or names its own. */
   revision?: string;
-  /** The one that the page asks for, for all graphs or by graph. The default is `q8`, as the library's is. */
-  dtype?: Dtype | Record<string, Dtype>;
+  /**
+   * Those that pages ask for, for all graphs or by graph. The default is `q8`, which the library takes on `wasm`. On
+   * any other device it takes `fp32`.
+   */
+  dtype?: Dtype | Dtype[] | Record<string, Dtype | Dtype[]>;
   /** The graphs to compile, such as `['text_model']`. The default is all that the library may load. */
   graphs?: string[];
   /** The folder of the graphs. The default is `onnx`. */
@@ -55,6 +60,10 @@ export interface Options {
   transformers?: Record<string, Repository>;
   /** Models for `webnnc/ort`, which then stands in for `onnxruntime-web`: each URL, and its file or `hf:` name. */
   models?: Record<string, string>;
+  /** Runs what `transformers` and `models` do not list on the app's ONNX Runtime Web, which is fetched only then. */
+  fallback?: boolean;
+  /** Leaves no `import()` in the build, as a service worker needs. Every visitor then downloads all the code. */
+  static?: boolean;
   /** Makes the development server of Vite or webpack send the headers that threads need. */
   crossOriginIsolated?: boolean;
   /** Whether to write `NAME.onnx.d.ts` beside each imported model. The default is true. */

@@ -4,4 +4,4 @@ import type { Options } from './options.js';
 
 export type { CompileOptions, Options, Repository } from './options.js';
 
-export default function webnnc(options?: Options): Plugin;
+export default function webnnc(options?: Options): Plugin[];

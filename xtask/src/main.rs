@@ -13,7 +13,7 @@ use xtask::{cargo, setup};
     after_help = "Benchmarks: bench, bench-compile, bench-generate, bench-kernels, bench-shaders and bench-viewer"
 )]
 enum Task {
-    /// Install a browser with WebNN, Firefox, ONNX's test data, and the linters
+    /// Install the browsers and other hosts, ONNX's test data, and the linters
     Setup,
     /// Set up, and run every test
     Test {

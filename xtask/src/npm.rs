@@ -49,6 +49,9 @@ impl TestNpm {
         Ok(tests
             .env("WEBNNC_BROWSER", setup::browser(sh)?)
             .env("WEBNNC_FIREFOX", setup::firefox(sh)?)
+            .env("WEBNNC_WEBKIT", setup::webkit(sh)?)
+            .env("WEBNNC_ARM_NODE", setup::arm_node(sh)?)
+            .env("WEBNNC_DENO", workspace().join("node_modules/deno/bin.cjs"))
             .run()?)
     }
 }

@@ -1,5 +1,7 @@
 // What does not depend on the bundler, as hooks of unplugin.
-import { BANNER, LOADED, REDIRECTED } from '../project.js';
+import { leftoverWarning } from '../leftovers.js';
+import { LOADED, REDIRECTED } from '../project.js';
+import { BANNER } from '../script.js';
 
 /**
  * @param {import('../project.js').Project} project
@@ -18,8 +20,20 @@ export const commonHooks = (project) => ({
   transform: project.transform,
 });
 
+/**
+ * For Rollup and Vite, whose output has one form.
+ * @param {import('../project.js').Project} project
+ * @param {{ warn(message: string): void }} context
+ * @param {Record<string, { code?: string, source?: string | Uint8Array }>} bundle
+ */
+export function warnOfLeftovers({ options }, context, bundle) {
+  const read = (/** @type {string} */ name) => bundle[name].code ?? Buffer.from(bundle[name].source ?? '');
+  const warning = leftoverWarning(options, Object.keys(bundle), read);
+  if (warning) context.warn(warning);
+}
+
 /** The scripts of ours that name files. */
-export const NAMES_FILES = /[\\/](model|files)\.js$/;
+export const NAMES_FILES = /[\\/](model|model\.static|files)\.js$/;
 
 /**
  * Rollup and esbuild do not follow `new URL('./FILE', import.meta.url)`, so each one becomes what they do follow.
@@ -29,6 +43,6 @@ export const NAMES_FILES = /[\\/](model|files)\.js$/;
 export function replaceUrls(code, expressionFor) {
   if (!code.startsWith(BANNER)) return undefined;
   // The model's own names are in double quotes.
-  return code.replace(/"(?:[^"\\\n]|\\.)*"|new URL\('\.\/([\w.-]+)', import\.meta\.url\)/g, (found, name) =>
-    name ? expressionFor(name) : found);
+  const stringOrUrl = /"(?:[^"\\\n]|\\.)*"|new URL\('\.\/([\w.-]+)(?:\?no-inline)?', import\.meta\.url\)/g;
+  return code.replace(stringOrUrl, (found, name) => (name ? expressionFor(name) : found));
 }

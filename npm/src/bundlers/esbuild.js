@@ -1,7 +1,9 @@
+import { readFileSync } from 'node:fs';
 import { mkdir, readFile, writeFile } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { createEsbuildPlugin } from 'unplugin';
 
+import { leftoverWarning } from '../leftovers.js';
 import { LOADED, Project, REDIRECTED } from '../project.js';
 import { NAMES_FILES, replaceUrls } from './common.js';
 
@@ -34,6 +36,23 @@ function shipFiles(build) {
   }));
 }
 
+/**
+ * @param {Project} project
+ * @param {import('esbuild').PluginBuild} build
+ */
+function warnOfLeftovers({ options, root }, build) {
+  build.initialOptions.metafile = true;
+  build.onEnd(({ metafile, outputFiles }) => {
+    const read = (/** @type {string} */ name) => {
+      const file = resolve(root, name);
+      return outputFiles ? (outputFiles.find(({ path }) => path === file)?.text ?? '') : readFileSync(file);
+    };
+    const { outdir, outfile } = build.initialOptions;
+    const text = (outdir || outfile) && leftoverWarning(options, Object.keys(metafile?.outputs ?? {}), read);
+    return { warnings: text ? [{ text }] : [] };
+  });
+}
+
 const webnnc = createEsbuildPlugin((/** @type {import('../../types/options.js').Options | undefined} */ options) => {
   const project = new Project(options);
   return {
@@ -45,8 +64,8 @@ const webnnc = createEsbuildPlugin((/** @type {import('../../types/options.js').
       setup(build) {
         const { absWorkingDir, loader, outdir, outfile, write } = build.initialOptions;
         project.root = absWorkingDir ?? project.root;
-        build.onResolve({ filter: REDIRECTED }, ({ path, importer }) => {
-          const file = project.redirect(path, importer);
+        build.onResolve({ filter: REDIRECTED }, async ({ path, importer }) => {
+          const file = await project.redirect(path, importer);
           return file ? { path: resolve(file) } : undefined;
         });
         build.onLoad({ filter: LOADED, namespace: 'file' }, ({ path }) => {
@@ -59,6 +78,7 @@ const webnnc = createEsbuildPlugin((/** @type {import('../../types/options.js').
           );
         });
         shipFiles(build);
+        warnOfLeftovers(project, build);
         build.onEnd(async ({ errors }) => {
           const folder = outdir ?? (outfile && dirname(outfile));
           if (errors.length || !folder || write === false) return;

@@ -3,7 +3,7 @@ import { dirname, join } from 'node:path';
 import { createRollupPlugin } from 'unplugin';
 
 import { Project } from '../project.js';
-import { NAMES_FILES, commonHooks, replaceUrls } from './common.js';
+import { NAMES_FILES, commonHooks, replaceUrls, warnOfLeftovers } from './common.js';
 
 /**
  * Ships the files that a compiled module names.
@@ -30,7 +30,12 @@ const webnnc = createRollupPlugin((/** @type {import('../../types/options.js').O
       buildEnd() {
         for (const stub of project.stubs()) this.emitFile({ type: 'asset', ...stub });
       },
-      rollup: { transform: shipFiles },
+      rollup: {
+        transform: shipFiles,
+        generateBundle(_, bundle) {
+          warnOfLeftovers(project, this, bundle);
+        },
+      },
     },
   ];
 });

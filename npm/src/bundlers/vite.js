@@ -1,7 +1,8 @@
 import { createVitePlugin } from 'unplugin';
 
 import { ISOLATION, LOADED, Project } from '../project.js';
-import { commonHooks } from './common.js';
+import { commonHooks, warnOfLeftovers } from './common.js';
+import { serverFiles } from './vite-server.js';
 
 /** For a `require` in a dependency, Vite needs each entry point by its whole name. */
 const RUNTIME = ['', '/wasm', '/webgpu', '/webgl', '/jspi', '/all'].map((entry) => `onnxruntime-web${entry}`);
@@ -22,7 +23,7 @@ function webnnc(options) {
   const plugin = (/** @type {Partial<import('vite').Plugin>} */ hooks) =>
     createVitePlugin(() => ({ ...commonHooks(project), vite: { load, ...hooks } }))();
 
-  return plugin({
+  const main = plugin({
     config() {
       const { crossOriginIsolated, models, transformers } = project.options;
       const headers = crossOriginIsolated ? ISOLATION : {};
@@ -45,10 +46,17 @@ function webnnc(options) {
         return stub ? response.end(stub[1]) : next();
       });
     },
-    generateBundle() {
-      for (const stub of project.stubs(config.base)) this.emitFile({ type: 'asset', ...stub });
+    generateBundle: {
+      // By then the Workers' bundles are part of it.
+      order: 'post',
+      handler(_, bundle) {
+        warnOfLeftovers(project, this, bundle);
+        if (this.environment?.config.consumer === 'server') return;
+        for (const stub of project.stubs(config.base)) this.emitFile({ type: 'asset', ...stub });
+      },
     },
   });
+  return [main, serverFiles()];
 }
 
 export { webnnc as default, webnnc as 'module.exports' };

@@ -1,7 +1,10 @@
+import { readFileSync } from 'node:fs';
 import { createWebpackPlugin } from 'unplugin';
 
+import { leftoverWarning } from '../leftovers.js';
 import { ISOLATION, LOADED, Project } from '../project.js';
-import { commonHooks } from './common.js';
+import { BANNER } from '../script.js';
+import { NAMES_FILES, commonHooks } from './common.js';
 
 /** @typedef {import('../../types/options.js').Options} Options */
 
@@ -22,8 +25,11 @@ const webnnc = createWebpackPlugin((/** @type {Options | undefined} */ options) 
         return project.load(file, (watched) => this.addWatchFile(watched));
       },
     },
-    webpack({ context, options: config }) {
+    webpack(compiler) {
+      const { context, options: config } = compiler;
       project.root = context;
+      warnOfLeftovers(project, compiler);
+      compiler.hooks.initialize.tap('webnnc', () => keepFilesOnServer(config));
       if (typeof config.output.publicPath === 'string') base = config.output.publicPath;
       // `new URL('./model.onnx', import.meta.url)` still means the file itself.
       for (const rule of /** @type {any[]} */ (config.module.rules)) {
@@ -39,6 +45,36 @@ const webnnc = createWebpackPlugin((/** @type {Options | undefined} */ options) 
     },
   };
 });
+
+/** @param {string} path */
+const namesFiles = (path) => NAMES_FILES.test(path) && readFileSync(path, 'utf8').startsWith(BANNER);
+
+/**
+ * A server reads a model's files from its disk, where its build would give their addresses on the site.
+ * @param {import('webpack').WebpackOptionsNormalized} config
+ */
+function keepFilesOnServer({ externalsPresets, module }) {
+  if (!externalsPresets.node || externalsPresets.web) return;
+  // Next.js leaves a file that ends in .wasm out of a deployment.
+  const generator = { publicPath: './', filename: 'webnnc/[contenthash].bin' };
+  module.rules.push(
+    { test: namesFiles, parser: { url: true } },
+    { issuer: namesFiles, dependency: 'url', generator },
+  );
+}
+
+/**
+ * @param {Project} project
+ * @param {import('webpack').Compiler} compiler
+ */
+function warnOfLeftovers({ options }, { hooks, webpack }) {
+  hooks.thisCompilation.tap('webnnc', (compilation) => {
+    compilation.hooks.afterProcessAssets.tap('webnnc', (assets) => {
+      const warning = leftoverWarning(options, Object.keys(assets), (name) => assets[name].source());
+      if (warning) compilation.warnings.push(new webpack.WebpackError(`webnnc: ${warning}`));
+    });
+  });
+}
 
 /**
  * @param {any} headers in any form that webpack-dev-server takes

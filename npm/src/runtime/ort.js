@@ -1,5 +1,6 @@
 // `webnnc/ort`: the classes of ONNX Runtime Web, with compiled models as their back end.
 import { InferenceSession, Tensor, env, registerBackend } from 'onnxruntime-common';
+import { FALLBACK_ADVICE, FallbackSession, hasFallback } from '#webnnc/fallback';
 import models from '#webnnc/models';
 
 import { Session } from './session.js';
@@ -20,26 +21,37 @@ async function recognise(bytes) {
   return models.find(({ digest }) => digest === digits);
 }
 
-/** @param {string} source */
-async function findByUrl(source) {
-  const download = async () => new Uint8Array(await (await fetch(source)).arrayBuffer());
-  return models.find(({ url }) => absolute(url) === absolute(source)) ?? download().then(recognise, () => undefined);
+/**
+ * The model's entry in `models`, or else what ONNX Runtime should be given for it.
+ * @param {string | Uint8Array} source
+ * @returns {Promise<(typeof models)[number] | string | Uint8Array>}
+ */
+async function find(source) {
+  if (typeof source !== 'string') return (await recognise(source)) ?? source;
+  const listed = models.find(({ url }) => absolute(url) === absolute(source));
+  if (listed) return listed;
+  const response = await fetch(source).catch(() => undefined);
+  return response?.ok ? find(new Uint8Array(await response.arrayBuffer())) : source;
 }
 
 /** @param {string | Uint8Array} source */
-async function find(source) {
+function notCompiled(source) {
   const isUrl = typeof source === 'string';
-  const model = await (isUrl ? findByUrl(source) : recognise(source));
-  if (model) return model;
   const subject = isUrl ? `The model ${source}` : `A model of ${source.length} bytes`;
   const line = `models: { ${JSON.stringify(isUrl ? source : '/URL/OF/model.onnx')}: "./PATH/TO/model.onnx" }`;
-  throw new Error(`${subject} has not been compiled. Add it to the options of webnnc's plugin: ${line}`);
+  const advice = `Add it to the options of webnnc's plugin: ${line}`;
+  return new Error(`${subject} has not been compiled. ${advice}. ${FALLBACK_ADVICE}`);
 }
 
 /** @type {import('onnxruntime-common').Backend} */
 const backend = {
   async init() {},
-  createInferenceSessionHandler: async (source, options = {}) => Session.create(await find(source), options),
+  async createInferenceSessionHandler(source, options = {}) {
+    const found = await find(source);
+    if (typeof found === 'object' && 'module' in found) return Session.create(found, options);
+    if (!hasFallback()) throw notCompiled(source);
+    return FallbackSession.create(found, options);
+  },
 };
 
 // A name that is not registered would fail before the session could fall back with a warning.

@@ -2,17 +2,11 @@
 import { Tensor } from 'onnxruntime-common';
 
 import { loadOptions, warn, warnOfIgnored } from './options.js';
+import { fill, keptResults, tensorFor } from './tensors.js';
 
 /** @typedef {[name: string, shape: (number | string)[]]} Port as the ONNX file declares it */
 /** @typedef {{ inputs: Port[], outputs: Port[] }} Ports */
 /** @typedef {Ports & { module: () => Promise<{ load(options: object): Promise<any> }> }} Graph */
-/** @typedef {{ read(): Promise<any>, dispose(): void, buffer?: object }} Kept */
-
-/** Frees a kept tensor that nobody has disposed of. */
-const forgotten = new FinalizationRegistry((/** @type {Kept} */ kept) => kept.dispose());
-
-/** @type {WeakMap<object, Kept>} By the tensor that stands for each. */
-const keptResults = new WeakMap();
 
 /**
  * A module's ports, in the file's order and with its names for the sizes that are open.
@@ -126,7 +120,7 @@ export class Session {
     return work.finally(() => this.#pending.delete(work));
   }
 
-  /** @param {Kept & { data?: any, dataType: any, shape: number[] }} result */
+  /** @param {import('./tensors.js').Kept & { data?: any }} result */
   #tensor(result) {
     const { data, dataType, shape: dims } = result;
     if (data) return new Tensor(dataType, data, dims);
@@ -135,16 +129,12 @@ export class Session {
       result.dispose();
       return new Tensor(dataType, [], dims);
     }
-    const free = () => {
-      forgotten.unregister(result);
-      result.dispose();
-    };
-    const download = () => this.#track(result.read());
-    const buffer = /** @type {any} */ (result.buffer ?? result);
-    const tensor = Tensor.fromGpuBuffer(buffer, { dataType, dims, download, dispose: free });
-    keptResults.set(tensor, result);
-    forgotten.register(tensor, result, result);
-    return tensor;
+    return tensorFor(result, () => this.#track(result.read()));
+  }
+
+  /** @returns {string | undefined} */
+  get threadsReason() {
+    return this.#model.threadsReason;
   }
 
   startProfiling() {
@@ -162,17 +152,4 @@ export class Session {
   }
 
   release = this.dispose;
-}
-
-/**
- * @param {string} name
- * @param {Tensor | null | undefined} given
- * @param {Tensor} result
- */
-function fill(name, given, result) {
-  if (!given) return result;
-  const [wanted, found] = [result, given].map(({ type, dims }) => `${type}[${dims}]`);
-  if (wanted !== found) throw new TypeError(`The output "${name}" is ${wanted}, but the tensor for it is ${found}`);
-  /** @type {Float32Array} */ (given.data).set(/** @type {Float32Array} */ (result.data));
-  return given;
 }

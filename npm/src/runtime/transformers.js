@@ -1,15 +1,18 @@
 // What Transformers.js gets in place of ONNX Runtime Web and of its downloads from the hub.
-import repositories from '#webnnc/repositories';
+import { FallbackSession, hasFallback } from '#webnnc/fallback';
 
-import { parseGraphName } from './dtypes.js';
+import { EXTERNAL_DATA, filesOf, notCompiled, optionFor } from './catalogue.js';
 import { operatorSession } from './operators.js';
 import { warn } from './options.js';
 import { Session } from './session.js';
 
 export { Tensor, env } from 'onnxruntime-common';
 
-/** The library names it, but only in the function that `adapt` replaces. */
-export const InferenceSession = undefined;
+/** The library's own `createInferenceSession` calls it, for a model that has not been compiled. */
+export const InferenceSession = FallbackSession;
+
+/** @type {Record<string, any>} The library puts its `env` here, and the functions that those below replace. */
+export const library = {};
 
 /** @typedef {import('./session.js').Graph} Graph */
 /** @typedef {(status: string, counts?: object) => void} Report */
@@ -19,41 +22,6 @@ const stubs = new WeakMap();
 
 /** @type {Map<URL, Promise<Uint8Array>>} A pipeline reads its configuration several times. */
 const configurations = new Map();
-
-/** The compiler has read a graph's external data. */
-const isExternalData = (/** @type {string} */ file) => /\.onnx[._]data(_\d+)?$/.test(file);
-
-/** What the library asks for where the page names no revision. */
-const DEFAULT_REVISION = 'main';
-
-/**
- * @param {string} name of a repository
- * @param {string} file
- * @param {{ revision?: string }} options
- */
-function find(name, file, { revision } = {}) {
-  const repository = repositories.get(name);
-  if (repository && revision && revision !== DEFAULT_REVISION && revision !== repository.revision) {
-    const line = `transformers: { ${JSON.stringify(name)}: { revision: ${JSON.stringify(revision)} } }`;
-    const fault = `The revision ${revision} of ${name} has not been compiled, only ${repository.revision}`;
-    throw new Error(`${fault}. Give webnnc's plugin the option ${line}`);
-  }
-  return repository?.files.find((each) => each.name === file.replace(/^\//, ''));
-}
-
-/**
- * @param {string} name
- * @param {string} file
- */
-function notCompiled(name, file) {
-  const { graph, dtype } = parseGraphName(file);
-  const others = repositories.get(name)?.files.filter((each) => 'module' in each).map((each) => each.name) ?? [];
-  const lacksGraph = others.length && others.every((other) => parseGraphName(other).graph !== graph);
-  const graphs = lacksGraph ? `, graphs: ["${graph}"]` : '';
-  const line = `transformers: { ${JSON.stringify(name)}: { dtype: "${dtype}"${graphs} } }`;
-  const found = others.length ? `, only ${others.join(', ')}` : '';
-  return new Error(`${name}/${file} has not been compiled${found}. Give webnnc's plugin the option ${line}`);
-}
 
 /** @param {URL} url */
 async function download(url) {
@@ -98,64 +66,77 @@ async function createSession({ graph, report }, { preferredOutputLocation, ...op
     session.keep = session.outputNames.filter((name) => name.startsWith('present'));
   }
   report('done');
-  return Object.assign(session, { config });
+  return session;
 }
 
 /**
- * Takes the library's `env` and some of its functions, and returns those that replace them.
- * @param {Record<string, any>} library
+ * The site's copy of a file, or whether the library should look for one itself.
+ * @param {string} name of a repository
+ * @param {string} file
+ * @param {import('./catalogue.js').Request} [request]
  */
-export function adapt(library) {
-  return {
-    /** @type {(name: string, file: string, isNeeded?: boolean, options?: any) => Promise<Uint8Array | null>} */
-    async getModelFile(name, file, isNeeded = true, options = {}) {
-      const found = find(name, file, options);
-      if (isExternalData(file)) return new Uint8Array();
-      if (!found && file.endsWith('.onnx')) throw notCompiled(name, file);
-      if (!repositories.has(name)) {
-        // A tokenizer or a configuration alone needs no compiling.
-        return library.getModelFile(name, file, isNeeded, options).catch((/** @type {Error} */ error) => {
-          const line = `transformers: { ${JSON.stringify(name)}: { from, dtype } }`;
-          error.message += ` (To load it from this site, give webnnc's plugin the option ${line})`;
-          throw error;
-        });
-      }
-      if (!found) return isNeeded ? Promise.reject(new Error(`${name} has no ${file}`)) : null;
-      /** @type {Report} */
-      const report = (status, counts) => options.progress_callback?.({ status, name, file, ...counts });
-      report('initiate');
-      report('download');
-      if ('module' in found) {
-        const stub = new Uint8Array();
-        stubs.set(stub, { graph: found, report });
-        return stub;
-      }
-      const bytes = await (file === 'config.json' ? downloadOnce : download)(found.url);
-      report('progress', { progress: 100, loaded: found.size, total: found.size });
-      report('done');
-      return bytes;
-    },
-
-    /** @type {(name: string, file: string, options?: object) => Promise<object>} */
-    async get_file_metadata(name, file, options) {
-      if (!repositories.has(name)) return library.get_file_metadata(name, file, options);
-      const found = find(name, file, options);
-      return { exists: !!found, size: found?.size, fromCache: false };
-    },
-
-    /**
-     * The library would start one session at a time. Ours load side by side.
-     * @type {(bytes: Uint8Array, options: object, config: { device: string }) => Promise<object>}
-     */
-    async createInferenceSession(bytes, options, config) {
-      const [stub, { useBrowserCache, cacheKey }] = [stubs.get(bytes), library.env];
-      return stub ? createSession(stub, options, config, useBrowserCache && cacheKey) : operatorSession(bytes);
-    },
-
-    // A model never holds the page for long, and its inputs are never taken away.
-    isONNXProxy: () => false,
-
-    // Float16 weights are widened as they are read, which takes no feature of the GPU.
-    isWebGpuFp16Supported: async () => true,
-  };
+function find(name, file, request) {
+  const files = filesOf(name, request);
+  // The compiler has read a graph's external data, so that goes with the graph.
+  const wanted = file.replace(/^\//, '').replace(EXTERNAL_DATA, '');
+  const found = files?.find((each) => each.name === wanted);
+  const isGraph = wanted.endsWith('.onnx');
+  // A tokenizer or a configuration alone needs no compiling.
+  return { found, isGraph, isLibrarys: !found && (isGraph ? hasFallback() : !files) };
 }
+
+/** @type {(name: string, file: string, isNeeded?: boolean, options?: any) => Promise<Uint8Array | null>} */
+export async function getModelFile(name, file, isNeeded = true, options = {}) {
+  const { found, isGraph, isLibrarys } = find(name, file, options);
+  if (isLibrarys) {
+    return library.getModelFile(name, file, isNeeded, options).catch((/** @type {Error} */ error) => {
+      error.message += ` (To load it from this site, give ${optionFor(name, 'from, dtype')})`;
+      throw error;
+    });
+  }
+  if (EXTERNAL_DATA.test(file)) return new Uint8Array();
+  if (!found && isGraph) throw notCompiled(name, file, options);
+  if (!found) return isNeeded ? Promise.reject(new Error(`${name} has no ${file}`)) : null;
+  /** @type {Report} */
+  const report = (status, counts) => options.progress_callback?.({ status, name, file, ...counts });
+  report('initiate');
+  report('download');
+  if ('module' in found) {
+    const stub = new Uint8Array();
+    stubs.set(stub, { graph: found, report });
+    return stub;
+  }
+  const bytes = await (file === 'config.json' ? downloadOnce : download)(found.url);
+  report('progress', { progress: 100, loaded: found.size, total: found.size });
+  report('done');
+  return bytes;
+}
+
+/** @type {(name: string, file: string, options?: object) => Promise<object>} */
+export async function get_file_metadata(name, file, options) {
+  const { found, isLibrarys } = find(name, file, options);
+  if (isLibrarys) return library.get_file_metadata(name, file, options);
+  const copy = EXTERNAL_DATA.test(file) ? undefined : found;
+  return { exists: Boolean(copy), size: copy?.size, fromCache: false };
+}
+
+/**
+ * The library would start one session at a time. Ours load side by side.
+ * @type {(bytes: Uint8Array, options: object, config?: { device: string }) => Promise<object>}
+ */
+export async function createInferenceSession(bytes, options, config) {
+  if (!config) return operatorSession(bytes);
+  const stub = stubs.get(bytes);
+  const { useBrowserCache, cacheKey = 'transformers-cache' } = library.env;
+  const session = stub
+    ? await createSession(stub, options, config, useBrowserCache && cacheKey)
+    : await library.createInferenceSession(bytes, options, config);
+  // Version 3 frees a session through its `handler`.
+  return Object.assign(session, { config, handler: session });
+}
+
+/** A compiled model never holds the page for long, and its inputs are never taken away. */
+export const isONNXProxy = () => hasFallback() && library.isONNXProxy();
+
+/** Float16 weights are widened as they are read, which takes no feature of the GPU. */
+export const isWebGpuFp16Supported = async () => true;
