@@ -21,7 +21,7 @@ export interface CompileOptions {
   /** Makes a decoder generate text, with a cache of this many tokens. */
   kvCache?: number;
   /** Stores weights in fewer bits, which is lossy. */
-  compress?: 'f16' | 'int8';
+  compress?: 'f16' | 'int8' | 'int4';
   /** Computes in float16 where that is safe, which is lossy. */
   precision?: 'f16';
   /** Lets a WebNN device expand quantized weights on every run. */

@@ -31,8 +31,8 @@ export class Engines {
     const isAuto = (options.backend ?? 'auto') === 'auto';
     const asksForAdapter = isAuto && !options.gpuDevice && !objectionToGpu(definition, options);
     try {
-      // The weights arrive while the adapter is found, and while an engine's script arrives.
-      if (asksForAdapter) weights.prefetch();
+      // The weights arrive while the adapter is found, if WebAssembly could stand in, and while a script arrives.
+      if (asksForAdapter && definition.backends.some(({ name, load }) => name === 'wasm' && load)) weights.prefetch();
       const { candidates, reasons } = rank(definition, options, await currentVisitor({ asksForAdapter }));
       this.#candidates = candidates;
       if (candidates.some(({ obstacle }) => !obstacle)) weights.prefetch();

@@ -25,7 +25,7 @@ type Entry<Handle> = [
 /** A text generator whose caches grow in place. */
 interface GrowingSteps {
   /** With room for all the tokens. */
-  caches: [DataType, number[]][];
+  caches: [dataType: DataType, shape: number[], grows: boolean][];
   /** What the prelude hands to the steps. */
   carried: DataType[];
   readsMany: boolean;

@@ -64,3 +64,6 @@ export function sizesOfEntry(axes, inputs, names) {
   }));
   return sizes;
 }
+
+/** @type {<T extends Descriptor & { grows: boolean }>(cache: T, position: number) => T} With its tokens so far. */
+export const cacheAt = (cache, position) => (cache.grows ? { ...cache, shape: cache.shape.with(-2, position) } : cache);

@@ -143,6 +143,8 @@ pub struct Emitted {
     pub weight_memory: u64,
     /// The most that a run's tensors take, if that is known.
     pub run_memory: Option<u64>,
+    /// Why it can never load the model, if the weights as it holds them are what shows that.
+    pub overflow: Option<String>,
     /// Present if `auto` should take it only for some models and sizes.
     pub suitability: Option<Suitability>,
 }

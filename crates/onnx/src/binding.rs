@@ -4,12 +4,14 @@ use std::rc::Rc;
 
 use webnnc_ir::{Result, Value, bail};
 
-use crate::ops::{List, Masked};
+use crate::ops::{List, Masked, Minifloats};
 
 /// An optional that holds something is bound as that thing.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Binding {
     Tensor(Value),
+    /// A tensor of floats of 8 or 4 bits.
+    Minifloats(Minifloats),
     Sequence(Rc<[Value]>),
     /// A sequence of run-time length, in a dynamic graph.
     List(List),
@@ -25,6 +27,7 @@ impl Binding {
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Tensor(_) => "a tensor",
+            Self::Minifloats(_) => "of floats of 8 bits or fewer, which only casts and quantization take",
             Self::Sequence(_) | Self::List(_) => "a sequence",
             Self::Masked(_) => "of a size that depends on values",
             Self::Nothing => "an empty optional",
@@ -36,6 +39,7 @@ impl Binding {
     pub fn map(&self, mut change: impl FnMut(Value) -> Result<Value>) -> Result<Self> {
         Ok(match self {
             Self::Tensor(value) => Self::Tensor(change(*value)?),
+            Self::Minifloats(own) => Self::Minifloats(Minifloats { values: change(own.values)?, ..*own }),
             Self::Sequence(values) => {
                 Self::Sequence(values.iter().copied().map(change).collect::<Result<_>>()?)
             }
@@ -48,7 +52,9 @@ impl Binding {
 
     pub fn tensors(&self) -> &[Value] {
         match self {
-            Self::Tensor(value) => std::slice::from_ref(value),
+            Self::Tensor(value) | Self::Minifloats(Minifloats { values: value, .. }) => {
+                std::slice::from_ref(value)
+            }
             Self::Sequence(values) => values,
             Self::List(list) => &list.tensors,
             _ => &[],

@@ -6,6 +6,7 @@ use webnnc_ir::{Builder, DType, Dim, Result, Stage, Tensor, Value, bail, ensure,
 
 use crate::attribute::Attribute;
 use crate::binding::Binding;
+use crate::ops::Minifloat;
 use crate::proto::{NodeProto, TensorProto};
 use crate::scope::Scope;
 
@@ -69,6 +70,26 @@ impl<'a> Node<'a> {
 
     pub fn reads_masked(&self) -> bool {
         self.inputs.iter().any(|input| matches!(input, Some(Binding::Masked(_))))
+    }
+
+    /// The format of an input that holds floats of 8 or 4 bits.
+    pub fn minifloat(&self, index: usize) -> Option<Minifloat> {
+        match self.inputs.get(index)? {
+            Some(Binding::Minifloats(own)) => Some(own.format),
+            _ => None,
+        }
+    }
+
+    /// Like [`Node::optional`], where floats of 8 or 4 bits come as their values in float32.
+    pub fn numbers(&self, index: usize) -> Result<Option<Value>> {
+        match self.binding(index) {
+            Some(Binding::Minifloats(own)) => Ok(Some(own.values)),
+            _ => self.optional(index),
+        }
+    }
+
+    pub fn required_numbers(&self, index: usize) -> Result<Value> {
+        self.numbers(index)?.ok_or_else(|| error!("input {index} is missing"))
     }
 
     /// The inputs from `first` on, whatever their kind.

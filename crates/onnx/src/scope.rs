@@ -13,7 +13,7 @@ use crate::binding::Binding;
 use crate::function::{Call, is_reference};
 use crate::import::Importer;
 use crate::node::Node;
-use crate::ops::{self, OR_CUT, Operator, Phases, canonical_domain};
+use crate::ops::{self, Minifloat, Minifloats, OR_CUT, Operator, Phases, canonical_domain};
 use crate::proto::{FunctionProto, GraphProto, NodeProto, SparseTensorProto, TensorProto, ValueInfoProto};
 use crate::schedule::schedule;
 use crate::upgrade::upgrade;
@@ -83,6 +83,15 @@ impl<'a> Scope<'a> {
 
     pub fn tensor(&self, proto: &TensorProto) -> Result<Tensor> {
         self.importer.model.storage.tensor(proto)
+    }
+
+    /// A weight, of any type that a name can stand for.
+    pub fn constant(&self, proto: &TensorProto) -> Result<Binding> {
+        let Some(format) = Minifloat::of(proto.data_type.into()) else {
+            return self.g.constant(self.tensor(proto)?).map(Binding::Tensor);
+        };
+        let codes = self.importer.model.storage.tensor_as(proto, format.code_type())?;
+        Ok(Binding::Minifloats(Minifloats { format, values: format.decode(self.g, codes)? }))
     }
 
     pub fn declared_type(&self, name: &str) -> Option<Type> {
@@ -187,11 +196,9 @@ impl<'a> Scope<'a> {
         if let Some(binding) = self.bound(name) {
             return Ok(binding);
         }
-        let value = match (self.weights.get(name), self.parent) {
-            (Some(Weight::Dense(proto)), _) => {
-                self.tensor(proto).and_then(|data| self.builder().constant(data))
-            }
-            (Some(Weight::Sparse(proto)), _) => self.sparse_tensor(proto),
+        let weight = match (self.weights.get(name), self.parent) {
+            (Some(Weight::Dense(proto)), _) => self.constant(proto),
+            (Some(Weight::Sparse(proto)), _) => self.sparse_tensor(proto).map(Binding::Tensor),
             (None, Some(parent)) => {
                 let outer = parent.lookup(name)?;
                 return self
@@ -200,9 +207,9 @@ impl<'a> Scope<'a> {
             }
             (None, None) => bail!("nothing produces the tensor {name:?}"),
         };
-        let value =
-            value.map_err(|error| self.importer.block(error.about(format_args!("the weight {name:?}"))));
-        let binding = value.map_or(Binding::Poison, Binding::Tensor);
+        let weight =
+            weight.map_err(|error| self.importer.block(error.about(format_args!("the weight {name:?}"))));
+        let binding = weight.unwrap_or(Binding::Poison);
         self.bind(name, binding.clone());
         Ok(binding)
     }
@@ -246,7 +253,11 @@ impl<'a> Scope<'a> {
         if let Some(index) = (results.len()..proto.output.len()).find(|&index| node.has_output(index)) {
             bail!("{} has no output {index} here", proto.op_type);
         }
-        Ok(results)
+        let shortened = |result| match result {
+            Binding::Tensor(value) => self.g.with_short_sizes(value).map(Binding::Tensor),
+            other => Ok(other),
+        };
+        results.into_iter().map(shortened).collect()
     }
 
     fn arguments(&self, proto: &NodeProto) -> Result<Vec<Option<Binding>>> {

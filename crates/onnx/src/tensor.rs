@@ -34,7 +34,11 @@ impl Storage {
     }
 
     pub fn tensor(&self, proto: &TensorProto) -> Result<Tensor> {
-        let dtype = dtype(proto.data_type.into())?;
+        self.tensor_as(proto, dtype(proto.data_type.into())?)
+    }
+
+    /// Its bits, as elements of a type that is as wide as its own.
+    pub fn tensor_as(&self, proto: &TensorProto, dtype: DType) -> Result<Tensor> {
         let shape: Result<Vec<usize>, _> = proto.dims.iter().map(|&size| size.try_into()).collect();
         let shape = shape.map_err(|_| error!("its shape {:?} is negative", proto.dims))?;
         let data = if proto.data_location == EXTERNAL {

@@ -29,7 +29,8 @@ pub(crate) fn dtype(code: i64) -> Result<DType> {
     let kind = match code {
         8 => "strings",
         14 | 15 => "complex numbers",
-        17..=20 | 23 | 24 | 27 | 28 => "floats of 8 bits or fewer",
+        17..=20 | 23 | 24 => "floats of 8 or 4 bits here, only as weights and between casts or quantizations",
+        27 | 28 => "floats of 6 bits",
         25 | 26 => "2-bit integers",
         _ => bail!("{code} is not an ONNX element type"),
     };

@@ -68,6 +68,12 @@ pub struct Tuning {
     pub keeps_weights_quantized: bool,
 }
 
+impl Tuning {
+    pub fn is_lossy(self) -> bool {
+        self.compression.is_some() || self.computes_in_float16
+    }
+}
+
 /// Runs [`PASSES`] with no lossy choice: the result computes the same, with less work.
 pub fn optimise(graph: &Graph, layout: Layout) -> Result<Graph> {
     run_passes(PASSES, graph, &Settings { layout, tuning: Tuning::default() }, &mut |_, _| {})

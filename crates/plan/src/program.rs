@@ -58,10 +58,14 @@ impl Program {
     /// The runtime's `GrowingSteps`, for a text generator.
     pub fn steps_object(&self) -> Option<Object> {
         let steps = self.steps.as_ref()?;
-        let cache = |ty: Type| format!("['{}', {}]", ty.dtype, Sizes::default().shape(&ty.shape));
+        let cache = |(room, port): (Type, &Port)| {
+            let grows = *self.cases[0].ty(port.value) != room;
+            format!("['{}', {}, {grows}]", room.dtype, Sizes::default().shape(&room.shape))
+        };
+        let caches = self.full_caches().into_iter().zip(self.cache_ports());
         let carried = self.prelude.iter().flat_map(|prelude| prelude.interface().outputs.into_values());
         let object = Object::new()
-            .field("caches", list(self.full_caches().into_iter().map(cache)))
+            .field("caches", list(caches.map(cache)))
             .field("carried", list(carried.map(|ty| format!("'{}'", ty.dtype))))
             .field("readsMany", steps.reads_many)
             .field("onlyAppends", matches!(steps.cache, CacheShape::Growing { only_appends: true }));
@@ -70,20 +74,24 @@ impl Program {
 
     /// A text generator's caches, with room for all their tokens.
     pub fn full_caches(&self) -> Vec<Type> {
-        let Some(steps) = &self.steps else { return Vec::new() };
+        let Some(cache) = self.cache() else { return Vec::new() };
         let step = &self.cases[0];
-        let full = |port: &Port| {
-            let mut room = step.shape(port.value).to_vec();
-            *room.iter_mut().nth_back(1).expect("it counts tokens") = steps.capacity.into();
-            Type::new(step.dtype(port.value), room)
-        };
-        // The ids come first.
-        step.inputs()[1..=self.state.len()].iter().map(full).collect()
+        let full = |port: &Port| Type::new(step.dtype(port.value), cache.room_for(step.shape(port.value)));
+        self.cache_ports().iter().map(full).collect()
+    }
+
+    /// They follow the ids.
+    fn cache_ports(&self) -> &[Port] {
+        &self.cases[0].inputs()[1..=self.state.len()]
+    }
+
+    fn cache(&self) -> Option<Cache<'_>> {
+        self.steps.as_ref().map(|steps| Cache { capacity: steps.capacity, state: &self.state })
     }
 
     pub fn schedule<D: Device>(&self, device: &D, table: &WeightTable) -> Result<Schedule<D::Kernel>> {
         let mut planner = Planner::new(device, Weights::new(table, self.graphs().all()));
-        let cache = self.steps.as_ref().map(|steps| Cache { capacity: steps.capacity, state: &self.state });
+        let cache = self.cache();
         let entries = Entries {
             prelude: self.prelude.as_ref().map(|graph| entry(&mut planner, graph, None)).transpose()?,
             cases: self.cases.iter().map(|graph| entry(&mut planner, graph, cache)).try_collect()?,

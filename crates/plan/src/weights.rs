@@ -65,7 +65,7 @@ pub(crate) fn weight_of(graph: &Graph, value: Value) -> Option<&Constant> {
 pub(crate) struct StoredKind {
     depth: Dim,
     dtype: DType,
-    /// Without its number of scales.
+    /// Without the number and the type of its scales.
     encoding: Encoding,
 }
 
@@ -80,7 +80,9 @@ impl StoredKind {
             {
                 return None;
             }
-            Encoding::Quantized(own) => Encoding::Quantized(Quantization { scales: 0, ..own }),
+            Encoding::Quantized(own) => {
+                Encoding::Quantized(Quantization { scales: 0, scale_type: DType::F32, ..own })
+            }
             elements => elements,
         };
         Some(Self { depth: shape[1], dtype: *dtype, encoding })
@@ -204,15 +206,19 @@ impl<D: Device> Planner<'_, D> {
         let bytes = self.stored_bytes(place);
         let count = Dim::from(quantization.scales);
         let header = Dim::from(quantization.header_bytes());
+        let scales = bytes.reinterpreted(quantization.scale_type, &[count]);
         QuantizedParts {
-            scales: bytes.reinterpreted(DType::F32, &[count]),
-            zero_points: quantization.shared_zero.is_none().then(|| bytes.narrowed(0, count * 4, count)),
+            scales: self.in_set_up(|this| this.cast(&scales, DType::F32)),
+            zero_points: quantization
+                .shared_zero
+                .is_none()
+                .then(|| bytes.narrowed(0, quantization.scale_bytes().into(), count)),
             integers: bytes.narrowed(0, header, bytes.shape[0] - header),
         }
     }
 
     fn dequantized(&mut self, place: usize, quantization: Quantization, ty: &Type) -> View {
-        let Quantization { bits, run, scales: count, shared_zero } = quantization;
+        let Quantization { bits, run, scales: count, shared_zero, .. } = quantization;
         let QuantizedParts { scales, zero_points, integers } = self.quantized_parts(place, quantization);
         let per_byte = 8 / bits;
         let shape = dims![ty.volume().div_floor(run * count), count, run / per_byte, per_byte];

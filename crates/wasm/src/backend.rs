@@ -2,7 +2,7 @@
 
 use itertools::chain;
 use webnnc_ir::op::Layout;
-use webnnc_ir::{Constant, Graph, Interface, Result, Type, volume};
+use webnnc_ir::{Constant, Graph, Interface, Result};
 use webnnc_module::syntax::{Object, list, string};
 use webnnc_module::{
     Asset, Backend, BackendInfo, Description, Emitted, Form, Graphs, Imports, Job, Prepared, Script,
@@ -58,14 +58,28 @@ struct PreparedWasm {
 /// Room for a run whose sizes are not known, and for the threads' scratch.
 const SPARE_BYTES: u64 = 32 << 20;
 
+/// All that 32-bit addresses reach.
+const MEMORY_BYTES: u64 = 1 << 32;
+
 impl PreparedWasm {
+    /// What is in memory before any run.
+    fn resident_bytes<Kernel>(&self, schedule: &Schedule<Kernel>) -> u64 {
+        let caches = self.program.full_caches().into_iter().filter_map(|cache| cache.byte_len());
+        schedule.weight_memory() + caches.sum::<usize>() as u64
+    }
+
+    fn overflow<Kernel>(&self, schedule: &Schedule<Kernel>) -> Option<String> {
+        let needed = self.resident_bytes(schedule);
+        let [size, limit] = [needed, MEMORY_BYTES].map(|bytes| format!("{:.1} GB", bytes as f64 / 1e9));
+        (needed >= MEMORY_BYTES)
+            .then(|| format!("it takes {size} before any run, and memory there ends at {limit}"))
+    }
+
     /// The shared memory to ask for at first. More starves other models on a phone, and less costs a move.
     fn reservation<Kernel>(&self, schedule: &Schedule<Kernel>, weights: &WeightTable) -> u64 {
-        let cache_bytes = |ty: Type| Some(ty.dtype.bytes_for(volume(&ty.shape).as_usize()?) as u64);
-        let caches: u64 = self.program.full_caches().into_iter().filter_map(cache_bytes).sum();
         // A weight is held twice while it is packed. Runs use that room afterwards.
         let largest_weight = weights.lengths().iter().max().map_or(0, |&length| length as u64);
-        let live = schedule.weight_memory() + caches + largest_weight + schedule.run_memory().unwrap_or(0);
+        let live = self.resident_bytes(schedule) + largest_weight + schedule.run_memory().unwrap_or(0);
         let gaps = live / 4;
         live + gaps + SPARE_BYTES
     }
@@ -122,6 +136,7 @@ impl Prepared for PreparedWasm {
             files: chain([plain], relaxed).collect(),
             weight_memory: schedule.weight_memory(),
             run_memory: schedule.run_memory(),
+            overflow: self.overflow(&schedule),
             suitability: None,
         })
     }

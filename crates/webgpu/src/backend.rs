@@ -116,6 +116,7 @@ impl Prepared for PreparedWebgpu {
             files: Vec::new(),
             weight_memory: schedule.weight_memory(),
             run_memory: schedule.run_memory(),
+            overflow: None,
             suitability: Some(suitability(&self.program, &schedule, description)?),
         })
     }

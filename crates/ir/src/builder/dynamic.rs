@@ -9,10 +9,13 @@ use itertools::{Itertools, iproduct, izip};
 
 use super::Builder;
 use crate::op::*;
-use crate::{Condition, DType, Dim, Error, Relation, Result, Stage, Symbol, Type, Value, ensure};
+use crate::{Condition, DType, Dim, Error, MAX_SIZE, Relation, Result, Stage, Symbol, Type, Value, ensure};
 
 /// The most elements of a tensor that are read as sizes.
 const MAX_READ: usize = 1 << 12;
+
+/// A size with more atoms than this gets a name. One more layer may multiply them by dozens.
+const LONG_SIZE: usize = 64;
 
 /// What the builders of one dynamic graph and its regions share.
 #[derive(Default)]
@@ -67,9 +70,20 @@ impl Builder<'_> {
     /// Gives a name to a size that was computed from values, so that later expressions stay small.
     /// It must not be negative, and `what` says what it is.
     pub fn abbreviate(&self, size: Dim, what: &str) -> Result<Dim> {
-        if !size.has_signed_symbol() {
-            return Ok(size);
+        if size.has_signed_symbol() { self.name_size(size, what) } else { Ok(size) }
+    }
+
+    /// `x`, with a name for each size whose expression has grown long, so that no depth of model overflows one.
+    pub fn with_short_sizes(&self, x: Value) -> Result<Value> {
+        let is_long = |size: &Dim| size.weight() > LONG_SIZE;
+        if !self.may_be_dynamic() || !self.shape(x).iter().any(is_long) {
+            return Ok(x);
         }
+        let short = |size: &Dim| if is_long(size) { self.name_size(*size, "a size") } else { Ok(*size) };
+        self.reshape(x, &self.shape(x).iter().map(short).collect::<Result<Vec<_>>>()?)
+    }
+
+    fn name_size(&self, size: Dim, what: &str) -> Result<Dim> {
         self.require(size.at_least(0), || format!("{what} is negative"))?;
         let value = self.scalar(DType::I64, size)?;
         self.define_anew(value, || self.fresh_count("size"))
@@ -194,22 +208,29 @@ impl Builder<'_> {
         let (a, b) = (self.simplified(a), self.simplified(b));
         let dynamic = self.dynamic.as_ref().filter(|_| self.truth(a.equals(b)) != Some(true))?;
         let (hinted_a, hinted_b) = (dynamic.hinted(a), dynamic.hinted(b));
-        // Sizes of one name are meant to be equal where they meet, and so are a size and its slice of a table.
-        if hinted_a == hinted_b
-            || hinted_a.equals(hinted_b).relation == Relation::AtLeast && a.range().1.min(b.range().1) > 1
-        {
+        // Sizes of one name are meant to be equal where they meet.
+        if hinted_a == hinted_b {
             return None;
+        }
+        let limit = a.range().1.min(b.range().1);
+        if limit > 1 && hinted_a.equals(hinted_b).relation == Relation::AtLeast {
+            let whole = if hinted_a.at_least(hinted_b).is_proven() { a } else { b };
+            // So are a size and its slice of a table, or of the mask over a past and its new tokens.
+            let is_table_or_mask = limit < MAX_SIZE || whole.symbol_sizes().len() > 1;
+            if is_table_or_mask {
+                return None;
+            }
+            if [a, b].iter().all(|&size| whole.at_least(size).is_proven()) {
+                return Some(whole);
+            }
         }
         if !self.may_be_one(a) && !self.may_be_one(b) {
             return None;
         }
         let prefer = |first: bool, second: bool| (first != second).then_some(if first { b } else { a });
-        let joined = a.broadcast(b);
         prefer(self.may_be_one(a), self.may_be_one(b))
             .or_else(|| prefer(a.range().1 == 1, b.range().1 == 1))
-            .or_else(|| [a, b].contains(&joined).then_some(joined))
-            .or_else(|| prefer(is_given(a), is_given(b)))
-            .or_else(|| (is_given(a) && is_given(b)).then_some(joined))
+            .or_else(|| Some(a.broadcast(b)))
     }
 
     fn may_be_one(&self, size: Dim) -> bool {
@@ -265,9 +286,4 @@ impl Builder<'_> {
         };
         op.try_map_operands(|_, operand| self.stretch(operand, &[&shape, split(operand).1].concat()))
     }
-}
-
-/// Whether a size comes from outside, and is not the result of arithmetic.
-fn is_given(size: Dim) -> bool {
-    size.broadcast_parts().iter().all(|part| part.as_symbol().is_some())
 }

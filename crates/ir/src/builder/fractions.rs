@@ -62,6 +62,10 @@ impl Fraction {
     fn unary(self, kind: UnaryKind) -> Option<Self> {
         match kind {
             UnaryKind::Floor => Some(Self::whole(self.numerator.div_floor(self.denominator))),
+            // In this form the divisions of a stack of strided layers merge.
+            UnaryKind::Ceil if self.denominator.range().0 > 0 => {
+                Some(Self::whole(self.numerator.div_ceil(self.denominator)))
+            }
             UnaryKind::Ceil => Some(Self::whole(-(-self.numerator).div_floor(self.denominator))),
             UnaryKind::Neg => Some(Self { numerator: -self.numerator, ..self }),
             UnaryKind::Relu => self.combine(BinaryKind::Max, Self::whole(Dim::ZERO)),

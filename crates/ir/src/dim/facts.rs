@@ -152,14 +152,15 @@ impl Prover {
     }
 }
 
-/// Reads `gap == 0` as an atom and a number or symbol that can stand for it. Aliases cannot form a cycle,
-/// since neither side has one yet.
+/// Reads `gap == 0` as an atom and what can stand for it: a number, a symbol, or one side of a broadcast.
+/// Aliases cannot form a cycle, since neither side has one yet.
 fn solved(gap: Dim) -> Option<(Dim, Dim)> {
     let solutions = gap.terms()?.into_iter().filter_map(|term| match (&term.atoms[..], term.factor) {
         (&[atom], sign @ (1 | -1)) => Some((Dim::from(atom), Dim::from(atom) - gap * sign)),
         _ => None,
     });
     let is_simple = |&(atom, value): &(Dim, Dim)| match value.as_symbol() {
+        _ if atom != value && atom.broadcast_parts().contains(&value) => true,
         Some(name) => !is_made_up(name) && value != atom && !value.has_signed_symbol(),
         None => value.as_int().is_some(),
     };

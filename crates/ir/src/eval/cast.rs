@@ -88,8 +88,11 @@ fn store_floats(dtype: DType, values: &[f64], bytes: &mut [u8]) {
         DType::Bool => store(values, bytes, |value| u8::from(value != 0.0)),
         _ => {
             let (low, high) = dtype.integer_range().unwrap_or_default();
-            let truncated: Vec<i64> =
-                values.iter().map(|&value| (value as i128).clamp(low, high) as i64).collect();
+            let truncate = |&value: &f64| match dtype {
+                DType::U64 => value as u64 as i64,
+                _ => (value as i64).clamp(low as i64, high as i64),
+            };
+            let truncated: Vec<i64> = values.iter().map(truncate).collect();
             store_integers(dtype, &truncated, bytes);
         }
     }

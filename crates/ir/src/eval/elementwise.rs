@@ -150,8 +150,26 @@ fn blocked(x: &Tensor, scale: &Tensor, zero_point: &Tensor) -> [Tensor; 3] {
 
 pub(super) fn quantize(x: &Tensor, scale: &Tensor, zero_point: &Tensor, dtype: DType) -> Tensor {
     let [x, scale, zero_point] = blocked(x, scale, zero_point);
+    if x.dtype() == DType::F32 && dtype.bits() <= 8 {
+        return quantize_weights(&x, &scale, &zero_point, dtype);
+    }
     let steps = unary(UnaryKind::RoundEven, &binary(BinaryKind::Div, &x, &scale));
     binary(BinaryKind::Add, &steps, &zero_point).cast(dtype)
+}
+
+/// The same in one pass, since `--compress` does it to every weight of a model.
+fn quantize_weights(x: &Tensor, scale: &Tensor, zero_point: &Tensor, dtype: DType) -> Tensor {
+    /// Adding this rounds to an integer, with ties to even. A number too large for that saturates anyway.
+    const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
+    let (low, high) = dtype.integer_range().unwrap_or_default();
+    let operands = [x, scale, zero_point];
+    let views = operands.map(|operand| View::broadcast(operand.shape(), x.shape().len()));
+    let [numbers, scales, zero_points] = operands.map(Tensor::elements::<f32>);
+    let integers = strided::map(x.shape(), views, |[number, scale, zero_point]| {
+        let steps = numbers[number] / scales[scale] + ROUNDER - ROUNDER;
+        (steps + zero_points[zero_point]).clamp(low as f32, high as f32) as i16
+    });
+    Tensor::new(x.shape(), integers).cast(dtype)
 }
 
 pub(super) fn dequantize(x: &Tensor, scale: &Tensor, zero_point: &Tensor) -> Tensor {

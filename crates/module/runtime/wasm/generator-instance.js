@@ -1,19 +1,21 @@
 // A text generator in WebAssembly's memory. The caches grow in place, and the next token is chosen here.
 import { byteLength, bytesOf } from '../arrays.js';
 import { penalize, sample } from '../sampling.js';
+import { cacheAt } from '../schedule.js';
 import { Instance } from './instance.js';
 
 export class GeneratorInstance extends Instance {
-  /** @type {WasmInput[] | undefined} With room for all the tokens. */
+  /** @type {(WasmInput & { grows: boolean })[] | undefined} With room for all the tokens. */
   #caches;
   /** @type {WasmInput[]} What the prelude has computed from a call's inputs. */
   #carried = [];
 
   /** @param {GrowingSteps & Pick<WasmRun, 'inputs' | 'ticket'>} request */
   async begin({ inputs, caches, carried, ticket }) {
-    this.#caches ??= caches.map(([dataType, shape]) => ({
+    this.#caches ??= caches.map(([dataType, shape, grows]) => ({
       dataType,
       shape,
+      grows,
       address: this.reserve(byteLength({ dataType, shape })),
     }));
     if (!inputs.length) return;
@@ -27,7 +29,7 @@ export class GeneratorInstance extends Instance {
     /** @type {WasmInput[]} */
     const inputs = [
       { dataType: 'int32', shape: [1, ids.length], bytes: bytesOf(Int32Array.from(ids)) },
-      ...(this.#caches ?? []).map((cache) => ({ ...cache, shape: cache.shape.with(-2, position) })),
+      ...(this.#caches ?? []).map((cache) => cacheAt(cache, position)),
       ...this.#carried,
     ];
     const choose = choice && ((/** @type {Uint8Array} */ { buffer, byteOffset, length }) =>

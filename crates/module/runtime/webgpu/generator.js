@@ -2,6 +2,7 @@
 import { byteLength } from '../arrays.js';
 import { isRefusal } from '../errors.js';
 import { sample } from '../sampling.js';
+import { cacheAt } from '../schedule.js';
 import { chooseOnGpu } from './choice.js';
 import { WebgpuEngine } from './engine.js';
 
@@ -10,7 +11,7 @@ const GPU_PROMPT_CHUNK = 512;
 
 /** @implements {GeneratingEngine} */
 export class WebgpuGenerator extends WebgpuEngine {
-  /** @type {GpuInput[]} With room for all the tokens. */
+  /** @type {(GpuInput & { grows: boolean })[]} With room for all the tokens. */
   #caches = [];
   /** @type {GpuInput[]} What the prelude has computed from a call's inputs. */
   #carried = [];
@@ -32,8 +33,8 @@ export class WebgpuGenerator extends WebgpuEngine {
   /** @param {WeightSource} source */
   async load(source) {
     await super.load(source);
-    this.#caches = this.#steps.caches.map(([dataType, shape]) =>
-      ({ dataType, shape, allocation: this.instance.pool.allocate(byteLength({ dataType, shape }), true) }));
+    this.#caches = this.#steps.caches.map(([dataType, shape, grows]) =>
+      ({ dataType, shape, grows, allocation: this.instance.pool.allocate(byteLength({ dataType, shape }), true) }));
   }
 
   stepLength() {
@@ -86,7 +87,7 @@ export class WebgpuGenerator extends WebgpuEngine {
    * @returns {Generator<any, Allocation>}
    */
   *#logitsAfter(ids, position) {
-    const caches = this.#caches.map((cache) => ({ ...cache, shape: cache.shape.with(-2, position) }));
+    const caches = this.#caches.map((cache) => cacheAt(cache, position));
     const inputs = [ids, ...caches, ...this.#carried];
     return (yield* this.instance.compute({ entries: this.instance.schedule.cases, inputs, inputNames: [] }))[0][0];
   }

@@ -3,20 +3,22 @@
 import { elementCount } from '../arrays.js';
 
 /**
- * The stored bytes are float32 scales, their zero points unless all are `zero`, and the integers.
+ * The stored bytes are the scales, their zero points unless all are `zero`, and the integers.
  * All integers are stored unsigned, with four-bit ones in pairs, low half first.
  * @param {4 | 8} bits
  * @param {number} run how many consecutive elements share a scale; the runs take the scales in turn
  * @param {number} scaleCount
+ * @param {16 | 32} scaleBits
  * @param {number} [zero]
  * @returns {Conversion}
  */
-export function dequantizing(bits, run, scaleCount, zero) {
-  const header = scaleCount * (zero === undefined ? 5 : 4);
+export function dequantizing(bits, run, scaleCount, scaleBits, zero) {
+  const scaleBytes = (scaleCount * scaleBits) / 8;
+  const header = scaleBytes + (zero === undefined ? scaleCount : 0);
   const expand = bits === 4 ? expandNibbles : expandBytes;
   return (stored, result) => {
-    const scales = new Float32Array(stored.buffer, 0, scaleCount);
-    const zeros = zero === undefined ? stored.subarray(4 * scaleCount) : new Uint8Array(scaleCount).fill(zero);
+    const scales = new Float32Array(new (scaleBits === 16 ? Float16Array : Float32Array)(stored.buffer, 0, scaleCount));
+    const zeros = zero === undefined ? stored.subarray(scaleBytes) : new Uint8Array(scaleCount).fill(zero);
     expand(stored.subarray(header), scales, zeros, run, /** @type {Floats} */ (result));
   };
 }

@@ -7,6 +7,9 @@ use webnnc_ir::{Buffer, Constant, DType, Op, Result, Tensor};
 /// Constants of up to this many elements are written in the script.
 const INLINE_ELEMENTS: usize = 8;
 
+/// With more weights than this to each, scales are too small a part of the download to narrow.
+const LONGEST_BLOCK: usize = 128;
+
 pub enum Storage<'a> {
     Inline,
     Plain,
@@ -38,7 +41,7 @@ pub enum Encoding {
     Quantized(Quantization),
 }
 
-/// A weight that is stored as float32 scales, their zero points as bytes unless they share one, and unsigned
+/// A weight that is stored as scales, their zero points as bytes unless they share one, and unsigned
 /// integers. Four-bit ones go in pairs, the low half first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Quantization {
@@ -46,13 +49,19 @@ pub struct Quantization {
     /// How many consecutive elements share a scale. The runs take the scales in turn.
     pub run: usize,
     pub scales: usize,
+    /// Float32, or float16 where that holds many scales exactly.
+    pub scale_type: DType,
     pub shared_zero: Option<u8>,
 }
 
 impl Quantization {
+    pub fn scale_bytes(self) -> usize {
+        self.scale_type.bytes_for(self.scales)
+    }
+
     /// What comes before the integers.
     pub fn header_bytes(self) -> usize {
-        self.scales * if self.shared_zero.is_some() { 4 } else { 5 }
+        self.scale_bytes() + if self.shared_zero.is_some() { 0 } else { self.scales }
     }
 }
 
@@ -100,10 +109,22 @@ impl<'a> Storage<'a> {
         let zeros = without_sign(&zero_point.tensor()?.cast(dtype)).cast(DType::U8);
         let shared_zero = zeros.bytes().iter().all_equal_value().ok().copied();
 
-        let mut parts = vec![scale.tensor()?.cast(DType::F32).bytes().clone()];
+        let mut scales = scale.tensor()?.cast(DType::F32);
+        if scales.len() * LONGEST_BLOCK >= constant.len()
+            && scales.cast(DType::F16).cast(DType::F32) == scales
+        {
+            scales = scales.cast(DType::F16);
+        }
+        let mut parts = vec![scales.bytes().clone()];
         parts.extend(shared_zero.is_none().then(|| zeros.bytes().clone()));
         parts.push(without_sign(&integers.tensor()?.cast(dtype)).bytes().clone());
-        let quantization = Quantization { bits: dtype.bits(), run, scales: scale.len(), shared_zero };
+        let quantization = Quantization {
+            bits: dtype.bits(),
+            run,
+            scales: scales.len(),
+            scale_type: scales.dtype(),
+            shared_zero,
+        };
         Ok(Stored { parts, encoding: Encoding::Quantized(quantization) })
     }
 }

@@ -10,6 +10,7 @@ mod ml;
 mod nn;
 mod quantized;
 mod refused;
+mod retired;
 mod shape;
 mod signal;
 
@@ -21,6 +22,8 @@ use rustc_hash::FxHashMap;
 use webnnc_ir::{Builder, Result, Value, ensure, unsupported};
 
 pub(crate) use self::control::List;
+use self::quantized::minifloat;
+pub(crate) use self::quantized::minifloat::{Minifloat, Minifloats};
 pub(crate) use self::shape::masked::Masked;
 pub(crate) use self::signal::Phases;
 use crate::binding::Binding;
@@ -35,7 +38,7 @@ const FAMILIES: &[&[&[Operator]]] = &[
     control::TABLES,
     contrib::TABLES,
     ml::TABLES,
-    &[signal::OPERATORS, refused::OPERATORS],
+    &[signal::OPERATORS, retired::OPERATORS, refused::OPERATORS],
 ];
 
 /// The last `ai.onnx` opset whose changes we know.
@@ -156,7 +159,11 @@ impl Operator {
     }
 
     pub(crate) fn lower_node(&self, g: &Builder, n: &mut Node) -> Result<Vec<Binding>> {
-        if n.reads_masked() { shape::masked::lower(g, self, n) } else { self.apply(g, n) }
+        match n.minifloat(0) {
+            _ if n.reads_masked() => shape::masked::lower(g, self, n),
+            Some(format) if minifloat::is_moved_by(self) => format.moved(g, self, n),
+            _ => self.apply(g, n),
+        }
     }
 
     fn apply(&self, g: &Builder, n: &Node) -> Result<Vec<Binding>> {

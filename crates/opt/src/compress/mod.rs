@@ -1,15 +1,20 @@
 //! Storing weights in fewer bits. Lossy, so only on request.
 
-use webnnc_ir::op::{DequantizeLinear, Leaf};
-use webnnc_ir::{Builder, Constant, DType, Dim, Graph, Op, Result, Tensor, Value, dims};
+mod grid;
+mod roles;
+
+use webnnc_ir::op::{DequantizeLinear, Leaf, QuantizeLinear};
+use webnnc_ir::{Builder, Constant, DType, Graph, Op, Result, Tensor, Value};
+
+use self::grid::{FLOAT16_MAX, Grids, Width, is_normal_in_float16};
+use self::roles::{Role, roles};
 
 /// Smaller tensors, such as biases and norms, are a sliver of the download and are sensitive to rounding.
 const MIN_ELEMENTS: usize = 4096;
 
 /// Each run of this many weights gets a scale of its own, so that an outlier coarsens only its neighbours.
-const BLOCK_SIZES: [usize; 4] = [64, 48, 32, 16];
-
-const FLOAT16_MAX: f32 = 65504.0;
+const BYTE_BLOCKS: [usize; 4] = [64, 48, 32, 16];
+const NIBBLE_BLOCKS: [usize; 3] = [32, 24, 16];
 
 /// A lossy way to store weights. The graph still computes in the model's own types.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,73 +22,107 @@ const FLOAT16_MAX: f32 = 65504.0;
 pub enum Compression {
     /// Half the size of float32.
     Float16,
-    /// About 27% of the size of float32: 8-bit integers, with a scale for each block or channel.
+    /// About 26% of the size of float32: 8-bit integers, with a scale for each block or channel.
     Int8,
+    /// About 17%: 4-bit integers in blocks of 32, and 8-bit ones for the tensors whose role makes them sensitive.
+    Int4,
+}
+
+impl Compression {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Float16 => "float16",
+            Self::Int8 => "int8",
+            Self::Int4 => "int4 and int8",
+        }
+    }
 }
 
 pub(crate) fn compress(graph: &Graph, compression: Compression) -> Result<Graph> {
     let g = Builder::succeeding(graph, graph.dialect());
+    let roles = roles(graph);
     let outputs = graph.replay(&g, |_, op| {
         let value = g.push_all(op.clone())?;
         let Op::Leaf(Leaf::Constant(constant)) = op else { return Ok(value) };
-        if !constant.ty().dtype.is_float() || constant.len() < MIN_ELEMENTS {
+        let role = roles.get(&constant).copied().unwrap_or(Role::Sensitive);
+        let is_small = constant.len() < MIN_ELEMENTS && role != Role::Scales;
+        if !constant.ty().dtype.is_float() || is_small {
             return Ok(value);
         }
-        let compressed = match compression {
-            Compression::Float16 => as_float16(&g, value[0], &constant)?,
-            Compression::Int8 => as_int8(&g, value[0], &constant)?,
+        let weight = value[0];
+        let tensor = constant.tensor()?;
+        let compressed = match (compression, role) {
+            (_, Role::Scales) => rounded_scales(&g, &tensor)?,
+            _ if !is_within_float16(&tensor) => None,
+            (Compression::Float16, _) => as_float16(&g, weight, &constant)?,
+            (Compression::Int4, Role::Sturdy) if let Some(blocks) = in_blocks(&tensor, &NIBBLE_BLOCKS) => {
+                as_integers(&g, weight, &tensor, blocks, Width::Nibble)?
+            }
+            _ => match in_blocks(&tensor, &BYTE_BLOCKS).or_else(|| by_output(&tensor)) {
+                Some(blocks) => as_integers(&g, weight, &tensor, blocks, Width::Byte)?,
+                None => None,
+            },
         };
+        tensor.bytes().release();
         Ok(compressed.map_or(value, |compressed| vec![compressed]))
     })?;
-    let name = if compression == Compression::Int8 { "int8" } else { "float16" };
+    let name = compression.name();
     g.note(format!(
         "weights are stored as {name}, which changes the results: `webnnc verify` shows by how much"
     ));
     Ok(g.finish(outputs))
 }
 
-/// Whether the constant is free of infinities, NaN and other numbers that only mark a place, as in a mask.
-fn is_within(constant: &Constant, limit: f32) -> Result<bool> {
-    let tensor: Tensor = constant.tensor()?;
-    let fits = tensor.elements::<f32>().iter().all(|value| value.abs() <= limit);
-    tensor.bytes().release();
-    Ok(fits)
+/// Whether it is free of infinities, NaN and other numbers that only mark a place, as in a mask.
+fn is_within_float16(tensor: &Tensor) -> bool {
+    tensor.elements::<f32>().iter().all(|value| value.abs() <= FLOAT16_MAX)
 }
 
 fn as_float16(g: &Builder, weight: Value, constant: &Constant) -> Result<Option<Value>> {
-    if constant.ty().dtype.bits() <= 16 || !is_within(constant, FLOAT16_MAX)? {
+    if constant.ty().dtype.bits() <= 16 {
         return Ok(None);
     }
     g.cast(g.cast(weight, DType::F16)?, g.dtype(weight)).map(Some)
 }
 
-/// Symmetric, in blocks along the last axis, or with a scale for each output where that axis is short.
-fn as_int8(g: &Builder, weight: Value, constant: &Constant) -> Result<Option<Value>> {
-    let Some(shape) = constant.ty().sizes().filter(|shape| shape.len() >= 2) else { return Ok(None) };
-    // In bfloat16, a scale and its products are coarser than the steps.
-    if constant.ty().dtype == DType::BF16 || !is_within(constant, FLOAT16_MAX)? {
+/// The weight table stores scales in float16 if that changes none.
+fn rounded_scales(g: &Builder, scales: &Tensor) -> Result<Option<Value>> {
+    if scales.dtype() != DType::F32 || !is_within_float16(scales) {
         return Ok(None);
     }
-    let mut per_block = shape.clone();
-    let last = shape.len() - 1;
-    match BLOCK_SIZES.into_iter().find(|&size| shape[last] % size == 0) {
-        Some(size) => per_block[last] /= size,
-        // A depthwise filter has its outputs last, so each would need a scale for a handful of weights.
-        None if shape[0] == 1 => return Ok(None),
-        None => per_block[1..].fill(1),
-    }
-    let (blocks, per_block): (usize, Vec<Dim>) =
-        (per_block.iter().product(), per_block.into_iter().map(Dim::from).collect());
+    let mean = scales.elements::<f32>().iter().map(|scale| scale.abs()).sum::<f32>() / scales.len() as f32;
+    is_normal_in_float16(mean).then(|| g.constant(scales.cast(DType::F16).cast(DType::F32))).transpose()
+}
 
-    let rows = g.reshape(weight, &dims![blocks, constant.len() / blocks])?;
-    // A block of zeros still needs a scale to divide by.
-    let least = if g.dtype(weight) == DType::F16 { 6e-8 } else { f32::MIN_POSITIVE.into() };
-    let peak = g.max_over(g.abs(rows)?, &[1])?;
-    let scale = g.max(g.div(peak, 127)?, least)?;
-    let scale = g.constant(g.force(scale, "a weight's scales")?)?;
-    let steps = g.round_even(g.div(rows, scale)?)?;
-    let integers = g.reshape(g.cast(steps, DType::I8)?, g.shape(weight))?;
-    let zero_point = g.constant(Tensor::vector(vec![0_i8; blocks]))?;
-    g.push(DequantizeLinear::new(integers, g.reshape(scale, &per_block)?, g.reshape(zero_point, &per_block)?))
-        .map(Some)
+/// The shape of the scales, for blocks along the last axis of the first size that divides it.
+fn in_blocks(weight: &Tensor, sizes: &[usize]) -> Option<Vec<usize>> {
+    let (&length, outer) = weight.shape().split_last().filter(|(_, outer)| !outer.is_empty())?;
+    let size = sizes.iter().find(|&&size| length % size == 0)?;
+    Some([outer, &[length / size]].concat())
+}
+
+/// The shape of a scale for each output. A depthwise filter has its outputs last, and too few weights to each.
+fn by_output(weight: &Tensor) -> Option<Vec<usize>> {
+    let (&outputs, rest) = weight.shape().split_first()?;
+    (outputs > 1 && !rest.is_empty()).then(|| [vec![outputs], vec![1; rest.len()]].concat())
+}
+
+/// The integers stay a recipe, so that memory holds only the scales of all the weights.
+fn as_integers(
+    g: &Builder,
+    weight: Value,
+    tensor: &Tensor,
+    blocks: Vec<usize>,
+    width: Width,
+) -> Result<Option<Value>> {
+    // In bfloat16, a scale and its products are coarser than the steps.
+    if tensor.dtype() == DType::BF16 {
+        return Ok(None);
+    }
+    let block_size = tensor.len() / blocks.iter().product::<usize>();
+    let Grids { scales, zero_points } = Grids::fit(&tensor.elements::<f32>(), block_size, width);
+    let scale = g.constant(Tensor::new(blocks.clone(), scales).cast(tensor.dtype()))?;
+    let zero_point = g.constant(Tensor::new(blocks, zero_points).cast(width.dtype()))?;
+    let integers = g.push(QuantizeLinear::new(weight, scale, zero_point))?;
+    g.push(DequantizeLinear::new(integers, scale, zero_point)).map(Some)
 }

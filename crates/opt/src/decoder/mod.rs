@@ -16,7 +16,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use webnnc_ir::op::*;
 use webnnc_ir::{
-    Builder, DType, Dialect, Dim, Error, Graph, Port, Result, Type, Value, dims, ensure, volume,
+    Builder, DType, Dialect, Dim, Error, Graph, Port, Result, Type, Value, dims, ensure, unsupported, volume,
 };
 
 use self::placement::Placement;
@@ -82,7 +82,40 @@ impl<'a, E: From<Error>> Decoder<'a, E> {
         capacity: usize,
     ) -> Result<Self> {
         ensure!(capacity >= 2, "--kv-cache must be at least 2");
-        Ok(Self { inputs: roles::assign(inputs)?, dialect, call, capacity })
+        let mut decoder = Self { inputs: roles::assign(inputs)?, dialect, call, capacity };
+        decoder.size_caches()?;
+        Ok(decoder)
+    }
+
+    /// onnxruntime-genai leaves the width of its heads open, under one name for all layers. A first step shows each.
+    fn size_caches(&mut self) -> Result<()> {
+        let mut open = Vec::new();
+        for (index, cache) in self.inputs.iter_mut().enumerate() {
+            for axis in cache.open_axes() {
+                let own = Dim::symbol(&format!("axis {axis} of {}", cache.name));
+                open.push((index, axis, std::mem::replace(&mut cache.ty.shape[axis], own)));
+            }
+        }
+        if open.is_empty() {
+            return Ok(());
+        }
+        let first = self.step(self.dynamic_builder(), Dim::ONE, Dim::ZERO, Filling::Full).ok();
+        for (index, axis, declared) in open {
+            let cache = &mut self.inputs[index];
+            let found =
+                |step: &Graph| step.shape(find(step.outputs(), &cache.present()).ok()?)[axis].as_int();
+            let missing = || {
+                unsuitable(format!("the dimension \"{declared}\" has no size"))
+                    .replace_help("pin it with --override-dim")
+            };
+            cache.ty.shape[axis] = Dim::int(first.as_ref().and_then(found).ok_or_else(missing)?);
+        }
+        Ok(())
+    }
+
+    fn dynamic_builder(&self) -> Builder<'static> {
+        let g = Builder::new(self.dialect);
+        if self.dialect == Dialect::Extended { g.with_dynamic(Rc::default()) } else { g }
     }
 
     fn with_role(&self, role: Role) -> impl Iterator<Item = &Input> {
@@ -93,9 +126,14 @@ impl<'a, E: From<Error>> Decoder<'a, E> {
         self.with_role(role).next().is_some()
     }
 
-    /// Each output that is a cache, and the input that it feeds.
+    /// The caches, and then the states of fixed size.
+    fn carried(&self) -> impl Iterator<Item = &Input> {
+        self.with_role(Role::Cache).chain(self.with_role(Role::State))
+    }
+
+    /// Each output that is a cache or a state, and the input that it feeds.
     pub fn state(&self) -> Vec<(String, String)> {
-        self.with_role(Role::Cache).map(|cache| (cache.present(), cache.name.clone())).collect()
+        self.carried().map(|cache| (cache.present(), cache.name.clone())).collect()
     }
 
     /// The inputs that stay the same for a whole generation.
@@ -105,9 +143,7 @@ impl<'a, E: From<Error>> Decoder<'a, E> {
 
     pub fn growing_step(&self) -> Result<GrowingStep, E> {
         let (graph, reads_many) = self.longest_step(|tokens| {
-            let g = Builder::new(self.dialect);
-            let g = if self.dialect == Dialect::Extended { g.with_dynamic(Rc::default()) } else { g };
-            self.step(g, tokens, Dim::count(PAST), Filling::Full)
+            self.step(self.dynamic_builder(), tokens, Dim::count(PAST), Filling::Full)
         })?;
         checks::positions(&graph, self.capacity)?;
         if let Some(guard) = graph.guards().iter().find(|guard| guard.is_assumption) {
@@ -128,6 +164,11 @@ impl<'a, E: From<Error>> Decoder<'a, E> {
     }
 
     pub fn fixed_step(&self) -> Result<FixedStep, E> {
+        if let Some(Input { name, .. }) = self.with_role(Role::State).next() {
+            let problem =
+                unsupported!("--kv-cache: a cache of fixed slots cannot take back what {name:?} has read");
+            return Err(problem.with_help("compile for WebAssembly too").into());
+        }
         let exact = self.step(Builder::new(self.dialect), Dim::ONE, Dim::count(PAST), Filling::Full);
         if let Ok(graph) = &exact {
             checks::positions(graph, self.capacity)?;
@@ -189,6 +230,12 @@ impl<'a, E: From<Error>> Decoder<'a, E> {
                 value: g.input(&input.name, input.with_length(past)?)?,
             });
         }
+        for Input { name, ty, .. } in self.with_role(Role::State) {
+            // A new text finds what the last one left.
+            let has_past = g.greater(g.scalar(DType::I32, past)?, 0)?;
+            arguments
+                .push(Port { name: name.clone(), value: g.select(has_past, g.input(name, ty.clone())?, 0)? });
+        }
         let mut given = Vec::new();
         for (name, ty) in self.given() {
             given.push(Port { value: g.input(&name, ty)?, name });
@@ -216,6 +263,12 @@ impl<'a, E: From<Error>> Decoder<'a, E> {
                 );
             }
             outputs.push(Port { name, value });
+        }
+        for state in self.with_role(Role::State) {
+            let name = state.present();
+            let value = g.cast(find(&results, &name)?, state.ty.dtype)?;
+            g.require_shape(&format!("--kv-cache: {name:?}"), g.shape(value), &state.ty.shape)?;
+            outputs.push(Port { name, value: g.reshape(value, &state.ty.shape)? });
         }
         Ok(g.finish(outputs))
     }
@@ -263,7 +316,7 @@ impl<'a, E: From<Error>> Decoder<'a, E> {
                 (Role::UsesCache, _) => {
                     (g.scalar(input.ty.dtype, i32::from(has_past))?, input.ty.map_dims(|_| Dim::ONE))
                 }
-                (Role::Cache | Role::CrossCache | Role::Given, _) => continue,
+                (Role::Cache | Role::State | Role::CrossCache | Role::Given, _) => continue,
             };
             arguments.push(Port {
                 name: input.name.clone(),

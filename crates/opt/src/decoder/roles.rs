@@ -20,6 +20,8 @@ pub(super) enum Role {
     /// In a merged decoder, whether there is a past.
     UsesCache,
     Cache,
+    /// What a convolution or a recurrence carries from token to token, whose size is fixed.
+    State,
     /// Keys or values of the encoder's results, which a merged decoder computes in its first step.
     CrossCache,
     /// The caller gives it, once for a whole generation.
@@ -36,7 +38,7 @@ pub(super) struct Input {
 impl Input {
     /// The output that is the next value of a cache.
     pub fn present(&self) -> String {
-        self.name.replacen(PAST, PRESENT, 1)
+        self.name.replacen(if self.name.starts_with(PAST) { PAST } else { "past" }, PRESENT, 1)
     }
 
     /// The axis that counts tokens.
@@ -44,8 +46,15 @@ impl Input {
         match self.role {
             Role::Cache | Role::CrossCache => self.ty.rank().checked_sub(2),
             Role::Tokens | Role::Mask | Role::Positions | Role::Slots => self.ty.rank().checked_sub(1),
-            Role::LogitsToKeep | Role::UsesCache | Role::Given => None,
+            Role::State | Role::LogitsToKeep | Role::UsesCache | Role::Given => None,
         }
+    }
+
+    /// The axes of a cache, besides that of the tokens, whose size the model leaves open.
+    pub fn open_axes(&self) -> Vec<usize> {
+        let is_open =
+            |&axis: &usize| Some(axis) != self.token_axis() && self.ty.shape[axis].as_int().is_none();
+        (0..self.ty.rank()).filter(|_| self.role == Role::Cache).filter(is_open).collect()
     }
 
     /// The type for this many tokens.
@@ -70,7 +79,13 @@ pub(super) fn unsuitable(problem: impl Into<String>) -> Error {
 
 pub(super) fn assign(declared: &IndexMap<String, Type>) -> Result<Vec<Input>> {
     let is_merged = declared.contains_key("use_cache_branch");
+    let batch = declared.get("input_ids").and_then(|ids| ids.shape.first()?.as_symbol());
     let input = |(name, ty): (&String, &Type)| {
+        let mut ty = ty.map_dims(|size| size.substitute(&|name| (Some(name) == batch).then_some(Dim::ONE)));
+        if let [batch, _, ..] = &mut ty.shape[..] {
+            *batch = batch.as_int().map_or(Dim::ONE, Dim::int);
+        }
+        let holds_tokens = name.ends_with("key") || name.ends_with("value") || name.contains(".encoder.");
         let role = match name.as_str() {
             "input_ids" => Role::Tokens,
             "attention_mask" | "decoder_attention_mask" => Role::Mask,
@@ -78,15 +93,12 @@ pub(super) fn assign(declared: &IndexMap<String, Type>) -> Result<Vec<Input>> {
             "cache_position" => Role::Slots,
             "num_logits_to_keep" | "logits_to_keep" => Role::LogitsToKeep,
             "use_cache_branch" => Role::UsesCache,
+            _ if name.starts_with("past") && !holds_tokens && ty.sizes().is_some() => Role::State,
             _ if !name.starts_with(PAST) => Role::Given,
             _ if !name.contains(".encoder.") => Role::Cache,
             _ if is_merged => Role::CrossCache,
             _ => Role::Given,
         };
-        let mut ty = ty.clone();
-        if let [batch, _, ..] = &mut ty.shape[..] {
-            *batch = batch.as_int().map_or(Dim::ONE, Dim::int);
-        }
         Input { name: name.clone(), role, ty }
     };
     let inputs: Vec<Input> = declared.iter().map(input).collect();
@@ -108,12 +120,6 @@ fn check(inputs: &[Input]) -> Result<()> {
         let is_state = name.starts_with("past") && !name.contains(".encoder.");
         if is_state || !symbols(ty.shape.clone()).is_disjoint(&step_sizes) {
             return Err(unsuitable(format!("nothing would feed the input {name:?} on each step")));
-        }
-    }
-    for cache in of(Role::Cache) {
-        if let Some(open) = symbols(cache.with_length(Dim::ONE).map_or(Vec::new(), |ty| ty.shape)).first() {
-            return Err(unsuitable(format!("the dimension {open:?} has no size"))
-                .replace_help("pin it with --override-dim"));
         }
     }
     Ok(())

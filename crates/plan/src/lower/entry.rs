@@ -1,20 +1,26 @@
 //! A whole graph as a function that the runtime calls.
 
 use itertools::izip;
-use webnnc_ir::{Graph, Result, Type};
+use webnnc_ir::{Dim, Graph, Result, Type};
 
 use super::Lowering;
 use super::control::Handover;
 use crate::schedule::{BufferKind, Entry, Output, Statement};
 use crate::{Device, Planner, View};
 
-/// Inputs that keep their place between runs, and grow there along their second-last axis.
+/// Inputs that keep their place between runs, and grow there along their second-last axis if that is open.
 #[derive(Clone, Copy)]
 pub(crate) struct Cache<'a> {
     /// The length that they have room for.
     pub capacity: usize,
     /// Each output that is such an input with more at its end, and that input.
     pub state: &'a [(String, String)],
+}
+
+impl Cache<'_> {
+    pub fn room_for(self, shape: &[Dim]) -> Vec<Dim> {
+        shape.iter().map(|size| size.as_int().map_or(self.capacity.into(), Dim::int)).collect()
+    }
 }
 
 pub(crate) fn entry<D: Device>(
@@ -26,10 +32,8 @@ pub(crate) fn entry<D: Device>(
     let mut inputs = Vec::new();
     for (number, input) in graph.inputs().iter().enumerate() {
         let Type { dtype, shape } = graph.ty(input.value);
-        let mut room = shape.clone();
-        if let Some(cache) = cache.filter(|_| state.iter().any(|(_, cached)| *cached == input.name)) {
-            room[shape.len() - 2] = cache.capacity.into();
-        }
+        let own_cache = cache.filter(|_| state.iter().any(|(_, cached)| *cached == input.name));
+        let room = own_cache.map_or_else(|| shape.clone(), |cache| cache.room_for(shape));
         let buffer = planner.new_buffer(BufferKind::Input(number));
         inputs.push(View { shape: shape.clone(), ..View::whole(buffer, *dtype, &room) });
     }
@@ -40,7 +44,10 @@ pub(crate) fn entry<D: Device>(
 
     let (body, outcome) = planner.nested(|planner| {
         let mut lowering = Lowering::new(planner, graph, &inputs);
-        lowering.growing.extend(state.iter().filter_map(|(output, _)| Some(cache_of(output)?.buffer)));
+        let caches = state.iter().filter_map(|(output, _)| cache_of(output));
+        lowering
+            .growing
+            .extend(caches.filter(|cache| cache.volume().as_int().is_none()).map(|cache| cache.buffer));
         let mut handover = Handover::default();
         let mut outputs = Vec::new();
         for (output, view) in izip!(graph.outputs(), lowering.lower()?) {

@@ -136,7 +136,7 @@ pub(super) fn pack_weight(planner: &mut Planner, weight: &StoredMatrix, gpu: &Gp
             (quantization, planner.scalar(DType::F32, 1), zero_points)
         }
     };
-    let &Quantization { bits, run, scales: count, shared_zero } = quantization;
+    let &Quantization { bits, run, scales: count, shared_zero, scale_type } = quantization;
     let has_own_runs = count * run == columns * depth && depth.is_multiple_of(run);
     let (run, runs) = match count {
         1 => (WHOLE_COLUMN, 1),
@@ -155,8 +155,9 @@ pub(super) fn pack_weight(planner: &mut Planner, weight: &StoredMatrix, gpu: &Gp
     let zero_points =
         zero_points.clone().unwrap_or_else(|| planner.scalar(DType::U8, i32::from(shared_zero.unwrap_or(0))));
     let mut parts = [elements.clone(), scales, zero_points];
-    // Zero points may leave the integers between words. Copying every part lets the stored weight go.
-    if elements.offset.modulo(4) != 0 {
+    // Zero points may leave the integers between words, and narrow scales have been widened. Copying every part lets
+    // the stored weight go.
+    if elements.offset.modulo(4) != 0 || (scale_type != DType::F32 && elements.offset != 0) {
         parts = parts.map(|part| if part.buffer == elements.buffer { planner.copy(&part) } else { part });
     }
     let [bytes, scales, zero_points] = parts;

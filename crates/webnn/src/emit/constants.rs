@@ -62,8 +62,9 @@ fn conversion(encoding: Encoding, dtype: DType, imports: &Imports) -> Option<Str
     match encoding {
         Encoding::Elements(stored) if stored == dtype => None,
         Encoding::Elements(stored) => Some(format!("{}('{stored}')", imports.name("converting"))),
-        Encoding::Quantized(Quantization { bits, run, scales, shared_zero }) => {
-            let numbers = [bits, run, scales].into_iter().chain(shared_zero.map(usize::from));
+        Encoding::Quantized(Quantization { bits, run, scales, scale_type, shared_zero }) => {
+            let numbers =
+                [bits, run, scales, scale_type.bits()].into_iter().chain(shared_zero.map(usize::from));
             Some(format!("{}({})", imports.name("dequantizing"), numbers.format(", ")))
         }
     }

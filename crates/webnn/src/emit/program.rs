@@ -65,6 +65,7 @@ impl Program {
             files: chain([node_names(&self.graph, NODE_NAMES)], prelude_names).collect(),
             weight_memory: constants.bytes() as u64,
             run_memory: None,
+            overflow: None,
             suitability: None,
             script: Script { code: format!("const program = {program};\n"), imports: writer.imports },
         })

@@ -57,7 +57,7 @@ pub(super) struct CompileFlags {
     target: PathBuf,
 
     /// Store weights in fewer bits (lossy)
-    #[arg(long, value_name = "TYPE", value_parser = ["f16", "int8"])]
+    #[arg(long, value_name = "TYPE", value_parser = ["f16", "int8", "int4"])]
     compress: Option<String>,
 
     /// Compute in float16 where that is safe, for GPUs and NPUs (lossy)
@@ -76,10 +76,11 @@ impl CompileFlags {
             limits,
             chosen_backends: (!self.backend.is_empty()).then(|| chosen_backends(&self.backend)),
             tuning: Tuning {
-                compression: self
-                    .compress
-                    .as_deref()
-                    .map(|name| if name == "f16" { Compression::Float16 } else { Compression::Int8 }),
+                compression: self.compress.as_deref().map(|name| match name {
+                    "f16" => Compression::Float16,
+                    "int8" => Compression::Int8,
+                    _ => Compression::Int4,
+                }),
                 computes_in_float16: self.precision.is_some(),
                 keeps_weights_quantized: self.keep_quantized,
             },

@@ -5,6 +5,9 @@ use std::io::Write;
 
 use anstyle::{AnsiColor, Style};
 
+use crate::verify::compare::Comparison;
+use crate::verify::loss::Saving;
+
 pub(super) const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub(super) const BAD: Style = AnsiColor::Red.on_default().bold();
 const NOTE: Style = AnsiColor::Cyan.on_default().bold();
@@ -31,6 +34,12 @@ pub(super) fn error(text: impl Display) {
     let _ = writeln!(anstream::stderr(), "{BAD}error{BAD:#}: {text}");
 }
 
+/// What a lossy option leaves of the weights.
+pub(super) fn saving(Saving { weight_bytes, original_bytes, .. }: Saving) -> String {
+    let share = 100.0 * weight_bytes as f64 / original_bytes.max(1) as f64;
+    format!("{} of weights ({share:.0}% of {})", size(weight_bytes), size(original_bytes))
+}
+
 pub(super) fn size(bytes: u64) -> String {
     match bytes as f64 {
         small @ ..1e3 => format!("{small} B"),
@@ -38,4 +47,14 @@ pub(super) fn size(bytes: u64) -> String {
         size @ ..1e9 => format!("{:.1} MB", size / 1e6),
         size => format!("{:.2} GB", size / 1e9),
     }
+}
+
+/// One coloured word for an output. With a lossy option, a finite error is what was asked for.
+pub(super) fn verdict(comparison: &Comparison, saving: Option<Saving>) -> String {
+    let (style, word) = match comparison.mismatch {
+        None => (GOOD, "ok"),
+        Some(_) if saving.is_some() && comparison.max_error.is_finite() => (BAD, "LOSSY"),
+        Some(_) => (BAD, "WRONG"),
+    };
+    format!("{style}{word:5}{style:#}")
 }

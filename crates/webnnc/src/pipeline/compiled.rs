@@ -5,7 +5,7 @@
 use std::path::{Path, PathBuf};
 
 use itertools::{Itertools, izip};
-use webnnc_ir::{Graph, Result};
+use webnnc_ir::{Graph, Result, unsupported};
 use webnnc_module::{
     BackendInfo, Contribution, Description, Emitted, ModuleOptions, ModuleWriter, Prepared, Rest, WeightTable,
 };
@@ -85,18 +85,48 @@ impl Compiled {
         parallel::map(&self.shares, emit).into_iter().map(Option::transpose).collect()
     }
 
+    /// Leaves out the last back end if it can never load the model, and the parts that need it, and says why.
+    fn drop_what_overflows(&self, emitted: &mut [Option<Emitted>]) -> Result<Option<String>> {
+        let Some(last) = emitted.last_mut().and_then(|last| last.take_if(|own| own.overflow.is_some()))
+        else {
+            return Ok(None);
+        };
+        for (_, part) in izip!(&self.shares, &mut *emitted).filter(|(share, _)| share.is_part()) {
+            *part = None;
+        }
+        let reason = format!(
+            "{} cannot hold the model: {}",
+            self.last().backend.title,
+            last.overflow.unwrap_or_default()
+        );
+        if emitted.iter().all(Option::is_none) {
+            let help = "make it smaller with --compress or a shorter --kv-cache, or compile it for WebGPU";
+            return Err(unsupported!("{reason}").with_help(help));
+        }
+        Ok(Some(reason))
+    }
+
     pub fn write(&self, folder: &Path, options: &ModuleOptions) -> Result<Report> {
         let requests: Vec<_> = self.prepared().map(Prepared::constants).try_collect()?;
-        let (writer, emitted) =
+        let (writer, mut emitted) =
             ModuleWriter::new(folder, options, &self.description, &requests, |weights| self.emit(weights))?;
 
-        let reasons = self.shares.iter().map(Share::reason).collect_vec();
+        let mut reasons = self.shares.iter().map(Share::reason).collect_vec();
+        let mut notes = self.notes();
+        if let Some(overflow) = self.drop_what_overflows(&mut emitted)? {
+            notes.retain(|note| !note.starts_with(self.last().backend.title));
+            notes.push(format!("{overflow}. Only visitors with another back end can load it, where it fits"));
+            *reasons.last_mut().expect("a module has a back end") = Some(overflow);
+        }
         let contributions =
             izip!(&self.shares, &emitted, &reasons).map(|(share, emitted, reason)| Contribution {
                 backend: share.backend,
                 emitted: emitted.as_ref(),
                 shortfall: reason.as_deref(),
-                rest: share.rest.map(|part| Rest { backend: self.last().backend, part }),
+                rest: emitted
+                    .as_ref()
+                    .and(share.rest)
+                    .map(|part| Rest { backend: self.last().backend, part }),
             });
         let size = writer.finish(&contributions.collect_vec())?;
 
@@ -113,7 +143,7 @@ impl Compiled {
             weight_bytes: size.weight_bytes,
             weight_files: size.weight_files,
             open_dims: if self.description.generation.is_some() { Vec::new() } else { open_dims },
-            notes: self.notes().into_iter().chain(size.commonjs_manifest.map(commonjs_note)).collect(),
+            notes: notes.into_iter().chain(size.commonjs_manifest.map(commonjs_note)).collect(),
             webnn: cost_of("webnn"),
             webgpu: cost_of("webgpu"),
             wasm: cost_of("wasm"),

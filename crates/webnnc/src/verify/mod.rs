@@ -4,6 +4,7 @@ mod bisect;
 pub(crate) mod compare;
 pub(crate) mod data;
 pub(crate) mod locate;
+pub(crate) mod loss;
 #[cfg(test)]
 mod planted;
 pub(crate) mod reference;

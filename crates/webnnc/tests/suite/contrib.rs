@@ -4,12 +4,17 @@ use webnnc_ir::{Graph, Op, Tensor, eval};
 use webnnc_onnx::proto::{AttributeProto, AttributeType};
 use webnnc_onnx::{Blockers, ImportOptions, Model};
 
-use crate::support::cases::check_generated;
+use crate::support::cases::{check_generated, check_generated_everywhere};
 use crate::support::{Onnx, assert_close, assert_mentions, int, ints, random, tensors};
 
 #[test]
 fn contributed_operators_agree_with_onnxruntime() {
     check_generated("contrib_cases.py");
+}
+
+#[test]
+fn what_exporters_and_optimisers_write_agrees_with_onnxruntime() {
+    check_generated_everywhere("exporter_cases.py", 5);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use webnnc_ir::Tensor;
 use webnnc_onnx::proto::Message;
 use webnnc_onnx::tensor_proto;
 
-use crate::support::{Onnx, firefox_path, int, ints, random, webnnc};
+use crate::support::{Onnx, assert_mentions, firefox_path, int, ints, random, webnnc};
 
 fn report(folder: &Path, arguments: &[&str], code: i32) -> Json {
     let run = webnnc(folder, &[arguments, &["--json"]].concat());
@@ -239,4 +239,32 @@ fn verify_names_the_node_that_a_browser_gets_wrong_and_saves_it() {
     assert_eq!(report(folder.path(), &again, 0)["ok"], true);
     let again = report(folder.path(), &[&again[..], &["--browser", "./faulty"]].concat(), 1);
     assert_eq!(again["diagnosis"]["browser"], found["browser"]);
+}
+
+#[test]
+fn a_lossy_option_shows_its_saving_and_its_cost_and_blames_no_node() {
+    let folder = Onnx::new(17)
+        .input("input_ids", "int64[1, 24]")
+        .weight("words", random(&[64, 128], 0))
+        .weight("inner", random(&[128, 128], 1))
+        .weight("head", random(&[128, 64], 2))
+        .node("Gather", &["words", "input_ids"], "tokens")
+        .node("MatMul", &["tokens", "inner"], "mixed")
+        .node("Tanh", &["mixed"], "hidden")
+        .node("MatMul", &["hidden", "head"], "logits")
+        .output("logits")
+        .save();
+    for backend in ["wasm", "webgpu"] {
+        let verify = ["verify", "model.onnx", "--compress", "int4", "--backend", backend];
+        let found = report(folder.path(), &[&verify[..], &["--norm-limit", "0.3"]].concat(), 0);
+        assert_eq!(found["size"]["originalBytes"], 4 * 128 * 256);
+        assert!(found["size"]["weightBytes"].as_u64().unwrap() < 128 * 256, "{found:#}");
+        let next_token = &found["runs"][0]["outputs"][0]["nextToken"];
+        assert_eq!(next_token["positions"], 24);
+        assert!(next_token["divergence"].as_f64().unwrap() > 0.0);
+    }
+    let strict = webnnc(folder.path(), &["verify", "model.onnx", "--compress", "int4", "--backend", "wasm"]);
+    assert_eq!(strict.code, Some(1));
+    assert_mentions(&strict.stdout, &["LOSSY", "% of 131", "nats", "top tokens"]);
+    assert!(!(strict.stdout + &strict.stderr).contains("MatMul"));
 }

@@ -91,6 +91,48 @@ fn grouped_decoder() -> Onnx {
         .output("present.0.value")
 }
 
+/// As onnxruntime-genai writes a hybrid: a convolution with a state, and a window whose cache has an open width.
+fn hybrid_decoder() -> Onnx {
+    let [key, value] = ["past_key_values.1.key", "past_key_values.1.value"];
+    let channels_first = || [ints("perm", &[0, 2, 1])];
+    let window = [int("num_heads", 2), int("kv_num_heads", 1), int("local_window_size", 4)];
+    Onnx::new(17)
+        .input("input_ids", "int64[batch, length]")
+        .input("attention_mask", "int64[batch, total]")
+        .input("past.0.conv", "float32[batch, 64, 2]")
+        .input(key, "float32[batch, 1, past, width]")
+        .input(value, "float32[batch, 1, past, width]")
+        .weight("words", random(&[VOCABULARY, 64], 1))
+        .weight("taps", random(&[64, 1, 3], 2))
+        .weight("head", random(&[32, VOCABULARY], 3))
+        .weight("one", Tensor::vector(vec![1_i64]))
+        .node("ReduceSum", &["attention_mask", "one"], "seen")
+        .node("Sub", &["seen", "one"], "last")
+        .node_with("Cast", &["last"], &["seqlens_k"], [int("to", 6)])
+        .node_with("Shape", &["attention_mask"], &["slots"], [int("start", 1)])
+        .node_with("Cast", &["slots"], &["total"], [int("to", 6)])
+        .node("Gather", &["words", "input_ids"], "tokens")
+        .node_with("Transpose", &["tokens"], &["signal"], channels_first())
+        .node_with(
+            "com.microsoft.CausalConvWithState",
+            &["signal", "taps", "", "past.0.conv"],
+            &["mixed", "present.0.conv"],
+            [],
+        )
+        .node_with("Transpose", &["mixed"], &["packed"], channels_first())
+        .node_with(
+            "com.microsoft.GroupQueryAttention",
+            &["packed", "", "", key, value, "seqlens_k", "total"],
+            &["attended", "present.1.key", "present.1.value"],
+            window,
+        )
+        .node("MatMul", &["attended", "head"], "logits")
+        .output("logits")
+        .output("present.0.conv")
+        .output("present.1.key")
+        .output("present.1.value")
+}
+
 /// A merged decoder as Whisper's: it attends to an encoder's results, and has neither a mask nor positions.
 fn merged_decoder() -> Onnx {
     let attend = |model: Onnx, query: &str, kind: &str| {
@@ -184,6 +226,7 @@ fn reference_given(model: &Onnx, prompt: &[i64], count: usize, given: &NamedTens
             "input_ids" => row(ids.clone()),
             "attention_mask" => row(vec![1; length]),
             "position_ids" => row((0..length as i64).collect()),
+            "past.0.conv" => Tensor::new([1, 64, 2], vec![0_f32; 128]),
             "use_cache_branch" => Tensor::vector(vec![0_u8]).cast(DType::Bool),
             _ => given.get(name).cloned().unwrap_or_else(|| Tensor::new::<f32>([1, 1, 0, 16], Vec::new())),
         };
@@ -232,6 +275,45 @@ fn greedy_generation_matches_reading_the_whole_text() {
             assert_eq!(on_each_back_end(folder.path(), options, &script), [(); 3].map(|()| expected.clone()));
         }
     }
+}
+
+#[test]
+fn a_hybrid_decoder_carries_its_state_and_starts_each_new_text_afresh() {
+    let model = hybrid_decoder();
+    let first = [3, 1, 4, 1, 5, 9, 2];
+    let longer = [&first[..], &reference(&model, &first, 6), &[8, 9]].concat();
+    let prompts = [&first[..], &longer, &first[..4]];
+    let script = format!(
+        "const options = {{ promptChunk: 3 }};
+        const texts = [];
+        for (const backend of ['webgpu', 'wasm']) {{
+            {GENERATE}
+            for (const prompt of {prompts:?}) texts.push(await generate(prompt, {{ maxTokens: 6 }}));
+        }}
+        return texts;"
+    );
+    let expected =
+        [prompts; 2].concat().iter().map(|prompt| reference(&model, prompt, 6)).collect::<Vec<_>>();
+    assert_eq!(evaluate(compile(&model, &["--kv-cache", "32"]).path(), &script), json!(expected));
+}
+
+#[test]
+fn what_overflows_webassembly_is_said_when_compiling_and_refused_before_any_download() {
+    let folder = hybrid_decoder().save();
+    let too_large = ["compile", "model.onnx", "-o", ".", "--kv-cache", "40000000"];
+    let alone = webnnc(folder.path(), &[&too_large[..], &["--backend", "wasm"]].concat());
+    assert_eq!(alone.code, Some(1));
+    assert_mentions(&alone.stderr, &["5.1 GB", "--compress"]);
+
+    let all = webnnc(folder.path(), &too_large);
+    assert_eq!(all.code, Some(0), "{all:?}");
+    assert_mentions(&(all.stdout + &all.stderr), &["WebAssembly cannot hold the model", "5.1 GB"]);
+    let script = "const { fetch } = globalThis;
+        globalThis.fetch = () => Promise.reject(new Error('it has fetched something'));
+        const message = await load({ backend: 'wasm' }).catch(({ message }) => message);
+        globalThis.fetch = fetch;
+        return message;";
+    assert_mentions(evaluate(folder.path(), script).as_str().unwrap(), &["5.1 GB"]);
 }
 
 #[test]

@@ -273,6 +273,19 @@ fn compression_shrinks_the_weights_at_a_small_cost() {
 }
 
 #[test]
+fn four_bits_go_to_inner_layers_and_eight_to_the_last() {
+    let layers = graph([&[4, 256]], |g, [x]| dense(g, g.tanh(dense(g, x, 256)?)?, 64));
+    let expected = eval::run(&layers, &inputs(&layers)).unwrap();
+    let tuning = Tuning { compression: Some(Compression::Int4), ..Tuning::default() };
+    let (outputs, _, bytes) = in_browser(&approximate(&optimised(&layers).0, tuning), tuning);
+
+    // A block of 32 nibbles has a float16 scale and a zero point, and one of 64 bytes has a scale.
+    let biases = 4 * (256 + 64);
+    assert_eq!(bytes, 256 * 256 / 32 * (16 + 3) + 256 * 64 / 64 * (64 + 2) + biases);
+    assert!((1e-3..0.15).contains(&relative_error(&outputs, &expected)));
+}
+
+#[test]
 fn float16_precision_keeps_what_would_overflow_in_float32() {
     let masked = graph([&[1, 6, 32]], |g, [x]| {
         let large = g.mul(attention(g, x, x)?, 200)?;

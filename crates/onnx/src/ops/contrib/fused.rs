@@ -1,13 +1,14 @@
 //! Products and activations that ONNX Runtime's optimiser has fused. We take them apart again.
 
 use webnnc_ir::op::{Elu, HardSigmoid, LeakyRelu, Unary, UnaryKind};
-use webnnc_ir::{Builder, Result, Value, bail, ensure};
+use webnnc_ir::{Builder, DType, Result, Value, bail, ensure};
 
 use crate::node::Node;
 use crate::ops::math::activation::tanh_gelu;
 use crate::ops::math::linalg::{gemm, matmul};
 use crate::ops::nn::conv::conv;
 use crate::ops::nn::heads::{share, sizes};
+use crate::ops::nn::pool::largest_in_windows;
 use crate::ops::{Operator, microsoft};
 
 pub(super) const OPERATORS: &[Operator] = &[
@@ -19,7 +20,13 @@ pub(super) const OPERATORS: &[Operator] = &[
     microsoft("FusedGemm", 2..=3).lower(fused_gemm),
     microsoft("FusedMatMul", 2..=2).lower(fused_matmul),
     microsoft("Gelu", 1..=1).direct(&["gelu"]).lower(|g, n| g.gelu(n.input(0)?)),
+    microsoft("NhwcConv", 2..=3).lower(nhwc_conv),
+    microsoft("NhwcFusedConv", 2..=4).lower(nhwc_conv),
+    microsoft("NhwcMaxPool", 1..=1)
+        .lower(|g, n| channels_last(g, n.input(0)?, |x| largest_in_windows(g, n, x))),
     microsoft("QuickGelu", 1..=1).lower(quick_gelu),
+    microsoft("ScaledSiLU", 1..=2).lower(scaled_silu),
+    microsoft("TransposeMatMul", 2..=2).lower(fused_matmul),
 ];
 
 fn biased(g: &Builder, n: &Node) -> Result<Value> {
@@ -45,6 +52,32 @@ fn quick_gelu(g: &Builder, n: &Node) -> Result<Value> {
 fn fused_conv(g: &Builder, n: &Node) -> Result<Value> {
     let sum = g.affine(conv(g, n, n.input(0)?, n.input(1)?, n.optional(2)?)?, None, n.optional(3)?)?;
     activate(g, n, sum, &n.attr_or("activation_params", Vec::new())?)
+}
+
+/// Applies an operator that wants the channels first.
+fn channels_last(g: &Builder, x: Value, apply: impl Fn(Value) -> Result<Value>) -> Result<Value> {
+    ensure!(g.rank(x) >= 3, "the input is {}, but must have at least rank 3", g.ty(x));
+    let last = g.rank(x) - 1;
+    g.move_axis(apply(g.move_axis(x, last, 1)?)?, 1, last)
+}
+
+fn nhwc_conv(g: &Builder, n: &Node) -> Result<Value> {
+    let mut filter = n.input(1)?;
+    // Only the fused form keeps the standard layout of filters.
+    if n.op_type() == "NhwcConv" && g.rank(filter) >= 3 {
+        filter = g.move_axis(filter, g.rank(filter) - 1, 1)?;
+    }
+    let y = channels_last(g, n.input(0)?, |x| conv(g, n, x, filter, n.optional(2)?))?;
+    activate(g, n, g.affine(y, None, n.optional(3)?)?, &n.attr_or("activation_params", Vec::new())?)
+}
+
+fn scaled_silu(g: &Builder, n: &Node) -> Result<Value> {
+    let x = n.input(0)?;
+    let alpha = g.scalar(DType::F32, n.attr_or("alpha", 1.0)?)?;
+    let wide = g.widened(x)?;
+    let factor = g.cast(g.reshape(n.optional(1)?.unwrap_or(alpha), &[])?, g.dtype(wide))?;
+    let z = g.cast(g.mul(wide, factor)?, g.dtype(x))?;
+    g.mul(z, g.sigmoid(z)?)
 }
 
 fn fused_gemm(g: &Builder, n: &Node) -> Result<Value> {

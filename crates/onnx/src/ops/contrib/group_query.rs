@@ -4,6 +4,7 @@
 
 use webnnc_ir::{Builder, DType, Dim, ErrorKind, Result, Type, Value, bail, dims, ensure, error};
 
+use super::quantized_cache::CacheFormat;
 use crate::node::Node;
 use crate::ops::nn::heads::{self, Attention, Mask, key_positions, query_positions, sizes, split_heads};
 use crate::ops::nn::rms_norm::rms_norm;
@@ -15,7 +16,9 @@ pub(super) const OPERATORS: &[Operator] =
     &[microsoft("GroupQueryAttention", 7..=17).lower_many(4, group_query_attention)];
 
 fn group_query_attention(g: &Builder, n: &Node) -> Result<Vec<Value>> {
-    refuse_special_caches(n)?;
+    refuse_evicting_cache(n)?;
+    let key_format = CacheFormat::read(n, "k_quant_type", 12)?;
+    let value_format = CacheFormat::read(n, "v_quant_type", 13)?;
     let [query, key, value] = operands(g, n)?;
     let [batch, _, count, _] = sizes(g, query, "query")?;
     let past = heads::past(g, n.optional(3)?, n.optional(4)?)?;
@@ -48,7 +51,9 @@ fn group_query_attention(g: &Builder, n: &Node) -> Result<Vec<Value>> {
             _ => Ok(x),
         }
     };
-    let (query, key) = (prepare(query, 14, "q_norm_epsilon")?, prepare(key, 15, "k_norm_epsilon")?);
+    let query = prepare(query, 14, "q_norm_epsilon")?;
+    let key = key_format.encode(g, prepare(key, 15, "k_norm_epsilon")?)?;
+    let value = value_format.encode(g, value)?;
     let present = match past {
         Some(past) if added == 0 => [valid_part(g, past[0], lengths)?, valid_part(g, past[1], lengths)?],
         Some(past) if !g.ty(past[0]).is_empty() => {
@@ -69,7 +74,9 @@ fn group_query_attention(g: &Builder, n: &Node) -> Result<Vec<Value>> {
         softmax_dtype: None,
         shows_steps: n.has_output(3),
     };
-    let attended = attention.apply(g, query, present)?;
+    let keys = key_format.decode(g, present[0], g.dtype(query))?;
+    let values = value_format.decode(g, present[1], g.dtype(query))?;
+    let attended = attention.apply(g, query, [keys, values])?;
     let mut results = vec![heads::merge_heads(g, attended.output)?, present[0], present[1]];
     match n.attr_or("qk_output", 0i64)? {
         0 => {}
@@ -80,19 +87,11 @@ fn group_query_attention(g: &Builder, n: &Node) -> Result<Vec<Value>> {
     Ok(results)
 }
 
-fn refuse_special_caches(n: &Node) -> Result<()> {
-    n.attr::<i64>("kv_cache_bit_width")?;
-    let is_quantized = |kind, scale| {
-        Ok::<_, webnnc_ir::Error>(n.attr_or(kind, "NONE")? != "NONE" || n.optional(scale)?.is_some())
-    };
-    if is_quantized("k_quant_type", 12)? || is_quantized("v_quant_type", 13)? {
-        return Err(
-            error!("its cache is quantized").with_help("look for a version of the model with a float cache")
-        );
-    }
-    if n.attr_or("sliding_window_cache", false)? {
+/// Nobody sees a generator's cache, so there it keeps every token, and the window hides the old ones.
+fn refuse_evicting_cache(n: &Node) -> Result<()> {
+    if n.attr_or("sliding_window_cache", false)? && !n.scope.importer.is_generator_step {
         return Err(error!("its cache evicts tokens in an order that ONNX Runtime leaves to each device")
-            .with_help("look for a version of the model without sliding_window_cache"));
+            .with_help("compile it with --kv-cache, which manages the cache itself"));
     }
     Ok(())
 }

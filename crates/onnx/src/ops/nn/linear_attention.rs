@@ -27,11 +27,11 @@ const OPEN_CHUNKS: usize = 16;
 /// A logarithm that is as good as minus infinity, and safe to pass to `exp`.
 const FORGOTTEN: f64 = -1e4;
 
-/// Refuses the options, each listed with its default, that ONNX Runtime has only on CUDA.
-fn refuse_options(n: &Node, defaults: &[(&str, i64)]) -> Result<()> {
+/// Refuses the options, each listed with its default, that serve ONNX Runtime's servers.
+pub(crate) fn refuse_options(n: &Node, defaults: &[(&str, i64)]) -> Result<()> {
     for &(name, default) in defaults {
         if n.attr_or(name, default)? != default {
-            return Err(unsupported!("`{name}` must be {default}, as it must on ONNX Runtime's CPU")
+            return Err(unsupported!("webnnc takes only {default} for `{name}`")
                 .with_help("use the model's variant for the CPU or the web"));
         }
     }
@@ -95,62 +95,87 @@ fn contributed_attention(g: &Builder, n: &Node) -> Result<Vec<Value>> {
 }
 
 fn linear_attention(g: &Builder, n: &Node, heads: Heads) -> Result<Vec<Value>> {
-    let ([query, key, value], past) = (n.inputs()?, n.optional(3)?);
+    let [query, key, value] = n.inputs()?;
     let (decay, beta) = gates(n)?;
-    let Heads { queries: query_heads, keys: key_heads, states: state_heads, groups } = heads;
     n.attr::<i64>("chunk_size")?;
-    let [batch, length, _] = sizes(g, query, "query")?;
+    let past = n.optional(3)?;
+    let scale = n.attr_or("scale", 0.0)?;
     let shows_states = n.opset >= 29 && n.has_output(2);
-    let (count, tokens) = chunks(g, length, shows_states)?;
+    Layer { query, key, value, past, decay, beta, heads, scale, shows_states }.apply(g)
+}
 
-    // Padding neither decays nor writes to the state.
-    let chunked = |x, heads: usize, what: &str| {
-        let x = split_heads(g, g.cast(x, DType::F32)?, heads, what)?;
-        let width = g.shape(x)[3];
-        g.require_shape(&format!("`{what}`"), g.shape(x), &dims![batch, heads, length, width])?;
-        let padded = g.pad_axis(x, 2, [Dim::ZERO, tokens * count - length], 0)?;
-        let copies = (groups / heads).max(1);
-        let repeated = g.expand(
-            g.unsqueeze(padded, &[2])?,
-            &[&g.shape(padded)[..2], &[copies.into()], &g.shape(padded)[2..]].concat(),
-        )?;
-        g.reshape(repeated, &dims![batch * groups, heads * copies / groups, count, tokens, width])
-    };
-    let rate = |beta| chunked(g.expand(beta, &dims![batch, length, state_heads])?, state_heads, "beta");
-    let (keys, queries) = (chunked(key, key_heads, "key")?, chunked(query, query_heads, "query")?);
-    let recurrence = Recurrence {
-        g,
-        queries: match n.attr_or("scale", 0.0)? {
-            0.0 => g.mul(queries, inverse_root(g, g.shape(keys)[4], DType::F32)?)?,
-            scale => g.mul(queries, scale)?,
-        },
-        keys,
-        values: chunked(value, state_heads, "value")?,
-        decay: decay.map(|decay| g.max(chunked(decay, state_heads, "decay")?, FORGOTTEN)).transpose()?,
-        beta: beta.map(rate).transpose()?,
-    };
+/// Its operands are `[batch, length, heads · width]`.
+pub(crate) struct Layer {
+    pub query: Value,
+    pub key: Value,
+    pub value: Value,
+    pub past: Option<Value>,
+    pub decay: Option<Value>,
+    pub beta: Option<Value>,
+    pub heads: Heads,
+    /// 0 stands for one over the root of the keys' width.
+    pub scale: f64,
+    pub shows_states: bool,
+}
 
-    let matrix = [g.shape(keys)[4], g.shape(recurrence.values)[4]];
-    let state_shape = dims![batch, state_heads, matrix[0], matrix[1]];
-    let initial = past.map_or_else(|| g.full(&Type::new(g.dtype(query), &state_shape), 0), Ok)?;
-    g.require_shape("`past_state`", g.shape(initial), &state_shape)?;
-    let grouped = dims![batch * groups, state_heads / groups, 1, matrix[0], matrix[1]];
-    let stepped = recurrence.run(count, g.reshape(g.cast(initial, DType::F32)?, &grouped)?, shows_states)?;
+impl Layer {
+    /// The output, the last state, and perhaps the state after each token.
+    pub fn apply(self, g: &Builder) -> Result<Vec<Value>> {
+        let Self { query, key, value, past, decay, beta, heads, scale, shows_states } = self;
+        let Heads { queries: query_heads, keys: key_heads, states: state_heads, groups } = heads;
+        let [batch, length, _] = sizes(g, query, "query")?;
+        let (count, tokens) = chunks(g, length, shows_states)?;
 
-    let heads = query_heads.max(state_heads);
-    let by_head = g.move_axis(g.squeeze(stepped[1], &[3])?, 0, 2)?;
-    let output = g.reshape(by_head, &dims![batch, heads, tokens * count, matrix[1]])?;
-    let output = g.cast(merge_heads(g, g.narrow(output, 2, 0, length)?)?, g.dtype(query))?;
-    let mut results = vec![output, g.cast(g.reshape(stepped[0], &state_shape)?, g.dtype(initial))?];
-    if shows_states {
-        let each = g.move_axis(g.reshape(stepped[2], &[&[count], &state_shape[..]].concat())?, 0, 1)?;
-        results.push(g.cast(g.narrow(each, 1, 0, length)?, g.dtype(initial))?);
+        // Padding neither decays nor writes to the state.
+        let chunked = |x, heads: usize, what: &str| {
+            let x = split_heads(g, g.cast(x, DType::F32)?, heads, what)?;
+            let width = g.shape(x)[3];
+            g.require_shape(&format!("`{what}`"), g.shape(x), &dims![batch, heads, length, width])?;
+            let padded = g.pad_axis(x, 2, [Dim::ZERO, tokens * count - length], 0)?;
+            let copies = (groups / heads).max(1);
+            let repeated = g.expand(
+                g.unsqueeze(padded, &[2])?,
+                &[&g.shape(padded)[..2], &[copies.into()], &g.shape(padded)[2..]].concat(),
+            )?;
+            g.reshape(repeated, &dims![batch * groups, heads * copies / groups, count, tokens, width])
+        };
+        let rate = |beta| chunked(g.expand(beta, &dims![batch, length, state_heads])?, state_heads, "beta");
+        let (keys, queries) = (chunked(key, key_heads, "key")?, chunked(query, query_heads, "query")?);
+        let recurrence = Recurrence {
+            g,
+            queries: match scale {
+                0.0 => g.mul(queries, inverse_root(g, g.shape(keys)[4], DType::F32)?)?,
+                scale => g.mul(queries, scale)?,
+            },
+            keys,
+            values: chunked(value, state_heads, "value")?,
+            decay: decay.map(|decay| g.max(chunked(decay, state_heads, "decay")?, FORGOTTEN)).transpose()?,
+            beta: beta.map(rate).transpose()?,
+        };
+
+        let matrix = [g.shape(keys)[4], g.shape(recurrence.values)[4]];
+        let state_shape = dims![batch, state_heads, matrix[0], matrix[1]];
+        let initial = past.map_or_else(|| g.full(&Type::new(g.dtype(query), &state_shape), 0), Ok)?;
+        g.require_shape("`past_state`", g.shape(initial), &state_shape)?;
+        let grouped = dims![batch * groups, state_heads / groups, 1, matrix[0], matrix[1]];
+        let stepped =
+            recurrence.run(count, g.reshape(g.cast(initial, DType::F32)?, &grouped)?, shows_states)?;
+
+        let heads = query_heads.max(state_heads);
+        let by_head = g.move_axis(g.squeeze(stepped[1], &[3])?, 0, 2)?;
+        let output = g.reshape(by_head, &dims![batch, heads, tokens * count, matrix[1]])?;
+        let output = g.cast(merge_heads(g, g.narrow(output, 2, 0, length)?)?, g.dtype(query))?;
+        let mut results = vec![output, g.cast(g.reshape(stepped[0], &state_shape)?, g.dtype(initial))?];
+        if shows_states {
+            let each = g.move_axis(g.reshape(stepped[2], &[&[count], &state_shape[..]].concat())?, 0, 1)?;
+            results.push(g.cast(g.narrow(each, 1, 0, length)?, g.dtype(initial))?);
+        }
+        Ok(results)
     }
-    Ok(results)
 }
 
 /// The inputs `decay` and `beta`, which the update rule must agree with.
-fn gates(n: &Node) -> Result<(Option<Value>, Option<Value>)> {
+pub(crate) fn gates(n: &Node) -> Result<(Option<Value>, Option<Value>)> {
     let rules = [
         ("gated_delta", (true, true)),
         ("linear", (false, false)),
@@ -166,11 +191,11 @@ fn gates(n: &Node) -> Result<(Option<Value>, Option<Value>)> {
 }
 
 /// How many heads each operand has. One with fewer than there are groups is repeated.
-struct Heads {
-    queries: usize,
-    keys: usize,
-    states: usize,
-    groups: usize,
+pub(crate) struct Heads {
+    pub queries: usize,
+    pub keys: usize,
+    pub states: usize,
+    pub groups: usize,
 }
 
 fn head_counts(n: &Node) -> Result<Heads> {

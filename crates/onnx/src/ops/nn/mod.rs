@@ -4,7 +4,7 @@ mod attention;
 pub(super) mod conv;
 pub(super) mod heads;
 pub(super) mod kernel;
-mod linear_attention;
+pub(super) mod linear_attention;
 mod loss;
 pub(super) mod norm;
 mod overlap;

@@ -7,11 +7,16 @@ use webnnc_ir::{Builder, DType, Dim, Result, Type, Value, bail, dims, ensure, vo
 use super::conv::kernel_shape;
 use super::window::{self, AutoPad, Window};
 use crate::node::Node;
-use crate::ops::{Operator, op};
+use crate::ops::{Operator, microsoft, op};
 
 pub(super) const OPERATORS: &[Operator] = &[
     op("Col2Im", 18, 3..=3).lower(col2im),
-    op("ConvTranspose", 1, 2..=3).direct(&["convTranspose2d"]).lower(conv_transpose),
+    op("ConvTranspose", 1, 2..=3)
+        .direct(&["convTranspose2d"])
+        .lower(|g, n| conv_transpose(g, n, None, n.optional(2)?)),
+    microsoft("ConvTransposeWithDynamicPads", 2..=4)
+        .direct(&["convTranspose2d"])
+        .lower(|g, n| conv_transpose(g, n, n.dims(2, "Pads")?, n.optional(3)?)),
 ];
 
 /// Adds up windows. `x` has their kernel on `axis` and their number on the next, and the result has
@@ -65,10 +70,16 @@ fn col2im(g: &Builder, n: &Node) -> Result<Value> {
     g.reshape(summed, &result.shape)
 }
 
-fn conv_transpose(g: &Builder, n: &Node) -> Result<Value> {
+fn conv_transpose(g: &Builder, n: &Node, pads: Option<Vec<Dim>>, bias: Option<Value>) -> Result<Value> {
     let [x, filter] = n.inputs()?;
     let mut windows = Window::declared(g, n, x, kernel_shape(g, n, filter)?, 1)?;
     let (rank, auto_pad) = (windows.len(), AutoPad::of(n)?);
+    if let Some(pads) = pads {
+        ensure!(pads.len() == 2 * rank, "`Pads` must have {} items, not {}", 2 * rank, pads.len());
+        for (axis, window) in windows.iter_mut().enumerate() {
+            window.padding = [g.abbreviate(pads[axis], "a pad")?, g.abbreviate(pads[rank + axis], "a pad")?];
+        }
+    }
     let extra =
         n.attr::<Vec<usize>>("output_padding")?.filter(|extra| !extra.is_empty()).unwrap_or(vec![0; rank]);
     ensure!(extra.len() == rank, "`output_padding` must have {rank} items, not {}", extra.len());
@@ -95,7 +106,7 @@ fn conv_transpose(g: &Builder, n: &Node) -> Result<Value> {
         (window.size, window.padding) = (size, [before, window.reach(window.size) - before - size]);
     }
     let groups = n.attr_or("group", 1)?;
-    spread(g, x, filter, n.optional(2)?, &windows, groups)
+    spread(g, x, filter, bias, &windows, groups)
 }
 
 /// An end padding is negative where the result reaches past the last window.

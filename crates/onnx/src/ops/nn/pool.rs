@@ -120,6 +120,11 @@ fn lp_pool(g: &Builder, n: &Node) -> Result<Value> {
     g.pow(g.mul(pool(g, PoolKind::Average, powers, &windows)?, taps)?, p.recip())
 }
 
+/// With the attributes of `n`.
+pub(crate) fn largest_in_windows(g: &Builder, n: &Node, x: Value) -> Result<Value> {
+    pool(g, PoolKind::Max, x, &Windows::read(g, n, x, 10, 10)?.actual)
+}
+
 fn max_pool(g: &Builder, n: &Node) -> Result<Vec<Value>> {
     let x = n.input(0)?;
     let windows = Windows::read(g, n, x, 10, 10)?.actual;

@@ -15,7 +15,7 @@ pub(crate) struct Grid {
 impl Grid {
     /// The scale at this input, and the zero point after it.
     pub fn read(n: &Node, index: usize) -> Result<Self> {
-        Ok(Self { scale: n.input(index)?, zero_point: n.optional(index + 1)? })
+        Ok(Self { scale: n.required_numbers(index)?, zero_point: n.numbers(index + 1)? })
     }
 
     pub fn map(self, change: impl Fn(Value) -> Result<Value>) -> Result<Self> {
@@ -78,6 +78,32 @@ impl Grid {
         }
         let whole = settled(g, g.pad_axis(x, axis, [Dim::ZERO, missing], 0)?)?;
         g.narrow(convert(self, whole)?, axis, 0, length)
+    }
+
+    /// Repeats each parameter over its block, so that they broadcast against `x`.
+    pub fn spread(self, g: &Builder, x: Value) -> Result<Self> {
+        self.map(|parameter| {
+            let rank = g.rank(x);
+            let single = g.ty(parameter).volume() == 1;
+            let mut spread = if single { g.reshape(parameter, &[])? } else { g.with_rank(parameter, rank)? };
+            for (axis, (&blocks, &size)) in g.shape(spread).iter().zip(g.shape(x)).enumerate() {
+                if blocks != 1 && blocks != size {
+                    let mut shape = g.shape(spread).to_vec();
+                    shape.insert(axis + 1, size.div_floor(blocks));
+                    let repeated = g.expand(g.unsqueeze(spread, &[axis + 1])?, &shape)?;
+                    shape.splice(axis..axis + 2, [size]);
+                    spread = g.reshape(repeated, &shape)?;
+                }
+            }
+            Ok(spread)
+        })
+    }
+
+    /// Like [`Grid::dequantize`], for the values of floats of few bits.
+    pub fn rescale(self, g: &Builder, x: Value) -> Result<Value> {
+        let Self { scale, zero_point } = self.spread(g, x)?;
+        let centred = zero_point.map_or(Ok(x), |zero_point| g.sub(x, zero_point))?;
+        g.cast(g.mul(centred, g.cast(scale, g.dtype(x))?)?, g.dtype(scale))
     }
 
     /// The IR wants both parameters, with one shape and the rank of `x`.

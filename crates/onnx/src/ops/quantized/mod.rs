@@ -1,8 +1,9 @@
-//! Integers that stand for real numbers.
+//! Integers and small floats that stand for real numbers.
 
 mod gguf;
 pub(super) mod grid;
 pub(super) mod integer_product;
+pub(super) mod minifloat;
 mod packing;
 mod qlinear;
 pub(super) mod quantize;

@@ -14,12 +14,13 @@ use crate::ops::nn::pool::{average_pool, global};
 use crate::ops::{MANY, Operator, microsoft, op};
 
 pub(super) const OPERATORS: &[Operator] = &[
-    op("QLinearConv", 10, 8..=9).lower(qlinear_conv),
+    op("QLinearConv", 10, 8..=9).lower(|g, n| qlinear_conv(g, n, 1)),
     op("QLinearMatMul", 10, 8..=8).lower(qlinear_matmul),
     microsoft("QGemm", 6..=9).lower(qgemm),
     microsoft("QLinearAdd", 7..=8).lower(|g, n| binary(g, n, BinaryKind::Add)),
     microsoft("QLinearAveragePool", 4..=5).lower(|g, n| pool(g, n, |x| average_pool(g, n, x, 1))),
     microsoft("QLinearConcat", 5..=MANY).lower(concat),
+    microsoft("QLinearConv", 8..=9).lower(|g, n| qlinear_conv(g, n, channel_axis(g, n)?)),
     microsoft("QLinearGlobalAveragePool", 5..=5).lower(|g, n| pool(g, n, |x| global(g, x, ReduceKind::Mean))),
     microsoft("QLinearLeakyRelu", 4..=5)
         .lower(|g, n| unary(g, n, |input| g.push(LeakyRelu { input, alpha: n.attr_or("alpha", 0.01)? }))),
@@ -60,8 +61,16 @@ fn bias(g: &Builder, n: &Node, index: usize, factor: f64) -> Result<Option<Value
     Grid { scale, zero_point: None }.dequantize(g, bias).map(Some)
 }
 
-fn qlinear_conv(g: &Builder, n: &Node) -> Result<Value> {
-    result(g, n, 6, conv(g, n, real(g, n, 0, 1)?, real(g, n, 3, 0)?, bias(g, n, 8, 1.0)?)?)
+fn channel_axis(g: &Builder, n: &Node) -> Result<usize> {
+    Ok(if n.attr_or("channels_last", false)? { g.rank(n.input(0)?).saturating_sub(1) } else { 1 })
+}
+
+fn qlinear_conv(g: &Builder, n: &Node, channels: usize) -> Result<Value> {
+    ensure!(g.rank(n.input(0)?) >= 3, "the input is {}, but must have at least rank 3", g.ty(n.input(0)?));
+    let x = g.move_axis(n.input(0)?, channels, 1)?;
+    let x = grid(g, n, 1)?.along(g, x, 1)?.dequantize(g, x)?;
+    let y = result(g, n, 6, conv(g, n, x, real(g, n, 3, 0)?, bias(g, n, 8, 1.0)?)?)?;
+    g.move_axis(y, 1, channels)
 }
 
 fn qlinear_matmul(g: &Builder, n: &Node) -> Result<Value> {
@@ -85,7 +94,7 @@ fn binary(g: &Builder, n: &Node, kind: BinaryKind) -> Result<Value> {
 
 fn pool(g: &Builder, n: &Node, apply: impl Fn(Value) -> Result<Value>) -> Result<Value> {
     unary(g, n, |x| {
-        let channels = if n.attr_or("channels_last", false)? { g.rank(x).saturating_sub(1) } else { 1 };
+        let channels = channel_axis(g, n)?;
         g.move_axis(apply(g.move_axis(x, channels, 1)?)?, 1, channels)
     })
 }

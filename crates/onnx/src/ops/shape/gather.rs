@@ -5,12 +5,13 @@ use webnnc_ir::op::{GatherND, Leaf};
 use webnnc_ir::{Builder, DType, Dim, Op, Result, Stage, Value, dims, ensure, volume};
 
 use crate::node::Node;
-use crate::ops::{Operator, op};
+use crate::ops::{Operator, microsoft, op};
 
 pub(super) const OPERATORS: &[Operator] = &[
     op("Gather", 1, 2..=2).direct(&["gather"]).lower(gather),
     op("GatherElements", 11, 2..=2).direct(&["gatherElements"]).lower(gather_elements),
     op("GatherND", 11, 2..=2).direct(&["gatherND"]).lower(gather_nd),
+    microsoft("GatherND", 2..=2).direct(&["gatherND"]).lower(gather_nd),
 ];
 
 /// Refuses indices that are known to be out of range, since WebNN would clamp them without a word.

@@ -1,34 +1,38 @@
 //! Operators that make a tensor from sizes or attributes.
 
-use webnnc_ir::{Builder, DType, Dim, MAX_SIZE, Result, Stage, Tensor, Value, bail, ensure, error};
+use webnnc_ir::{Builder, DType, Dim, MAX_SIZE, Result, Stage, Tensor, Value, bail, ensure};
 
+use crate::binding::Binding;
 use crate::node::{self, Node};
-use crate::ops::{Operator, op};
+use crate::ops::{Operator, microsoft, op};
 
 pub(super) const OPERATORS: &[Operator] = &[
-    op("Constant", 1, 0..=0).folded().lower(constant),
+    op("Constant", 1, 0..=0).folded().lower_bindings(1, constant),
     op("ConstantOfShape", 9, 1..=1).direct(&["expand"]).lower(constant_of_shape),
     op("EyeLike", 9, 1..=1).lower(eye_like),
     op("OneHot", 9, 3..=3).lower(one_hot),
     op("Range", 11, 3..=3).folded().lower(range),
+    microsoft("Range", 2..=3).folded().lower(range),
 ];
 
-fn constant(g: &Builder, n: &Node) -> Result<Value> {
+fn constant(g: &Builder, n: &Node) -> Result<Vec<Binding>> {
     if n.attr::<&str>("value_string")?.is_some() || n.attr::<Vec<&str>>("value_strings")?.is_some() {
         return Err(crate::types::no_such_type("strings"));
     }
     if let Some(sparse) = n.attr("sparse_value")? {
-        return n.scope.sparse_tensor(sparse);
+        return Ok(vec![Binding::Tensor(n.scope.sparse_tensor(sparse)?)]);
     }
     let forms = [
-        n.tensor_attr("value")?,
         n.attr::<i64>("value_int")?.map(|int| Tensor::new([], vec![int])),
         n.attr::<Vec<i64>>("value_ints")?.map(Tensor::vector),
         n.attr::<f64>("value_float")?.map(|float| Tensor::scalar(DType::F32, float)),
         n.attr::<Vec<f64>>("value_floats")?.map(|floats| Tensor::vector(floats).cast(DType::F32)),
     ];
-    let given = itertools::Itertools::exactly_one(forms.into_iter().flatten());
-    g.constant(given.map_err(|_| error!("exactly one attribute must hold the value"))?)
+    let plain = forms.into_iter().flatten().map(|tensor| g.constant(tensor).map(Binding::Tensor));
+    let given =
+        plain.chain(n.attr("value")?.map(|proto| n.scope.constant(proto))).collect::<Result<Vec<_>>>()?;
+    ensure!(given.len() == 1, "exactly one attribute must hold the value");
+    Ok(given)
 }
 
 fn constant_of_shape(g: &Builder, n: &Node) -> Result<Value> {
@@ -60,8 +64,9 @@ fn one_hot(g: &Builder, n: &Node) -> Result<Value> {
 }
 
 fn range(g: &Builder, n: &Node) -> Result<Value> {
-    let [start, limit, delta] = n.inputs()?;
+    let [start, limit] = n.inputs()?;
     let dtype = g.dtype(start);
+    let delta = n.optional(2)?.map_or_else(|| g.scalar(dtype, 1), Ok)?;
     let stash = if n.opset >= 27 { n.dtype_attr("stash_type")? } else { None };
     let working = if dtype.is_float() && dtype.bits() == 16 { stash.unwrap_or(DType::F32) } else { dtype };
     let scalar = |value| g.cast(g.reshape(value, &[])?, working);

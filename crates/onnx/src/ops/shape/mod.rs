@@ -9,7 +9,7 @@ mod rearrange;
 mod reshape;
 mod scatter;
 mod shuffle;
-mod slice;
+pub(super) mod slice;
 mod unique;
 
 use super::Operator;

@@ -5,11 +5,12 @@ use webnnc_ir::op::{Pad, PadMode};
 use webnnc_ir::{Builder, DType, Dim, Result, Value, ensure};
 
 use crate::node::{self, Node};
-use crate::ops::{Operator, op};
+use crate::ops::{Operator, microsoft, op};
 
 pub(super) const OPERATORS: &[Operator] = &[
     op("CenterCropPad", 18, 2..=2).direct(&["slice", "pad"]).lower(center_crop_pad),
     op("Pad", 1, 1..=4).direct(&["pad"]).lower(pad),
+    microsoft("Pad", 2..=3).direct(&["pad"]).lower(pad),
 ];
 
 /// An amount for each axis, before and after.

@@ -4,7 +4,7 @@ use webnnc_ir::op::{Tile, Transpose, Triangular};
 use webnnc_ir::{Builder, Dim, MAX_SIZE, Result, Stage, Value, ensure};
 
 use crate::node::{self, Node};
-use crate::ops::{Operator, op};
+use crate::ops::{Operator, microsoft, op};
 
 pub(super) const OPERATORS: &[Operator] = &[
     op("Tile", 6, 2..=2)
@@ -12,6 +12,7 @@ pub(super) const OPERATORS: &[Operator] = &[
         .lower(|g, n| g.push(Tile::new(n.input(0)?, n.sizes(1, "repeats")?))),
     op("Transpose", 1, 1..=1).direct(&["transpose"]).lower(transpose),
     op("Trilu", 14, 1..=2).direct(&["triangular"]).lower(trilu),
+    microsoft("Trilu", 1..=2).direct(&["triangular"]).lower(trilu),
 ];
 
 fn transpose(g: &Builder, n: &Node) -> Result<Value> {

@@ -26,7 +26,7 @@ fn concat(g: &Builder, n: &Node) -> Result<Value> {
     g.concat(&parts, node::axis(axis, g.rank(parts[0]))?)
 }
 
-fn slice(g: &Builder, n: &Node) -> Result<Value> {
+pub(crate) fn slice(g: &Builder, n: &Node) -> Result<Value> {
     if let Some(window) = moving_window(g, n)? {
         return Ok(window);
     }

@@ -8,9 +8,16 @@ use webnnc_ir::{Builder, DType, Number, Result, Value, ensure};
 
 use super::filter::{MAX_SEARCHED, REASON, constant, indices, input_and_axis, is_searched_later};
 use crate::node::Node;
-use crate::ops::{Operator, op};
+use crate::ops::{Operator, microsoft, op};
 
-pub(super) const OPERATORS: &[Operator] = &[op("Unique", 11, 1..=1).dynamic(REASON).lower_many(4, unique)];
+pub(super) const OPERATORS: &[Operator] = &[
+    op("Unique", 11, 1..=1).dynamic(REASON).lower_many(4, |g, n| unique(g, n, n.attr_or("sorted", true)?)),
+    microsoft("Unique", 1..=1).dynamic(REASON).lower_many(3, |g, n| {
+        let mut results = unique(g, n, false)?;
+        results.remove(1);
+        Ok(results)
+    }),
+];
 
 /// The groups of equal rows, as int64 vectors.
 struct Groups {
@@ -21,11 +28,11 @@ struct Groups {
     counts: Value,
 }
 
-fn unique(g: &Builder, n: &Node) -> Result<Vec<Value>> {
+fn unique(g: &Builder, n: &Node, is_sorted: bool) -> Result<Vec<Value>> {
     let (x, axis) = input_and_axis(g, n)?;
     let group = if is_searched_later(g, x) { group_on_each_run } else { group_now };
     let rows = g.flatten(g.move_axis(x, axis, 0)?, &[1])?;
-    let Groups { firsts, inverse, counts } = group(g, rows, n.attr_or("sorted", true)?)?;
+    let Groups { firsts, inverse, counts } = group(g, rows, is_sorted)?;
     Ok(vec![g.gather(x, firsts, axis)?, firsts, inverse, counts])
 }
 

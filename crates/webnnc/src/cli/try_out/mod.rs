@@ -14,12 +14,12 @@ use webnnc_ir::{Bindings, Context, Tensor, error};
 
 use super::compile::print_notes;
 use super::flags::CompileFlags;
-use super::output::{self, BAD, GOOD};
 use super::trial::{Trial, parse_sizes};
-use super::{model, suggestion};
+use super::{model, output, suggestion};
 use crate::error::{InFile, Result};
 use crate::pipeline::{BACKENDS, Registration};
 use crate::verify::compare::{Tolerance, compare};
+use crate::verify::loss::Saving;
 use crate::verify::reference::Reference;
 use crate::verify::session::scratch_folder;
 
@@ -69,6 +69,7 @@ impl Try {
         let reference = Reference::open(&file, &options)?;
         let trial = self.trial(&reference).in_file(&file)?;
         let tolerance = Tolerance::default().suited_to(&reference.graphs[0]);
+        let saving = options.tuning.is_lossy().then(|| Saving::new(&reference, compiled.weight_bytes));
 
         // The command ends by a signal, so by then nothing may be left on disk.
         let mut files = module_files(folder.path()).context(|| "cannot read the module")?;
@@ -83,6 +84,7 @@ impl Try {
             "folder": name.to_string_lossy(),
             "command": suggestion::compile_command("try", &OWN_FLAGS, &name, Vec::new()),
             "weights": output::size(compiled.weight_bytes),
+            "saving": saving.map(output::saving),
             "notes": compiled.notes,
             "data": trial.data.as_ref().map(|folder| folder.to_string_lossy()),
             "dims": trial.sizes.clone().unwrap_or_default(),
@@ -110,7 +112,7 @@ impl Try {
         if !self.no_open {
             open_in_browser(site.url());
         }
-        Ok(site.serve(&|upload| check(&trial, tolerance, upload))?)
+        Ok(site.serve(&|upload| check(&trial, tolerance, saving, upload))?)
     }
 
     fn trial(&self, model: &Reference) -> webnnc_ir::Result<Trial> {
@@ -155,17 +157,22 @@ struct Output {
 }
 
 /// Judges an output as `verify` does. The upload is a line of JSON, and then the elements.
-fn check(trial: &Trial, tolerance: Tolerance, upload: &[u8]) -> webnnc_ir::Result<Json> {
+fn check(
+    trial: &Trial,
+    tolerance: Tolerance,
+    saving: Option<Saving>,
+    upload: &[u8],
+) -> webnnc_ir::Result<Json> {
     let mut parts = upload.splitn(2, |&byte| byte == b'\n');
     let Output { backend, name, data_type, shape } =
         serde_json::from_slice(parts.next().unwrap_or_default()).context(|| "the page's upload")?;
     let actual = Tensor::from_bytes(data_type.parse()?, shape, parts.next().unwrap_or_default().to_vec())?;
     let expected = trial.expected.get(&name).ok_or_else(|| error!("no output {name:?} is expected"))?;
     let comparison = compare(&actual, expected, tolerance);
-    let (style, verdict) = if comparison.mismatch.is_some() { (BAD, "WRONG") } else { (GOOD, "ok") };
-    output::line(format_args!(
-        "{style}{verdict:5}{style:#} {name:?} on {}: {comparison}",
-        backend.escape_debug()
-    ));
-    Ok(json!(comparison))
+    let verdict = output::verdict(&comparison, saving);
+    output::line(format_args!("{verdict} {name:?} on {}: {comparison}", backend.escape_debug()));
+    let mut answer = json!(comparison);
+    let next_token = saving.and_then(|saving| saving.next_token(&name, &actual, expected));
+    answer["nextToken"] = json!(next_token.map(|found| found.to_string()));
+    Ok(answer)
 }

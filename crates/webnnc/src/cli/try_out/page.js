@@ -3,11 +3,14 @@
 /** @typedef {{ name: string, dataType: string, shape: number[] }} Port */
 /** @typedef {{ data: ArrayBufferView & ArrayLike<number | bigint>, dataType: string, shape: number[] }} Result */
 /** @typedef {{ name: string, title: string, isInModule: boolean }} Card */
-/** @typedef {{ maxError: number | null, relativeError: number | null, mismatch: string | null }} Comparison */
+/**
+ * @typedef {{ maxError: number | null, relativeError: number | null, mismatch: string | null,
+ *   nextToken: string | null }} Comparison
+ */
 
 /**
  * @type {{ model: string, folder: string, command: string, weights: string, notes: string[], data: string | null,
- *   dims: Record<string, number>, inputs: Port[], outputs: Port[], backends: Card[] }}
+ *   dims: Record<string, number>, inputs: Port[], outputs: Port[], backends: Card[], saving: string | null }}
  */
 const plan = await (await fetch('plan.json')).json();
 
@@ -132,19 +135,26 @@ async function compare(backend, name, { data, dataType, shape }) {
 }
 
 /**
+ * Whether an error is what a lossy option asks for.
+ * @param {number | null} maxError which is null if it is not finite
+ */
+const isLoss = (maxError) => Boolean(plan.saving) && maxError !== null;
+
+/**
  * @param {string} name
  * @param {Result} result
  * @param {Comparison} comparison
  */
-function outputRow(name, { data, dataType, shape }, { maxError, relativeError, mismatch }) {
+function outputRow(name, { data, dataType, shape }, { maxError, relativeError, mismatch, nextToken }) {
   const shown = Array.from({ length: Math.min(data.length, SHOWN_ELEMENTS) }, (_, index) => data[index]);
   const values = shown.map((value) => (dataType.startsWith('float') ? Number(value).toPrecision(4) : value));
   const [max, relative] = [maxError, relativeError].map((error) => error?.toExponential(1) ?? 'not finite');
   return element('p', [
     element('b', [name]),
     ` ${dataType}[${shape.join(', ')}]\n${values.join(', ')}${data.length > shown.length ? ', …' : ''}`,
-    `\nmax error ${max}, relative error ${relative}`,
-    element('span', mismatch ? [`\n${mismatch}`] : [], 'mismatch'),
+    `\n${plan.saving ? `${plan.saving}, ` : ''}max error ${max}, relative error ${relative}`,
+    nextToken ? `\n${nextToken}` : '',
+    element('span', mismatch && !isLoss(maxError) ? [`\n${mismatch}`] : [], 'mismatch'),
   ]);
 }
 
@@ -187,18 +197,23 @@ async function tryBackend({ name: backend, title, isInModule }) {
     const rows = element('div', [], 'outputs');
     const timings = element('dl', []);
     let agrees = true;
+    let isLossy = true;
     for (const { name } of plan.outputs) {
       const comparison = await compare(backend, name, results[name]);
       agrees &&= !comparison.mismatch;
+      isLossy &&= isLoss(comparison.maxError);
       rows.append(outputRow(name, results[name], comparison));
     }
     for (const [step, time] of Object.entries(times)) {
       timings.append(element('div', [element('dt', [step]), element('dd', [milliseconds(time)])]));
     }
-    show(agrees ? 'agrees' : 'differs', agrees ? '✓ Outputs agree' : '✗ Outputs differ', timings, rows);
+    if (agrees) show('agrees', '✓ Outputs agree', timings, rows);
+    else if (isLossy) show('lossy', '≈ Lossy, as asked', timings, rows);
+    else show('differs', '✗ Outputs differ', timings, rows);
     if (adapter) card.append(element('p', [describeAdapter(adapter)]));
     if (isMixed) card.append(element('p', [`The steps that ${title} cannot express ran on WebAssembly.`]));
-    if (!agrees) card.append(element('p', [`"webnnc verify --backend ${backend}" finds the node that goes wrong.`]));
+    const advice = `"webnnc verify --backend ${backend}" finds the node that goes wrong.`;
+    if (!agrees && !plan.saving) card.append(element('p', [advice]));
   } catch (error) {
     show('failed', '✗ Failed', element('p', [String(error)]));
   }

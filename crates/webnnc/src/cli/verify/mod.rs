@@ -22,6 +22,7 @@ use super::output;
 use super::trial::{Trial, parse_sizes};
 use crate::error::{InFile, Result};
 use crate::verify::compare::Tolerance;
+use crate::verify::loss::Saving;
 use crate::verify::reference::Reference;
 use crate::verify::session::{Session, scratch_folder};
 use crate::{Options, pipeline};
@@ -108,11 +109,13 @@ impl Verify {
         };
         let tolerance = tolerance.suited_to(&model.graphs[0]);
 
+        let saving = options.tuning.is_lossy().then(|| Saving::new(&model, compiled.weight_bytes));
+
         let mut browser = self.browser.launch()?;
         let mut notes = compiled.notes;
         notes.extend(self.leave_out_missing(&mut backends, &mut browser)?);
         let device = &self.browser.device;
-        let mut report = Report::new(&self.model, device, notes);
+        let mut report = Report::new(&self.model, device, notes, saving);
         let mut first_wrong = None;
         for (&backend, trial) in backends.iter().cartesian_product(&trials) {
             let sizes = trial.sizes.clone().unwrap_or_default();
@@ -126,7 +129,7 @@ impl Verify {
             let run = browser.run(request).map_err(|error| error.about("the module failed in the browser"));
             let run = run.in_file(&self.model)?;
             let rounded = self.in_true_float16(&model, trial, &options)?;
-            let mut checked = RunReport::new(backend, trial, &run, rounded.as_ref(), tolerance);
+            let mut checked = RunReport::new(backend, trial, &run, rounded.as_ref(), tolerance, saving);
             checked.adapter =
                 (backend.name == webnnc_webgpu::INFO.name).then(|| browser.adapter()).transpose()?;
             self.say(&checked);
@@ -135,7 +138,8 @@ impl Verify {
             }
             report.add(checked);
         }
-        if let Some((backend, trial, outputs)) = first_wrong.filter(|_| !self.no_locate) {
+        // Under a lossy option every node is a little off, and none is at fault.
+        if let Some((backend, trial, outputs)) = first_wrong.filter(|_| !self.no_locate && saving.is_none()) {
             output::status("looking for the first node that goes wrong");
             let mut options = options;
             // Any back end but the last may need that one for what it cannot hold.

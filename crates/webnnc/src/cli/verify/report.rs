@@ -7,13 +7,14 @@ use std::time::Duration;
 use itertools::Itertools;
 use serde::Serialize;
 use webnnc_browser::{KernelTime, Run};
-use webnnc_ir::{Bindings, NamedTensors, Result, Tensor, ensure};
+use webnnc_ir::{Bindings, NamedTensors, Result, Tensor, error};
 use webnnc_module::BackendInfo;
 
 use super::diagnosis::Diagnosis;
 use super::{Trial, profile};
-use crate::cli::output::{BAD, GOOD};
+use crate::cli::output;
 use crate::verify::compare::{Comparison, Tolerance, compare};
+use crate::verify::loss::{NextToken, Saving};
 
 /// Raised when a field of the JSON changes its meaning or goes.
 const VERSION: u32 = 1;
@@ -25,6 +26,9 @@ pub(super) struct Report {
     device: String,
     ok: bool,
     notes: Vec<String>,
+    /// With a lossy option.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    size: Option<Saving>,
     runs: Vec<RunReport>,
     pub diagnosis: Option<Diagnosis>,
 }
@@ -51,17 +55,22 @@ pub(super) struct RunReport {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct OutputReport {
     name: String,
     r#type: String,
     #[serde(flatten)]
     comparison: Comparison,
+    #[serde(skip)]
+    saving: Option<Saving>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next_token: Option<NextToken>,
 }
 
 impl Report {
-    pub fn new(model: &Path, device: &str, notes: Vec<String>) -> Self {
+    pub fn new(model: &Path, device: &str, notes: Vec<String>, size: Option<Saving>) -> Self {
         let (model, device) = (model.display().to_string(), device.into());
-        Self { version: VERSION, model, device, ok: true, notes, runs: Vec::new(), diagnosis: None }
+        Self { version: VERSION, model, device, ok: true, notes, size, runs: Vec::new(), diagnosis: None }
     }
 
     pub fn add(&mut self, run: RunReport) {
@@ -72,8 +81,13 @@ impl Report {
     pub fn verdict(&self) -> Result<()> {
         let outputs = || self.runs.iter().flat_map(RunReport::all_outputs);
         let wrong = outputs().filter(|output| output.comparison.mismatch.is_some()).count();
-        ensure!(self.ok, "{wrong} of {} outputs do not match", outputs().count());
-        Ok(())
+        let mismatch = error!("{wrong} of {} outputs do not match", outputs().count());
+        match self.size {
+            _ if self.ok => Ok(()),
+            Some(_) => Err(mismatch
+                .with_help("a lossy option changes the results: say what you accept with --norm-limit")),
+            None => Err(mismatch),
+        }
     }
 }
 
@@ -84,6 +98,7 @@ impl RunReport {
         run: &Run,
         in_float16: Option<&NamedTensors>,
         tolerance: Tolerance,
+        saving: Option<Saving>,
     ) -> Self {
         let milliseconds = |time: Duration| time.as_micros() as f64 / 1e3;
         let compared = |outputs: &NamedTensors| {
@@ -91,6 +106,8 @@ impl RunReport {
                 name: name.clone(),
                 r#type: expected.ty().to_string(),
                 comparison: compare(&outputs[name], expected, tolerance),
+                saving,
+                next_token: saving.and_then(|saving| saving.next_token(name, &outputs[name], expected)),
             };
             trial.expected.iter().map(report).collect()
         };
@@ -119,9 +136,10 @@ impl RunReport {
 
 impl fmt::Display for OutputReport {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self { name, r#type, comparison } = self;
-        let (style, verdict) = if comparison.mismatch.is_some() { (BAD, "WRONG") } else { (GOOD, "ok") };
-        write!(f, "{style}{verdict:5}{style:#} {name:?} {type}: {comparison}")
+        let Self { name, r#type, comparison, saving, next_token } = self;
+        let size = saving.map(|saving| format!("{}, ", output::saving(saving))).unwrap_or_default();
+        write!(f, "{} {name:?} {type}: {size}{comparison}", output::verdict(comparison, *saving))?;
+        next_token.map_or(Ok(()), |next_token| write!(f, "\n        {next_token}"))
     }
 }
 

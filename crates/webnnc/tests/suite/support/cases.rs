@@ -69,6 +69,24 @@ pub fn check_generated(script: &str) {
     }
 }
 
+/// The same, and one case in every `gpu_stride` on WebGPU too. WebNN may refuse those whose names start with `dynamic_`.
+pub fn check_generated_everywhere(script: &str, gpu_stride: usize) {
+    let folder = tempfile::tempdir().unwrap();
+    let mut browser = browser();
+    python(script, [folder.path()]);
+
+    for (engine, stride) in [(Engine::Wasm, 1), (Engine::Webgpu, gpu_stride)] {
+        let tally = check_sample(&mut browser, folder.path(), engine, stride);
+        tally.assert_none_failed();
+        assert_eq!(tally.refused, []);
+    }
+
+    let webnn = check_sample(&mut browser, folder.path(), Engine::Webnn(&Target::portable()), 1);
+    webnn.assert_none_failed();
+    let unexpected = webnn.refused.iter().filter(|(name, _)| !name.starts_with("dynamic_")).collect_vec();
+    assert!(unexpected.is_empty(), "{unexpected:#?}");
+}
+
 /// Checks one case in every `stride`. `WEBNNC_CASES` narrows them to the names that contain its text.
 pub fn check_sample(browser: &mut Browser, folder: &Path, engine: Engine, stride: usize) -> Tally {
     let filter = std::env::var("WEBNNC_CASES").unwrap_or_default();

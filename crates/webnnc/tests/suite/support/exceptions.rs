@@ -47,6 +47,8 @@ const REFUSED_WITH_OPEN_SIZES: &[&[&str]] = &[
     // In a static graph an open size does not stretch, even if it is 1.
     &["RangeError", " = 1 breaks the rule", " == "],
     &["RangeError", " = 1, ", " breaks the rule", " == "],
+    &["RangeError", " breaks the rule floor(", " == "],
+    &["RangeError", " = 1 breaks the rule", " >= ", "of the Add node"],
     // The page would crash.
     &["RangeError", "steps <= 1200"],
 ];

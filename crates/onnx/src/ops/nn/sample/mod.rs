@@ -1,5 +1,6 @@
 //! Sampling images at positions that the model computes. Positions are float32 whatever the data is.
 
+mod crops;
 mod regions;
 mod taps;
 
@@ -11,7 +12,7 @@ use super::conv::kernel_shape;
 use super::kernel::{Kernel, as_float};
 use super::window::Window;
 use crate::node::Node;
-use crate::ops::{Operator, op};
+use crate::ops::{Operator, microsoft, op};
 
 pub(super) const OPERATORS: &[Operator] = &[
     op("AffineGrid", 20, 2..=2).lower(affine_grid),
@@ -19,6 +20,8 @@ pub(super) const OPERATORS: &[Operator] = &[
     op("GridSample", 16, 2..=2).lower(grid_sample),
     op("MaxRoiPool", 1, 2..=2).lower(regions::max_roi_pool),
     op("RoiAlign", 10, 3..=3).lower(regions::roi_align),
+    microsoft("CropAndResize", 4..=4).lower(crops::crop_and_resize),
+    microsoft("GridSample", 2..=2).lower(grid_sample),
 ];
 
 fn grid_sample(g: &Builder, n: &Node) -> Result<Value> {
