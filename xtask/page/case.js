@@ -72,3 +72,17 @@ export async function onnxRuntime(engine, { dims, externalData }, options) {
   const wrap = (/** @type {Omit<Tensor, 'name'>} */ { dataType, data, shape }) => new ort.Tensor(dataType, data, shape);
   return { session, wrap };
 }
+
+/**
+ * The median of 5 to 40 runs, as many as fit in three seconds.
+ * @param {() => Promise<unknown>} run
+ */
+export async function medianMs(run) {
+  const times = [];
+  while (times.length < 5 || (times.length < 40 && times.reduce((a, b) => a + b) < 3000)) {
+    const before = performance.now();
+    await run();
+    times.push(performance.now() - before);
+  }
+  return times.sort((a, b) => a - b)[times.length >> 1];
+}

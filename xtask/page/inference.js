@@ -1,5 +1,5 @@
 // One model on one engine: the time to its first result, and of each later run.
-import { byName, loadModule, onnxRuntime, read, readInputs, url } from './case.js';
+import { byName, loadModule, medianMs, onnxRuntime, read, readInputs, url } from './case.js';
 import { emptyDispatches, takeCounts, watchGpu } from './gpu.js';
 
 /** @typedef {import('./case.js').Case} Case */
@@ -79,16 +79,13 @@ export default async function inference({ engine, model, emptyGpu }) {
   const first = performance.now() - started;
 
   await profile?.();
-  const times = [];
-  while (times.length < 5 || (times.length < 40 && times.reduce((a, b) => a + b) < 3000)) {
+  const laterMs = await medianMs(() => {
     takeCounts();
-    const before = performance.now();
-    await run();
-    times.push(performance.now() - before);
-  }
+    return run();
+  });
   return {
     first,
-    run: times.sort((a, b) => a - b)[times.length >> 1],
+    run: laterMs,
     counts: isOnGpu ? takeCounts() : undefined,
     error: emptyGpu ? 0 : relativeError(actual, await expectedOutput(model, inputs)),
     calls: await profile?.(),

@@ -10,7 +10,7 @@ use xtask::{cargo, setup};
 
 #[derive(Parser)]
 #[command(
-    after_help = "Benchmarks: bench, bench-compile, bench-generate, bench-kernels, bench-shaders and bench-viewer"
+    after_help = "Benchmarks: bench, bench-compile, bench-generate, bench-jax, bench-kernels, bench-shaders and bench-viewer"
 )]
 enum Task {
     /// Install the browsers and other hosts, ONNX's test data, and the linters

@@ -129,21 +129,16 @@ pub fn gru_cell(g: &Builder, op: &GruCell, from_input: Value) -> Result<Value> {
     let size = op.hidden_size;
     let gate = |all, axis, index: usize| g.narrow(all, axis, size * index, size);
     let [update_at, reset_at] = if op.layout == GruLayout::Zrn { [0, 1] } else { [1, 0] };
-    let from_state = |state, index| {
-        let bias = op.recurrent_bias.map(|bias| gate(bias, 0, index)).transpose()?;
-        project(g, state, gate(op.recurrent_weight, 0, index)?, bias)
+    let from_state = |state, first: usize, count: usize| {
+        let gates = |all| g.narrow(all, 0, size * first, size * count);
+        project(g, state, gates(op.recurrent_weight)?, op.recurrent_bias.map(gates).transpose()?)
     };
-    let open = |index| {
-        activate(
-            g,
-            op.activations[0],
-            g.add(gate(from_input, 1, index)?, from_state(op.hidden_state, index)?)?,
-        )
-    };
-    let (update, reset) = (open(update_at)?, open(reset_at)?);
+    let both = g.add(g.narrow(from_input, 1, 0, size * 2)?, from_state(op.hidden_state, 0, 2)?)?;
+    let open = activate(g, op.activations[0], both)?;
+    let (update, reset) = (gate(open, 1, update_at)?, gate(open, 1, reset_at)?);
     let remembered = match op.reset_after {
-        true => g.mul(reset, from_state(op.hidden_state, 2)?)?,
-        false => from_state(g.mul(reset, op.hidden_state)?, 2)?,
+        true => g.mul(reset, from_state(op.hidden_state, 2, 1)?)?,
+        false => from_state(g.mul(reset, op.hidden_state)?, 2, 1)?,
     };
     let candidate = activate(g, op.activations[1], g.add(gate(from_input, 1, 2)?, remembered)?)?;
     g.add(g.mul(update, op.hidden_state)?, g.mul(g.sub(1, update)?, candidate)?)

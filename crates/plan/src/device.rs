@@ -39,6 +39,15 @@ pub trait Device: Sized {
     /// The same for bytes that are multiplied as integers.
     fn pack_integers(&self, planner: &mut Planner<Self>, integers: &IntegerMatrix) -> Self::Matrix;
 
+    /// Whether it takes a convolution or a pool as a [`Stencil`].
+    fn prefers_planes(&self, _: Channels, _: &Geometry) -> bool {
+        false
+    }
+
+    fn stencil(&self, _: &mut Planner<Self>, _: Stencil) {
+        unreachable!("a device that prefers planes implements this")
+    }
+
     fn map(&self, planner: &mut Planner<Self>, task: Map);
 
     /// None of these reads what another writes.

@@ -72,6 +72,30 @@ pub struct Window {
     pub epilogue: Map,
 }
 
+/// A convolution or a pool of float32s on separate planes, for a device that [prefers](crate::Device::prefers_planes)
+/// that. Its images are `[batch, channels, height, width]`.
+pub struct Stencil {
+    /// Not [`Combination::Overlap`].
+    pub combination: Combination,
+    pub image: View,
+    pub groups: Dim,
+    /// For [`Combination::Weighted`]: contiguous `[outputs, inputs of a group, height, width]`.
+    pub weights: Option<View>,
+    pub geometry: Geometry,
+    pub epilogue: Map,
+}
+
+/// What a device knows when it chooses between a [`Stencil`] and a task whose channels come last.
+#[derive(Clone, Copy)]
+pub struct Channels {
+    pub groups: Dim,
+    /// Of one group, as are the outputs.
+    pub inputs: Dim,
+    pub outputs: Dim,
+    /// Whether the image lies in planes already.
+    pub are_planes: bool,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Combination {
     Weighted,

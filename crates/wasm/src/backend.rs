@@ -58,6 +58,9 @@ struct PreparedWasm {
 /// Room for a run whose sizes are not known, and for the threads' scratch.
 const SPARE_BYTES: u64 = 32 << 20;
 
+/// A model with more weights than this cannot read them in less time than a trip to the Worker takes.
+const TWIN_BYTES: usize = 4 << 20;
+
 /// All that 32-bit addresses reach.
 const MEMORY_BYTES: u64 = 1 << 32;
 
@@ -73,6 +76,12 @@ impl PreparedWasm {
         let [size, limit] = [needed, MEMORY_BYTES].map(|bytes| format!("{:.1} GB", bytes as f64 / 1e9));
         (needed >= MEMORY_BYTES)
             .then(|| format!("it takes {size} before any run, and memory there ends at {limit}"))
+    }
+
+    /// The time of each kernel, a state and a cache must all be in one place.
+    fn may_have_twin(&self, weights: &WeightTable) -> bool {
+        let is_small = weights.lengths().iter().sum::<usize>() <= TWIN_BYTES;
+        is_small && !self.backend.profiles && self.program.state.is_empty()
     }
 
     /// The shared memory to ask for at first. More starves other models on a phone, and less costs a move.
@@ -125,6 +134,7 @@ impl Prepared for PreparedWasm {
             .field("createServer", format!("{}({model})", imports.name("serve")))
             .field("memoryFlagsAt", plain.memory_flags_at)
             .field("reservation", self.reservation(&schedule, weights))
+            .field("mayHaveTwin", self.may_have_twin(weights))
             .optional("steps", self.program.steps_object());
 
         let relaxed = (relaxed != plain).then(|| binary("relaxed", relaxed.bytes));

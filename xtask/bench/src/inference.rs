@@ -126,13 +126,17 @@ impl Bench {
             ratios.push((case.name, gains));
         }
 
-        let mut means = (0..).map(|column| geometric_mean(ratios.iter().map(|(_, gains)| gains[column])));
-        let cell = |title: &&str| match *title {
-            "Model" => "Geometric mean".into(),
-            "Ratio" => means.next().map(ratio).unwrap_or_default(),
-            _ => String::new(),
+        let compared = ratios.iter().filter(|(_, gains)| gains[0].is_finite()).count();
+        let summary = |name: &str, summarize: fn(Vec<f64>) -> f64| {
+            let mut columns = (0..).map(|column| ratios.iter().map(|(_, gains)| gains[column]).collect());
+            let cell = |title: &&str| match *title {
+                "Model" => format!("{name} of {compared}"),
+                "Ratio" => columns.next().map(summarize).map(ratio).unwrap_or_default(),
+                _ => String::new(),
+            };
+            row(&titles.iter().map(cell).collect::<Vec<_>>())
         };
-        table += &row(&titles.iter().map(cell).collect::<Vec<_>>());
+        table += &(summary("Geometric mean", geometric_mean) + &summary("Median", median));
         if self.cases.write && self.backend == Backend::Wasm {
             let pairs: Vec<_> =
                 ratios.into_iter().map(|(name, gains)| (name, [gains[0], gains[1]])).collect();

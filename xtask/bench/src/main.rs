@@ -6,6 +6,7 @@ mod compile;
 mod generate;
 mod gpu;
 mod inference;
+mod jax;
 mod kernels;
 mod limits;
 mod litert;
@@ -32,6 +33,7 @@ enum Benchmark {
     Bench(inference::Bench),
     BenchCompile(compile::BenchCompile),
     BenchGenerate(generate::BenchGenerate),
+    BenchJax(jax::BenchJax),
     BenchKernels(kernels::BenchKernels),
     BenchShaders(shaders::BenchShaders),
     BenchViewer(viewer::BenchViewer),
@@ -46,6 +48,7 @@ fn main() -> Result<()> {
         Benchmark::Bench(bench) => bench.run(&sh),
         Benchmark::BenchCompile(bench) => bench.run(&sh),
         Benchmark::BenchGenerate(bench) => bench.run(&sh),
+        Benchmark::BenchJax(bench) => bench.run(&sh),
         Benchmark::BenchKernels(bench) => bench.run(&sh),
         Benchmark::BenchShaders(bench) => bench.run(&sh),
         Benchmark::BenchViewer(bench) => bench.run(&sh),
@@ -115,15 +118,18 @@ impl Cases {
     /// Prints a table, and if asked, puts it between its markers in the manual.
     pub fn publish(&self, sh: &Shell, marker: &str, table: &str) -> Result<()> {
         println!("\n{table}");
-        if self.write {
-            let (page, open, close) =
-                (sh.read_file(PAGE)?, format!("<!-- {marker} -->\n"), format!("<!-- /{marker} -->"));
-            let (before, rest) = page.split_once(&open).context("the page lacks the table's marker")?;
-            let (_, after) = rest.split_once(&close).context("the page lacks the table's end marker")?;
-            sh.write_file(PAGE, format!("{before}{open}{table}{close}{after}"))?;
-        }
-        Ok(())
+        if self.write { publish(sh, marker, table) } else { Ok(()) }
     }
+}
+
+/// Puts a table between its markers in the manual.
+fn publish(sh: &Shell, marker: &str, table: &str) -> Result<()> {
+    let page = sh.read_file(PAGE)?;
+    let open = format!("<!-- {marker} -->\n");
+    let close = format!("<!-- /{marker} -->");
+    let (before, rest) = page.split_once(&open).context("the page lacks the table's marker")?;
+    let (_, after) = rest.split_once(&close).context("the page lacks the table's end marker")?;
+    Ok(sh.write_file(PAGE, format!("{before}{open}{table}{close}{after}"))?)
 }
 
 pub fn release_build(sh: &Shell) -> Result<PathBuf> {
@@ -161,9 +167,10 @@ fn geometric_mean(ratios: impl IntoIterator<Item = f64>) -> f64 {
 }
 
 fn median(values: impl IntoIterator<Item = f64>) -> f64 {
-    let mut values: Vec<f64> = values.into_iter().collect();
+    let mut values: Vec<f64> = values.into_iter().filter(|value| !value.is_nan()).collect();
     values.sort_by(f64::total_cmp);
-    values.get(values.len() / 2).copied().unwrap_or(f64::NAN)
+    let Some(last) = values.len().checked_sub(1) else { return f64::NAN };
+    values[last / 2].midpoint(values[values.len() / 2])
 }
 
 /// Each contender's results. They take turns, so that a slow spell of the machine falls on all alike.

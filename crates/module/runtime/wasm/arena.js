@@ -6,13 +6,29 @@ const HEAP_START = 2 ** 14;
 /** A cache line. Kernels may read this far past a tensor's end, and so past the heap's. */
 const ALIGNMENT = 64;
 
+/** @type {(list: number[], at: number) => void} As `splice`, which would take most of a short loop's time. */
+function removePair(list, at) {
+  for (let index = at + 2; index < list.length; index++) list[index - 2] = list[index];
+  list.pop();
+  list.pop();
+}
+
+/** @type {(list: number[], at: number, first: number, second: number) => void} */
+function insertPair(list, at, first, second) {
+  for (let index = list.push(0, 0) - 1; index > at + 1; index--) list[index] = list[index - 2];
+  list[at] = first;
+  list[at + 1] = second;
+}
+
 /** Gives each request the first gap that holds it. */
 export class Arena {
   /** @type {number[]} The start and the end of each gap, in order. The last has no end. */
   #gaps = [HEAP_START, Infinity];
-  /** @type {Map<number, number>} The size of each block that is neither free nor kept. */
-  #live = new Map();
-  /** @type {Map<number, number>} */
+  /** @type {number[]} The blocks that are neither free nor kept. Few are, and a loop frees the latest. */
+  #live = [];
+  /** @type {number[]} */
+  #liveSizes = [];
+  /** @type {Map<number, number>} The size of each. */
   #kept = new Map();
   #memory;
 
@@ -35,39 +51,55 @@ export class Arena {
     while (gaps[at + 1] - gaps[at] < size) at += 2;
     const address = gaps[at];
     if (address + size + ALIGNMENT > this.bytes.length) this.#memory.grow(address + size + ALIGNMENT);
-    if ((gaps[at] += size) === gaps[at + 1]) gaps.splice(at, 2);
-    this.#live.set(address, size);
+    if ((gaps[at] += size) === gaps[at + 1]) removePair(gaps, at);
+    this.#live.push(address);
+    this.#liveSizes.push(size);
     return address;
+  }
+
+  /**
+   * Forgets a block, and gives its size.
+   * @param {number} address
+   */
+  #take(address) {
+    const live = this.#live;
+    const sizes = this.#liveSizes;
+    let at = live.length - 1;
+    while (at >= 0 && live[at] !== address) at--;
+    const size = at < 0 ? this.#kept.get(address) : sizes[at];
+    if (size === undefined) throw new Error(`webnnc has no buffer at ${address}: please report it`);
+    if (at < 0) {
+      this.#kept.delete(address);
+    } else {
+      live[at] = live[live.length - 1];
+      sizes[at] = sizes[sizes.length - 1];
+      live.pop();
+      sizes.pop();
+    }
+    return size;
   }
 
   /** @param {number} address */
   free(address) {
     const gaps = this.#gaps;
-    const blocks = this.#live.has(address) ? this.#live : this.#kept;
-    const size = blocks.get(address);
-    if (size === undefined) throw new Error(`webnnc freed ${address}, which is no buffer: please report it`);
-    const end = address + size;
-    blocks.delete(address);
+    const end = address + this.#take(address);
     let at = 0;
     while (gaps[at] < address) at += 2;
     const joinsPrevious = at > 0 && gaps[at - 1] === address;
     const joinsNext = gaps[at] === end;
-    if (joinsPrevious && joinsNext) gaps.splice(at - 1, 2);
+    if (joinsPrevious && joinsNext) removePair(gaps, at - 1);
     else if (joinsPrevious) gaps[at - 1] = end;
     else if (joinsNext) gaps[at] = address;
-    else gaps.splice(at, 0, address, end);
+    else insertPair(gaps, at, address, end);
   }
 
   /** @param {number[]} addresses of blocks that outlive the run. By default, all that are live */
-  keep(addresses = [...this.#live.keys()]) {
-    for (const address of addresses) {
-      this.#kept.set(address, this.#live.get(address) ?? 0);
-      this.#live.delete(address);
-    }
+  keep(addresses = [...this.#live]) {
+    for (const address of addresses) this.#kept.set(address, this.#take(address));
   }
 
   /** Frees what a run has left, whether it ended or failed. */
   sweep() {
-    for (const address of this.#live.keys()) this.free(address);
+    for (const address of [...this.#live]) this.free(address);
   }
 }

@@ -32,6 +32,13 @@ export class Connection {
   running;
   /** @type {Threading} */
   threading = { count: 1 };
+  /** @type {Kernels | undefined} */
+  kernels;
+
+  /** Whether a Worker runs the schedule, and is alive. */
+  get isRemote() {
+    return this.#server instanceof Remote;
+  }
 
   /** @param {EngineSetting<WasmProgram>} setting */
   async open(setting) {
@@ -54,7 +61,8 @@ export class Connection {
       if (threads > 1) kernels = compileKernels(setting, { sharesMemory: false });
     }
     const helpers = this.#workers.slice(1).map((helper) => this.#recruit(helper));
-    await this.call('start', { kernels: await kernels, helpers, reservation: setting.program.reservation }, helpers);
+    this.kernels = await kernels;
+    await this.call('start', { kernels: this.kernels, helpers, reservation: setting.program.reservation }, helpers);
   }
 
   /**

@@ -3,9 +3,14 @@ import { ARRAYS, bytesOf } from '../arrays.js';
 import { isState, portsAt } from '../ports.js';
 import { PIECE_BYTES } from '../weights/sources.js';
 import { Connection } from './connection.js';
+import { Spares } from './spares.js';
+import { Twin } from './twin.js';
 
 /** This many pieces of the weights may be on their way to the Worker. */
 const PIECES_IN_FLIGHT = 4;
+
+/** A larger input goes in pieces of this size, so that the Worker copies one while the page copies the next. */
+const UPLOAD_BYTES = 2 ** 20;
 
 /**
  * Copies the inputs' elements into one buffer, to be transferred.
@@ -39,6 +44,11 @@ export class WasmEngine {
   #released = [];
   /** @type {ArrayBuffer | undefined} */
   #spareStaging;
+  /** @type {ArrayBuffer[]} */
+  #spareUploads = [];
+  #spareResults = new Spares();
+  /** @type {Twin | undefined} */
+  #twin;
   #setting;
   #outputs;
 
@@ -54,7 +64,10 @@ export class WasmEngine {
 
   /** @param {WeightSource} source */
   async load(source) {
-    const { definition, options } = this.#setting;
+    const { definition, options, program } = this.#setting;
+    // A twin would draw random numbers of its own.
+    const hasTwin = program.mayHaveTwin && this.connection.isRemote && options.seed === undefined;
+    this.#twin = hasTwin ? new Twin(this.#setting, this.connection) : undefined;
     const created = this.connection.call('create', { lengths: definition.weightLengths, seed: options.seed });
     created.catch(() => {});
     /** @type {Promise<ArrayBuffer>[]} The Worker gives each piece's buffer back. */
@@ -64,6 +77,7 @@ export class WasmEngine {
       const buffer = returned ?? new ArrayBuffer(PIECE_BYTES);
       const piece = new Uint8Array(buffer, 0, Math.min(PIECE_BYTES, source.remaining));
       await source.read(piece);
+      this.#twin?.receive(piece);
       const received = this.connection.call('receive', piece, [buffer]);
       received.catch(() => {});
       inFlight.push(received);
@@ -90,24 +104,68 @@ export class WasmEngine {
     return () => this.run(run);
   }
 
+  /**
+   * Sends a large input ahead, to a slot of its own.
+   * @param {Descriptor & { data?: NumberArray }} input
+   * @returns {{ slot: number, arrival: Promise<unknown> } | undefined}
+   */
+  #upload({ shape, data }) {
+    if (!data || data.byteLength <= UPLOAD_BYTES) return undefined;
+    const bytes = bytesOf(data);
+    const slot = this.#nextSlot++;
+    const returns = [];
+    for (let start = 0; start < bytes.length; start += UPLOAD_BYTES) {
+      const part = bytes.subarray(start, start + UPLOAD_BYTES);
+      const buffer = this.#spareUploads.pop() ?? new ArrayBuffer(UPLOAD_BYTES);
+      const piece = new Uint8Array(buffer, 0, part.length);
+      piece.set(part);
+      const sent = this.connection.call('upload', { slot, shape, length: bytes.length, start, piece }, [buffer]);
+      returns.push(sent.then((returned) => this.#spareUploads.push(returned)));
+    }
+    return { slot, arrival: Promise.all(returns) };
+  }
+
+  /**
+   * @param {WasmRun & { staging: ArrayBuffer }} request
+   * @param {AbortSignal} [signal]
+   * @returns {Promise<WasmAnswer>}
+   */
+  async #send(request, signal) {
+    const spares = this.#spareResults.take();
+    const transfer = [request.staging, ...spares.filter((spare) => spare !== undefined)];
+    const running = this.connection.run('run', { ...request, spares }, { transfer, signal });
+    if (this.connection.isRemote) this.#spareResults.replenish();
+    const answer = await running;
+    this.#spareResults.observe(answer);
+    return answer;
+  }
+
   /** @type {Engine['run']} */
   async run({ inputs, carried, keep, signal }) {
     const { state } = this.#setting.definition;
-    const { staging, staged } = stageInputs([...inputs, ...(carried?.tensors ?? [])], this.#spareStaging);
+    this.#sendReleases();
+    const given = [...inputs, ...(carried?.tensors ?? [])];
+    const uploads = given.map((input) => this.#upload(input));
+    const others = given.map((input, index) => (uploads[index] ? { ...input, data: undefined } : input));
+    const { staging, staged } = stageInputs(others, this.#spareStaging);
     this.#spareStaging = undefined;
     inputs.forEach(({ name, kept }, index) => {
       staged[index].slot = kept?.slot ?? (isState(state, 'inputs', name) ? name : undefined);
     });
+    uploads.forEach((upload, index) => upload && (staged[index].slot = upload.slot));
     const outputs = this.#outputs.map(({ name, dataType }) => {
       const fed = state.find(({ output }) => output === name)?.input;
       return { dataType, slot: fed ?? (keep.includes(name) ? this.#nextSlot++ : undefined) };
     });
 
-    this.#sendReleases();
-    /** @type {WasmRun} */
+    /** @type {WasmRun & { staging: ArrayBuffer }} */
     const request = { entry: carried ? 'rest' : 'cases', part: carried?.part, inputs: staged, outputs, staging };
-    /** @type {WasmAnswer} */
-    const answer = await this.connection.run('run', request, { transfer: [staging], signal });
+    const inWorker = () => this.#send(request, signal);
+    const usesSlots = [...staged, ...outputs].some(({ slot }) => slot !== undefined);
+    const twin = usesSlots || signal || carried || !this.connection.isRemote ? undefined : this.#twin;
+    const running = twin ? twin.run(request, inWorker) : inWorker();
+    this.#release(uploads.flatMap((upload) => upload?.slot ?? []));
+    const [answer] = await Promise.all([running, ...uploads.map((upload) => upload?.arrival)]);
     this.#spareStaging = answer.staging;
 
     /** @type {[string, Results[string]][]} */
@@ -144,7 +202,7 @@ export class WasmEngine {
 
   /** @param {Slot[]} slots */
   #release(slots) {
-    if (!this.#released.length) queueMicrotask(() => this.#sendReleases());
+    if (slots.length && !this.#released.length) queueMicrotask(() => this.#sendReleases());
     this.#released.push(...slots);
   }
 
@@ -166,6 +224,7 @@ export class WasmEngine {
   }
 
   dispose() {
+    this.#twin = undefined;
     this.connection.close();
   }
 }

@@ -9,6 +9,13 @@ import { createMachine } from './machine.js';
 
 const NEVER_CALLED = { ms: 0, operations: 0 };
 
+/** @type {(bytes: Uint8Array, spare?: ArrayBuffer) => ArrayBuffer} */
+function copyOut(bytes, spare) {
+  if (spare?.byteLength !== bytes.length) return bytes.slice().buffer;
+  new Uint8Array(spare).set(bytes);
+  return spare;
+}
+
 export class Instance {
   /** @type {Map<Slot, Resident>} State, and the results that the caller keeps here. */
   #slots = new Map();
@@ -105,6 +112,17 @@ export class Instance {
     }
   }
 
+  /**
+   * Takes a piece of a large input, into a slot.
+   * @param {Upload} upload
+   */
+  upload({ slot, shape, length, start, piece }) {
+    if (!start) this.#slots.set(slot, { address: this.reserve(length), length, shape });
+    const resident = this.#slots.get(slot);
+    if (resident) this.#arena.bytes.set(piece, resident.address + start);
+    return piece.buffer;
+  }
+
   /** @param {number} length of a block that outlives every run */
   reserve(length) {
     const address = this.#arena.allocate(length);
@@ -115,25 +133,26 @@ export class Instance {
   /**
    * A run that fails changes no slot.
    * @param {WasmRun} request
-   * @param {(bytes: Uint8Array) => any} take gives what leaves the Worker for a result
+   * @param {(bytes: Uint8Array, spare?: ArrayBuffer) => any} take gives what leaves the Worker for a result
    * @returns {Promise<WasmAnswer>}
    */
-  async run({ entry, part, inputs, outputs, staging, ticket }, take = (bytes) => bytes.slice().buffer) {
+  async run({ entry, part, inputs, outputs, staging, spares, ticket }, take = copyOut) {
     this.#memory.threads.setRunning(true);
     this.#machine.begin();
+    const start = performance.now();
     try {
       const entries = entry === 'rest' ? [this.#schedule.rest[part ?? 0]] : this.#schedule[entry];
       const results = await this.#pacer.drive(this.#runCases(entries, inputs), ticket);
       const answers = results.map(([address, shape], index) => {
         const { dataType, slot } = outputs[index];
         const resident = { address, length: byteLength({ dataType, shape }), shape };
-        if (slot === undefined) return { shape, bytes: take(this.#bytes(resident)) };
+        if (slot === undefined) return { shape, bytes: take(this.#bytes(resident), spares?.[index]) };
         this.release([slot]);
         this.#arena.keep([address]);
         this.#slots.set(slot, resident);
         return { shape };
       });
-      return { outputs: answers, staging };
+      return { outputs: answers, staging, ms: performance.now() - start };
     } finally {
       this.#memory.threads.setRunning(false);
       this.#arena.sweep();

@@ -40,7 +40,9 @@ export function createMachine({ arena, memory, pacer, seed }) {
     },
 
     allocate: (/** @type {number} */ length) => arena.allocate(length),
-    free: (/** @type {number[]} */ ...addresses) => addresses.forEach((address) => arena.free(address)),
+    free(/** @type {number[]} */ ...addresses) {
+      for (let index = 0; index < addresses.length; index++) arena.free(addresses[index]);
+    },
     isPauseDue: () => pacer.isPauseDue(),
 
     /**

@@ -24,6 +24,9 @@ const ARGUMENTS = 64;
 /** Work of fewer cycles than this is not worth handing over. */
 const GRAIN = 12_000;
 
+/** A run works alone for this many cycles, since waking a helper on a busy machine may take longer than that. */
+const SOLO = 2_000_000;
+
 /** An engine swaps in a function's optimised code only between calls, so even one thread makes several. */
 const CHUNKS_PER_THREAD = 12;
 
@@ -34,6 +37,8 @@ const HOST = { remainder: (/** @type {number} */ a, /** @type {number} */ b) => 
 
 export class Threads {
   count = 1;
+  /** The cycles of the current run. */
+  #spent = 0;
 
   /**
    * @param {WebAssembly.Module} module
@@ -72,6 +77,7 @@ export class Threads {
     if (!this.words.length) this.words = new Int32Array(this.memory.buffer, CONTROL, CONTROL_WORDS);
     const { words, count } = this;
     for (let index = 0; index < given.length; index++) words[ARGUMENTS + index] = given[index];
+    this.#spent += units * cost;
     const chunks = Math.min(units, Math.floor((units * cost) / GRAIN), count * CHUNKS_PER_THREAD);
     if (chunks < 2) return this.kernels[kernel](CONTROL + 4 * ARGUMENTS, 0, units, scratch.address);
     words[KERNEL] = kernel;
@@ -81,7 +87,7 @@ export class Threads {
     words[SCRATCH_STRIDE] = scratch.stride;
     Atomics.store(words, UNFINISHED, chunks);
     Atomics.store(words, UNCLAIMED, chunks);
-    if (Atomics.load(words, SLEEPERS)) Atomics.notify(words, UNCLAIMED);
+    if (this.#spent > SOLO && Atomics.load(words, SLEEPERS)) Atomics.notify(words, UNCLAIMED);
     this.#work(0);
     for (let spins = 0, left; (left = Atomics.load(words, UNFINISHED)); spins++) {
       if (spins < SPINS) continue;
@@ -110,6 +116,7 @@ export class Threads {
 
   /** @param {boolean} isRunning between runs, helpers sleep and do not spin */
   setRunning(isRunning) {
+    this.#spent = 0;
     if (this.count > 1) Atomics.store(this.words, IS_RUNNING, Number(isRunning));
   }
 

@@ -7,6 +7,8 @@ interface WasmProgram {
   memoryFlagsAt: number;
   /** The bytes that the model is likely to need. */
   reservation: number;
+  /** Whether a second copy of the model would be cheap, and would give the same results. */
+  mayHaveTwin: boolean;
   steps?: GrowingSteps;
 }
 
@@ -56,6 +58,15 @@ interface WasmInput extends Descriptor {
   address?: number;
 }
 
+interface Upload {
+  slot: Slot;
+  shape: number[];
+  /** The bytes of the whole input. */
+  length: number;
+  start: number;
+  piece: Uint8Array;
+}
+
 interface WasmRun {
   entry: 'cases' | 'rest' | 'prelude';
   /** Which of the rests. */
@@ -64,6 +75,8 @@ interface WasmRun {
   outputs: { dataType: DataType; slot?: Slot }[];
   /** Holds the inputs' bytes, and goes back with the results. */
   staging?: ArrayBuffer;
+  /** For each result, a buffer that may be of its length. */
+  spares?: (ArrayBuffer | undefined)[];
   /** Names a run that may be aborted. */
   ticket?: number;
 }
@@ -71,6 +84,8 @@ interface WasmRun {
 interface WasmAnswer {
   outputs: { shape: number[]; bytes?: ArrayBuffer }[];
   staging?: ArrayBuffer;
+  /** How long the run took. */
+  ms: number;
 }
 
 /** Each thread's scratch memory is `stride` bytes after the one before. */

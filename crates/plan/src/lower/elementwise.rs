@@ -46,12 +46,16 @@ impl<D: Device> Lowering<'_, '_, D> {
             return Ok(result);
         };
 
+        self.planner.origin = graph.node(first).origin.clone();
+        if let Some(result) = self.as_stencil(first, &terms.builder, ty)? {
+            return Ok(result);
+        }
+
         // A task sees its result as rows, and must not need a copy for that.
         let columns = *graph.shape(first.into()).last().expect("sums come in rows");
         let as_rows = [volume(&ty.shape[..ty.rank().saturating_sub(1)]), columns];
         let has_rows = |view: &View| ty.shape.last() == Some(&columns) && view.reshaped(&as_rows).is_some();
         let result = self.destination(root)?.filter(has_rows).unwrap_or_else(|| self.allocate(ty));
-        self.planner.origin = graph.node(first).origin.clone();
         let epilogue = Epilogue { builder: terms.builder, result: result.clone() };
         if summing.len() == 1 {
             self.lower_with_epilogue(first, epilogue)?;

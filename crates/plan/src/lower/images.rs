@@ -10,16 +10,16 @@ use crate::task::{Combination, Convolution, Direction, Geometry, Product, Window
 use crate::{Device, FormulaBuilder, View};
 
 /// The options that all these operators have, as the IR writes them.
-struct WindowOptions {
-    window: [Dim; 2],
+pub(super) struct WindowOptions {
+    pub window: [Dim; 2],
     /// Top, bottom, left and right.
-    padding: [Dim; 4],
-    strides: [usize; 2],
-    dilations: [usize; 2],
+    pub padding: [Dim; 4],
+    pub strides: [usize; 2],
+    pub dilations: [usize; 2],
 }
 
 impl WindowOptions {
-    fn geometry(self, image: &View, result_shape: &[Dim]) -> Geometry {
+    pub fn geometry(self, image: &View, result_shape: &[Dim]) -> Geometry {
         let Self { window, padding: [top, bottom, left, right], strides, dilations } = self;
         Geometry {
             image: [image.shape[1], image.shape[2]],
@@ -65,7 +65,7 @@ impl<D: Device> Lowering<'_, '_, D> {
 
         let is_depthwise = inputs == 1 && outputs == groups as i64 && groups > 1;
         if is_depthwise {
-            let weights = Some(self.taps_first(op.filter, &permuted(&to_ohwi, &[1, 2, 3, 0]))?);
+            let weights = Some(self.arranged_filter(op.filter, &permuted(&to_ohwi, &[1, 2, 3, 0]))?);
             let windows = Windows {
                 combination: Combination::Weighted,
                 direction: Direction::Forward,
@@ -97,8 +97,8 @@ impl<D: Device> Lowering<'_, '_, D> {
         Ok(())
     }
 
-    /// A depthwise filter with the weights of each tap side by side.
-    fn taps_first(&mut self, filter: Value, order: &[usize]) -> Result<View> {
+    /// A contiguous filter, with its axes in this order.
+    pub(super) fn arranged_filter(&mut self, filter: Value, order: &[usize]) -> Result<View> {
         let view = self.view(filter)?.permuted(order);
         Ok(match self.graph.stage(filter) {
             Stage::Compile => self.planner.in_set_up(|planner| planner.contiguous(&view)),
@@ -126,7 +126,7 @@ impl<D: Device> Lowering<'_, '_, D> {
 
         let is_depthwise = inputs == 1 && outputs == 1;
         if is_depthwise {
-            let weights = Some(self.taps_first(op.filter, &to_hwoi)?);
+            let weights = Some(self.arranged_filter(op.filter, &to_hwoi)?);
             let windows = Windows { combination: Combination::Weighted, direction, image, weights, geometry };
             self.combine_windows(windows, shape, epilogue);
             return Ok(());

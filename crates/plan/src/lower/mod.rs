@@ -17,6 +17,7 @@ mod reductions;
 mod selection;
 mod siblings;
 mod sizes;
+mod stencils;
 
 use itertools::{chain, izip};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -42,6 +43,8 @@ struct Lowering<'a, 'p, D: Device> {
     deferred: FxHashSet<NodeId>,
     placements: FxHashMap<Value, Placement>,
     views: FxHashMap<Value, View>,
+    /// The contiguous copies that runs make of views, so that each is made once.
+    copies: FxHashMap<Value, View>,
     /// The results of concatenations, from when their first part is placed.
     wholes: FxHashMap<NodeId, View>,
     /// By the bytes and their zero point.
@@ -67,6 +70,7 @@ impl<'a, 'p, D: Device> Lowering<'a, 'p, D> {
             groups,
             deferred,
             placements: placements(graph),
+            copies: FxHashMap::default(),
             wholes: FxHashMap::default(),
             centred_bytes: FxHashMap::default(),
             views: izip!(graph.inputs(), inputs).map(|(input, view)| (input.value, view.clone())).collect(),
@@ -131,7 +135,10 @@ impl<'a, 'p, D: Device> Lowering<'a, 'p, D> {
 
     fn contiguous_view(&mut self, value: Value) -> Result<View> {
         let view = self.view(value)?;
-        Ok(self.planner.contiguous(&view))
+        if self.planner.is_in_set_up() {
+            return Ok(self.planner.contiguous(&view));
+        }
+        Ok(self.copies.entry(value).or_insert_with(|| self.planner.contiguous(&view)).clone())
     }
 
     fn allocate(&mut self, ty: &Type) -> View {

@@ -6,7 +6,7 @@ use webnnc_ir::{Builder, Constant, DType, Dim, Result, SMALL, Type, Value, volum
 
 use crate::{Device, Operator};
 
-pub(super) fn expand(g: &Builder, device: &impl Device, op: &Op, ty: &Type) -> Result<Option<Value>> {
+pub(super) fn expand<D: Device>(g: &Builder, device: &D, op: &Op, ty: &Type) -> Result<Option<Value>> {
     let lacks_norm_over = |axes: &[usize]| {
         let length = volume(&axes.iter().map(|&axis| ty.shape[axis]).collect_vec());
         !device.accepts(Operator::Normalization { dtype: ty.dtype, length })
@@ -77,8 +77,35 @@ pub(super) fn expand(g: &Builder, device: &impl Device, op: &Op, ty: &Type) -> R
             let exact = if ty.dtype.bits() <= 16 { DType::F32 } else { DType::F64 };
             g.cast(g.push(Pool2d { input: g.cast(op.input, exact)?, ..op.clone() })?, ty.dtype)?
         }
+        Op::Pool2d(op) if !D::DISPATCHES_ARE_COSTLY && is_cheaper_by_axis(op) => by_axis(g, op, ty)?,
         _ => return Ok(None),
     }))
+}
+
+/// Whether the windows overlap enough to repay a second pass.
+fn is_cheaper_by_axis(op: &Pool2d) -> bool {
+    /// What a pass costs besides its taps, in taps.
+    const PASS: usize = 8;
+    let [Some(height), Some(width)] = op.window_dimensions.map(Dim::as_usize) else { return false };
+    op.kind != PoolKind::L2 && op.strides[0] * (width + PASS) + height < height * width
+}
+
+/// Pools along the lines, and then across them.
+fn by_axis(g: &Builder, op: &Pool2d, ty: &Type) -> Result<Value> {
+    let along = |input, axis: usize| {
+        let mut pool = Pool2d { input, output_sizes: None, ..op.clone() };
+        let other = 1 - axis;
+        pool.window_dimensions[other] = Dim::ONE;
+        pool.padding[2 * other..][..2].fill(Dim::ZERO);
+        pool.strides[other] = 1;
+        pool.dilations[other] = 1;
+        pool.output_sizes = op.output_sizes.map(|mut sizes| {
+            sizes[other] = g.shape(input)[1 + other];
+            sizes
+        });
+        g.push(pool)
+    };
+    g.reshape(along(along(op.input, 1)?, 0)?, &ty.shape)
 }
 
 /// Whether the right operand is a weight that the device multiplies as integers.

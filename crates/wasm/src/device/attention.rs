@@ -57,7 +57,7 @@ fn strides(address: Argument) -> Strides<Argument> {
 
 /// `matrices` is `[batch, heads, columns, depth]`.
 fn packed(planner: &mut Planner, matrices: &View) -> Strides<Argument> {
-    let packed = planner.pack(matrices);
+    let packed = super::matrices::packed(planner, matrices);
     let head = packed.matrix_bytes();
     Strides {
         address: packed.words.read(),

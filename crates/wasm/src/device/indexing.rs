@@ -5,9 +5,9 @@ use webnnc_ir::DType;
 use webnnc_plan::{Argument, task};
 
 use super::Planner;
+use super::matrices::Matrix;
 use crate::kernels::indexing::*;
 use crate::kernels::lookup::{Lookup, LookupArguments};
-use crate::kernels::pack::Packed;
 
 pub(super) fn gather(planner: &mut Planner, task::Gather { input, indices, result, .. }: task::Gather) {
     let [outer, length, inner] = input.shape[..] else { unreachable!("the task says so") };
@@ -28,8 +28,9 @@ pub(super) fn gather(planner: &mut Planner, task::Gather { input, indices, resul
 
 pub(super) fn lookup(
     planner: &mut Planner,
-    task::Lookup { table, indices, result, .. }: task::Lookup<Packed>,
+    task::Lookup { table, indices, result, .. }: task::Lookup<Matrix>,
 ) {
+    let table = table.packed(planner);
     let own_arguments = LookupArguments {
         words: table.words.read(),
         depth: table.depth().into(),

@@ -9,6 +9,27 @@ use super::Planner;
 use crate::kernels::pack::{BlockParameters, Dense, Pack, PackArguments, Packed};
 use crate::kernels::panel::Encoding;
 
+#[derive(Clone)]
+pub(crate) enum Matrix {
+    Packed(Packed),
+    /// As the planner has given it, in a run.
+    Loose(View),
+}
+
+impl Matrix {
+    pub(super) fn packed(&self, planner: &mut Planner) -> Packed {
+        match self {
+            Self::Packed(packed) => packed.clone(),
+            Self::Loose(matrices) => pack(planner, matrices),
+        }
+    }
+}
+
+/// In the set-up, each view is packed once.
+pub(super) fn packed(planner: &mut Planner, matrices: &View) -> Packed {
+    planner.pack(matrices).packed(planner)
+}
+
 pub(super) fn pack(planner: &mut Planner, matrices: &View) -> Packed {
     let view = matrices.broadcast(&[&[Dim::ONE; 4][matrices.rank()..], &matrices.shape].concat());
     let [outer, inner, columns, depth] = view.shape[..] else { unreachable!("it was given rank 4") };
@@ -53,7 +74,7 @@ pub(super) fn pack_weight(planner: &mut Planner, weight: &StoredMatrix) -> Optio
         None => Encoding::Integer { shared_zero },
     };
     let count = blocks_in_column(weight, quantization)?;
-    let packed = pack_words(planner, weight, encoding)?;
+    let words = pack_words(planner, weight, encoding)?;
 
     let grid = dims![weight.columns, count];
     let mut pack_floats = |parameters: &View| {
@@ -61,14 +82,14 @@ pub(super) fn pack_weight(planner: &mut Planner, weight: &StoredMatrix) -> Optio
         let parameters =
             if is_shared { parameters.broadcast(&grid) } else { planner.reshape(parameters, &grid) };
         let floats = planner.cast(&parameters, DType::F32);
-        planner.pack(&floats).words
+        packed(planner, &floats).words
     };
     let blocks = BlockParameters {
         scales: scales.map(&mut pack_floats),
         zero_points: zero_points.as_ref().map(&mut pack_floats),
         count,
     };
-    Some(Packed { blocks: Some(blocks), ..packed })
+    Some(Packed { blocks: Some(blocks), ..words })
 }
 
 fn blocks_in_column(
@@ -89,7 +110,7 @@ fn pack_words(planner: &mut Planner, weight: &StoredMatrix, encoding: Encoding) 
     weight.depth.is_multiple_of(per_word).then(|| {
         let words =
             weight.elements.reinterpreted(DType::F32, &dims![weight.columns, weight.depth / per_word]);
-        Packed { encoding, ..planner.pack(&words) }
+        Packed { encoding, ..packed(planner, &words) }
     })
 }
 
@@ -99,8 +120,8 @@ pub(super) fn pack_integers(
 ) -> Packed {
     let encoding = Encoding::Integer { shared_zero: None };
     let blocks =
-        BlockParameters { scales: None, zero_points: Some(planner.pack(zero_points).words), count: 1 };
+        BlockParameters { scales: None, zero_points: Some(packed(planner, zero_points).words), count: 1 };
     let words =
         bytes.reinterpreted(DType::F32, &[bytes.shape[0], bytes.shape[1].div_floor(encoding.per_word())]);
-    Packed { encoding, blocks: Some(blocks), ..planner.pack(&words) }
+    Packed { encoding, blocks: Some(blocks), ..packed(planner, &words) }
 }

@@ -7,14 +7,15 @@ mod matrices;
 mod product;
 mod reduction;
 mod selection;
+mod stencil;
 mod window;
 
 use webnnc_ir::DType;
 use webnnc_plan::task::*;
 use webnnc_plan::{Device, Operator, View};
 
+use self::matrices::Matrix;
 use crate::kernels::Kernel;
-use crate::kernels::pack::Packed;
 
 pub(crate) struct Cpu;
 
@@ -22,7 +23,7 @@ type Planner<'a> = webnnc_plan::Planner<'a, Cpu>;
 
 impl Device for Cpu {
     type Kernel = Kernel;
-    type Matrix = Packed;
+    type Matrix = Matrix;
 
     fn kernel_name(kernel: &Kernel) -> &'static str {
         kernel.name()
@@ -40,27 +41,40 @@ impl Device for Cpu {
         }
     }
 
-    fn pack(&self, planner: &mut Planner, matrices: &View) -> Packed {
-        matrices::pack(planner, matrices)
+    fn pack(&self, planner: &mut Planner, matrices: &View) -> Matrix {
+        // Only a product knows whether it has enough rows to repay packing.
+        if planner.is_in_set_up() {
+            Matrix::Packed(matrices::pack(planner, matrices))
+        } else {
+            Matrix::Loose(matrices.clone())
+        }
     }
 
-    fn pack_weight(&self, planner: &mut Planner, weight: &StoredMatrix) -> Option<Packed> {
-        matrices::pack_weight(planner, weight)
+    fn pack_weight(&self, planner: &mut Planner, weight: &StoredMatrix) -> Option<Matrix> {
+        matrices::pack_weight(planner, weight).map(Matrix::Packed)
     }
 
-    fn pack_integers(&self, planner: &mut Planner, integers: &IntegerMatrix) -> Packed {
-        matrices::pack_integers(planner, integers)
+    fn pack_integers(&self, planner: &mut Planner, integers: &IntegerMatrix) -> Matrix {
+        Matrix::Packed(matrices::pack_integers(planner, integers))
+    }
+
+    fn prefers_planes(&self, channels: Channels, geometry: &Geometry) -> bool {
+        stencil::is_better(channels, geometry)
+    }
+
+    fn stencil(&self, planner: &mut Planner, task: Stencil) {
+        stencil::stencil(planner, task);
     }
 
     fn map(&self, planner: &mut Planner, task: Map) {
         map::map(planner, task);
     }
 
-    fn product(&self, planner: &mut Planner, task: Product<Packed>) {
+    fn product(&self, planner: &mut Planner, task: Product<Matrix>) {
         product::product(planner, task);
     }
 
-    fn convolution(&self, planner: &mut Planner, task: Convolution<Packed>) {
+    fn convolution(&self, planner: &mut Planner, task: Convolution<Matrix>) {
         product::convolution(planner, task);
     }
 
@@ -84,7 +98,7 @@ impl Device for Cpu {
         indexing::gather(planner, task);
     }
 
-    fn lookup(&self, planner: &mut Planner, task: Lookup<Packed>) {
+    fn lookup(&self, planner: &mut Planner, task: Lookup<Matrix>) {
         indexing::lookup(planner, task);
     }
 

@@ -1,18 +1,24 @@
 //! Matrix products, and the convolutions that end in one.
 
 use itertools::chain;
-use webnnc_ir::{Dim, dims, volume};
-use webnnc_plan::View;
+use webnnc_ir::{DType, Dim, dims, volume};
 use webnnc_plan::task::{self, Convolution, Geometry};
+use webnnc_plan::{Arm, View};
 
 use super::Planner;
 use super::map::{Bound, bind};
+use super::matrices::Matrix;
 use super::window::geometry_arguments;
 use crate::kernels::pack::Packed;
 use crate::kernels::product::{FEW_ROWS, Product, ProductArguments, ProductSizes, Rows};
+use crate::kernels::unpacked::{Unpacked, UnpackedArguments, Walk};
 
 /// With fewer channels than this, padding the image pays, since a window's line is then one piece.
 const FEW_CHANNELS: i64 = 16;
+
+/// A matrix of this many elements costs more to pack than to multiply by this many rows.
+const TINY_MATRIX: i64 = 64;
+const TINY_ROWS: i32 = 8;
 
 /// The left operand of a stack of products.
 struct Left {
@@ -21,12 +27,60 @@ struct Left {
     windows: Option<Geometry>,
 }
 
-pub(super) fn product(planner: &mut Planner, task::Product { left, right, epilogue }: task::Product<Packed>) {
-    multiply(planner, Left { view: left, windows: None }, &right, epilogue);
+pub(super) fn product(planner: &mut Planner, task::Product { left, right, epilogue }: task::Product<Matrix>) {
+    let in_panels = |planner: &mut Planner| {
+        let right = right.packed(planner);
+        multiply(planner, Left { view: left.clone(), windows: None }, &right, epilogue.clone());
+    };
+    let [items, rows, depth] = left.shape[..] else { unreachable!("the task says so") };
+    let columns = epilogue.result.shape[2];
+    let Some(stack) = loose_stack(&right, [items, columns, depth]) else { return in_panels(planner) };
+    if columns == 1 && stack.is_dense_along(2) {
+        // Transposed, it is a product of one row.
+        let operands = epilogue.operands.iter().map(View::transposed).collect();
+        let epilogue = task::Map { operands, result: epilogue.result.transposed(), ..epilogue };
+        return multiply_unpacked(planner, &stack, &left, epilogue);
+    }
+    let is_tiny = (columns * depth).range().1 <= TINY_MATRIX;
+    let most_rows = if is_tiny { TINY_ROWS } else { FEW_ROWS };
+    planner.either(Dim::from(most_rows).at_least(rows), |planner, arm| match arm {
+        Arm::Then => multiply_unpacked(planner, &left, &stack, epilogue.clone()),
+        Arm::Otherwise => in_panels(planner),
+    });
 }
 
-pub(super) fn convolution(planner: &mut Planner, task: Convolution<Packed>) {
+/// A right operand as `[stack, columns, depth]`, if a kernel can read it where it lies.
+fn loose_stack(right: &Matrix, shape @ [_, columns, depth]: [Dim; 3]) -> Option<View> {
+    let Matrix::Loose(view) = right else { return None };
+    let matrices = volume(&view.shape[..view.rank() - 2]);
+    let stack = view.reshaped(&[matrices, columns, depth])?.broadcast(&shape);
+    (view.dtype == DType::F32 && (stack.is_dense_along(1) || stack.is_dense_along(2))).then_some(stack)
+}
+
+fn multiply_unpacked(planner: &mut Planner, left: &View, right: &View, epilogue: task::Map) {
+    let [items, rows, columns] = epilogue.result.shape[..] else { unreachable!("the task says so") };
+    let depth = left.shape[2];
+    let has_dots = right.is_dense_along(2) && (depth != 1 || !right.is_dense_along(1));
+    let own_arguments = UnpackedArguments {
+        left: left.read(),
+        left_stride: left.step(0).into(),
+        row_stride: left.step(1).into(),
+        right: right.read(),
+        right_stride: right.step(0).into(),
+        across: right.step(if has_dots { 1 } else { 2 }).into(),
+        rows: rows.into(),
+        columns: columns.into(),
+        depth: depth.into(),
+    };
+    let Bound { map: epilogue, arguments: epilogue_arguments } = bind(epilogue);
+    let kernel = Unpacked { walk: if has_dots { Walk::Dots } else { Walk::Rows }, epilogue };
+    let work = kernel.work([items, rows, columns], depth);
+    planner.dispatch(kernel, work, chain(own_arguments.list(), epilogue_arguments).collect());
+}
+
+pub(super) fn convolution(planner: &mut Planner, task: Convolution<Matrix>) {
     let Convolution { mut image, groups, mut geometry, filter, epilogue } = task;
+    let filter = filter.packed(planner);
     let channels = image.shape[3].div_floor(groups);
     let is_pointwise = geometry.window == [Dim::ONE; 2]
         && geometry.strides == [1, 1]
@@ -72,7 +126,7 @@ fn multiply(planner: &mut Planner, left: Left, right: &Packed, epilogue: task::M
     let sizes = ProductSizes {
         items: left.view.shape[0],
         rows: row_count,
-        block_rows: kernel.block_rows(row_count, left.view.shape[2]),
+        block_rows: Product::block_rows(row_count, left.view.shape[2]),
         taps: left.windows.map_or(Dim::ONE, |geometry| geometry.taps()),
     };
     let own_arguments = ProductArguments {

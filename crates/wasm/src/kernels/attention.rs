@@ -4,7 +4,7 @@ use webnnc_ir::Dim;
 
 use super::normalize::Row;
 use super::product::Block;
-use super::tile::{Lanes, PANEL_BYTES, TILE_ROWS};
+use super::tile::{Lanes, PANEL_BYTES, Span, TILE_ROWS};
 use super::{Call, Count, Work, arguments};
 use crate::lang::*;
 
@@ -188,11 +188,19 @@ fn zeros(vectors: i32) -> Vec<(i32, Val)> {
 /// A block of rows times a packed matrix, in whole tiles and panels.
 fn multiply(block: Block, table: Val, depth: Val, packed: Val, columns: Val, result: Val, stride: Val) {
     block.list_rows(table);
-    range(0, columns.div_ceil(8), |panel| {
+    Span::cover(U32.of(0), columns.div_ceil(8), |span, panel| {
         let words = packed + panel * depth * PANEL_BYTES;
         let result = result + panel * PANEL_BYTES;
         range_by(0, block.rows, TILE_ROWS, |row| {
-            Lanes::Of(F32x4).tile(table + row * 4, U32.of(1), depth, words, result + row * stride, stride);
+            Lanes::Of(F32x4).tile(
+                span,
+                table + row * 4,
+                U32.of(1),
+                depth,
+                words,
+                result + row * stride,
+                stride,
+            );
         });
     });
 }

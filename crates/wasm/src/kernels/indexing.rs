@@ -40,13 +40,20 @@ impl Gather {
     pub(super) fn write(&self, call: &Call) {
         let GatherArguments { input, indices, output, length, count, row_bytes } =
             GatherArguments::read(call);
+        let (outer, number) = call.first.div_rem(count);
+        let matrix = var(input + outer * length * row_bytes);
+        let number = var(number);
         call.for_each_unit(|unit| {
-            let (outer, number) = unit.div_rem(count);
-            let from = input + (outer * length + position(self.index, indices, number, length)) * row_bytes;
+            let from = matrix + position(self.index, indices, number, length) * row_bytes;
             match self.row {
                 Some(dtype) => element::write(dtype, output + unit * row_bytes, element::read(dtype, from)),
                 None => element::copy(output + unit * row_bytes, from, row_bytes),
             }
+            number.advance(1);
+            when(number.eq(count), || {
+                number.set(0);
+                matrix.advance(length * row_bytes);
+            });
         });
     }
 }

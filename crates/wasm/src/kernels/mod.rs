@@ -5,6 +5,7 @@
 //! a range of units, and the address of its thread's scratch memory, so any thread can take any units.
 
 pub(crate) mod attention;
+mod bytes;
 mod element;
 pub(crate) mod formula;
 pub(crate) mod indexing;
@@ -14,10 +15,14 @@ mod math;
 pub(crate) mod normalize;
 pub(crate) mod pack;
 pub(crate) mod panel;
+mod processor;
 pub(crate) mod product;
 pub(crate) mod reduce;
 pub(crate) mod select;
+pub(crate) mod stencil;
 mod tile;
+pub(crate) mod transpose;
+pub(crate) mod unpacked;
 pub(crate) mod window;
 mod work;
 
@@ -74,6 +79,9 @@ kernels!(
     select::Nonzero,
     select::Suppress,
     select::TopK,
+    stencil::Stencil,
+    transpose::Transpose,
+    unpacked::Unpacked,
     window::Window,
 );
 

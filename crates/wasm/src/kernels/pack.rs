@@ -141,7 +141,7 @@ impl Pack {
     }
 }
 
-fn transposed([a, b, c, d]: [Val; 4]) -> [Val; 4] {
+pub(super) fn transposed([a, b, c, d]: [Val; 4]) -> [Val; 4] {
     let interleaved = |lanes| [a.shuffle(b, lanes), c.shuffle(d, lanes)];
     let low = interleaved([0, 4, 1, 5]);
     let high = interleaved([2, 6, 3, 7]);

@@ -5,10 +5,11 @@
 use webnnc_ir::Dim;
 use webnnc_plan::task::Direction;
 
+use super::bytes::{self, ByteRows};
 use super::map::Map;
 use super::pack::Packed;
 use super::panel::{Encoding, Panel};
-use super::tile::{Lanes, PANEL_BYTES, TILE_ROWS};
+use super::tile::{Lanes, PANEL_BYTES, Span, TILE_ROWS};
 use super::window::GeometryArguments;
 use super::{Call, Count, Work, arguments, element};
 use crate::lang::*;
@@ -17,13 +18,16 @@ use crate::lang::*;
 const UNIT_PANELS: i32 = 4;
 
 /// The size of one row of a unit's sums.
-const SUM_BYTES: i32 = UNIT_PANELS * PANEL_BYTES;
+pub(super) const SUM_BYTES: i32 = UNIT_PANELS * PANEL_BYTES;
 
 /// Up to this many rows go one by one, and more in tiles.
 pub(crate) const FEW_ROWS: i32 = 2;
 
 /// The elements of the left operand that a block of rows should have, to stay in the second-level cache.
 const BLOCK_ELEMENTS: i64 = 48 << 10;
+
+/// The least and the most tiles in a block. With fewer, fetching or expanding a panel takes too much of its time.
+const BLOCK_TILES: [i64; 2] = [14, 28];
 
 arguments!(
     /// A stack of products, each `rows` by `depth` by `columns`. Strides are in bytes, and the right one in panels.
@@ -83,8 +87,8 @@ impl<T: Count> Scratch<T> {
         self.block_rows * self.taps * 4
     }
 
-    fn panel_bytes(&self) -> T {
-        self.steps * PANEL_BYTES
+    fn panels_bytes(&self) -> T {
+        self.steps * (Span::Wide as i32 * PANEL_BYTES)
     }
 
     /// The zeros that a tap in a convolution's padding reads: as many of the widest elements as it has steps.
@@ -96,16 +100,17 @@ impl<T: Count> Scratch<T> {
 impl Scratch<Dim> {
     /// With room to align the panel, and to write the zeros in whole vectors.
     fn bytes(&self) -> Dim {
-        self.sums_bytes() + self.table_bytes() + self.panel_bytes() + Self::padding_bytes(self.steps) + 128
+        self.sums_bytes() + self.table_bytes() + self.panels_bytes() + Self::padding_bytes(self.steps) + 128
     }
 }
 
 impl Product {
-    /// The rows in a unit: whole tiles, in blocks of about one size. Panels that must be expanded want more rows.
-    pub fn block_rows(&self, rows: Dim, depth: Dim) -> Dim {
-        let wanted_tiles = if self.encoding.per_word() > 1 { 14..=28 } else { 4..=14 };
-        let fitting = depth.as_int().map_or(8, |depth| BLOCK_ELEMENTS / i64::from(TILE_ROWS) / depth.max(1));
-        let limit = fitting.clamp(*wanted_tiles.start(), *wanted_tiles.end());
+    /// The rows in a unit: whole tiles, in blocks of about one size.
+    pub fn block_rows(rows: Dim, depth: Dim) -> Dim {
+        let [least, most] = BLOCK_TILES;
+        let fitting =
+            depth.as_int().map_or(least, |depth| BLOCK_ELEMENTS / i64::from(TILE_ROWS) / depth.max(1));
+        let limit = fitting.clamp(least, most);
         let tiles = rows.div_ceil(TILE_ROWS).max(1);
         match tiles.as_int() {
             Some(_) => tiles.div_ceil(tiles.div_ceil(limit)) * TILE_ROWS,
@@ -118,9 +123,15 @@ impl Product {
         let unit_columns = UNIT_PANELS * self.encoding.panel_columns();
         let units = items * rows.div_ceil(block_rows) * right.columns.div_ceil(unit_columns);
         let cost = (rows.min(block_rows) + 2) * (steps + self.epilogue.cost() + 4) * UNIT_PANELS;
+        let byte_rows =
+            if self.may_take_bytes() { bytes::scratch_bytes(block_rows, steps) } else { Dim::ZERO };
         Work::new(units, cost)
-            .with_scratch(Scratch { block_rows, taps, steps }.bytes())
+            .with_scratch(Scratch { block_rows, taps, steps }.bytes() + byte_rows)
             .with_multiply_adds(items * rows * right.columns * steps)
+    }
+
+    fn may_take_bytes(&self) -> bool {
+        self.encoding == bytes::ENCODING && self.rows != Rows::Few
     }
 
     fn lanes(&self) -> Lanes {
@@ -142,10 +153,14 @@ impl Product {
         let sums = call.scratch;
         let table = sums + scratch.sums_bytes();
         let expanded = (table + scratch.table_bytes() + 63) & -64;
-        let padding = expanded + scratch.panel_bytes();
+        let padding = expanded + scratch.panels_bytes();
         if geometry.is_some() {
             range_by(0, Scratch::padding_bytes(steps / taps), 16, |at| store(padding + at, I32x4.of(0)));
         }
+
+        let byte_rows = (self.may_take_bytes() && simd() == Simd::Relaxed).then(|| {
+            ByteRows::new(padding + Scratch::padding_bytes(steps) + 16, given.block_rows, given.depth)
+        });
 
         let width = self.encoding.panel_columns();
         let panels = given.columns.div_ceil(width);
@@ -158,26 +173,22 @@ impl Product {
             let first_row = block * given.block_rows;
             let rows = (given.rows - first_row).min(given.block_rows);
             let first = group * UNIT_PANELS;
-            let for_each_panel = |body: &dyn Fn(Panel, Val)| {
-                range(first, (first + UNIT_PANELS).min(panels), |index| {
-                    body(
-                        first_panel.nth(item * given.right_stride + index),
-                        sums + (index - first) * PANEL_BYTES,
-                    );
-                });
-            };
+            let end = (first + UNIT_PANELS).min(panels);
+            let panel = |index: Val| first_panel.nth(item * given.right_stride + index);
+            let sums_of = |index: Val| sums + (index - first) * PANEL_BYTES;
 
             let one_by_one = || {
                 range(0, rows, |row| {
                     let start = left + (first_row + row) * given.row_stride;
                     let offset = row * SUM_BYTES;
                     if self.encoding.per_word() > 1 {
-                        return for_each_panel(&|panel, sums| panel.multiply_row(start, sums + offset));
+                        return range(first, end, |index| {
+                            panel(index).multiply_row(start, sums_of(index) + offset)
+                        });
                     }
                     // The last panel stands in for those that a unit lacks.
-                    let panel =
-                        |index: usize| item * given.right_stride + (first + index as i32).min(panels - 1);
-                    let words = std::array::from_fn(|index| first_panel.nth(panel(index)).words);
+                    let words =
+                        std::array::from_fn(|index| panel((first + index as i32).min(panels - 1)).words);
                     self.lanes().row(start, steps, words, sums + offset);
                 });
             };
@@ -189,19 +200,32 @@ impl Product {
                         Some(geometry) => block.list_windows(table, geometry, padding),
                         None => block.list_rows(table),
                     }
+                    if let Some(byte_rows) = byte_rows {
+                        when(byte_rows.are_faster, || byte_rows.split(table, rows, taps));
+                    }
                 });
                 let depth = steps / taps;
-                for_each_panel(&|panel, sums| {
-                    let mut words = panel.words;
+                let as_packed = |span: Span, index: Val| {
+                    let mut words = panel(index).words;
                     if self.encoding.per_word() > 1 {
                         words = expanded;
-                        panel.expand(words);
+                        (0..span as i32).for_each(|own| {
+                            panel(index + own).expand(expanded + steps * (own * PANEL_BYTES))
+                        });
                     }
                     range_by(0, rows, TILE_ROWS, |row| {
                         let entries = table + row * taps * 4;
-                        let sums = sums + row * SUM_BYTES;
-                        self.lanes().tile(entries, taps, depth, words, sums, U32.of(SUM_BYTES));
+                        let sums = sums_of(index) + row * SUM_BYTES;
+                        self.lanes().tile(span, entries, taps, depth, words, sums, U32.of(SUM_BYTES));
                     });
+                };
+                Span::cover(first, end, |span, index| match byte_rows {
+                    None => as_packed(span, index),
+                    Some(byte_rows) => either(
+                        byte_rows.are_faster,
+                        || byte_rows.multiply(span, panel(index).words, expanded, rows, sums_of(index)),
+                        || as_packed(span, index),
+                    ),
                 });
             };
             match self.rows {

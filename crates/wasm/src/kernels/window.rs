@@ -39,7 +39,7 @@ impl GeometryArguments<Val> {
     }
 
     /// Visits each tap of one window with its number, whether it is inside the image, and its pixel's number.
-    /// Transposed, the taps are those by which pixels of the image spread to this place of the grid.
+    /// Transposed, it visits only the taps by which pixels of the image may spread to this place of the grid.
     pub(super) fn for_each_tap(
         self,
         direction: Direction,
@@ -58,13 +58,24 @@ impl GeometryArguments<Val> {
                 (position, position.lt(size))
             }
         };
-        range(0, self.window_height, |tap_y| {
-            let (y, has_line) = locate(y, tap_y, [self.height, self.stride_y, self.dilation_y, self.top]);
+        let candidates = |place: Val, count: Val, [_, stride, dilation, padding]: [Val; 4]| {
+            if direction == Direction::Forward {
+                return [U32.of(0), count, U32.of(1)];
+            }
+            // Without dilation, only one tap in each stride can reach a place.
+            let step = dilation.eq(1).select(stride, 1);
+            [(place + padding) % step, count, step]
+        };
+        let down = [self.height, self.stride_y, self.dilation_y, self.top];
+        let across = [self.width, self.stride_x, self.dilation_x, self.left];
+        let [first_y, end_y, step_y] = candidates(y, self.window_height, down);
+        let [first_x, end_x, step_x] = candidates(x, self.window_width, across);
+        range_by(first_y, end_y, step_y, |tap_y| {
+            let (y, has_line) = locate(y, tap_y, down);
             let first_tap = tap_y * self.window_width;
             let line = (image * self.height + y) * self.width;
-            range(0, self.window_width, |tap_x| {
-                let (x, has_column) =
-                    locate(x, tap_x, [self.width, self.stride_x, self.dilation_x, self.left]);
+            range_by(first_x, end_x, step_x, |tap_x| {
+                let (x, has_column) = locate(x, tap_x, across);
                 body(first_tap + tap_x, has_line & has_column, line + x);
             });
         });
@@ -156,6 +167,21 @@ impl Window {
     }
 }
 
+/// What a window without taps gives.
+pub(super) fn identity(combination: Combination) -> f64 {
+    if combination == Combination::Max { f64::NEG_INFINITY } else { 0.0 }
+}
+
+/// A vector of sums, with one more tap.
+pub(super) fn combined(combination: Combination, sum: Val, x: Val, weight: Option<Val>) -> Val {
+    match weight {
+        Some(weight) => x.mul_add(weight, sum),
+        // A true maximum takes eight instructions on x86. This keeps a NaN too.
+        None if combination == Combination::Max => sum.at_least(x) | x.is_nan(),
+        None => sum + x,
+    }
+}
+
 /// The inner loops, which windows with different epilogues share.
 #[derive(Clone, Copy, PartialEq)]
 struct Combiner {
@@ -176,18 +202,14 @@ impl Combiner {
     /// The channels are at these offsets from the taps' pixels and weights.
     fn combine_channels(self, taps: Val, end: Val, [in_pixel, offset]: [Val; 2], result: Val) {
         let ty = element::scalar(self.dtype).vector();
-        let start = if self.combination == Combination::Max { f64::NEG_INFINITY } else { 0.0 };
+        let start = identity(self.combination);
         let sums: Vec<(i32, Val)> = (0..VECTORS).map(|index| (16 * index, var(ty.of(start)))).collect();
         range_by(taps, end, TAP_BYTES, |tap| {
             let source = load(U32, tap) + in_pixel;
             let weights = (self.combination == Combination::Weighted).then(|| load(U32, tap.at(4)) + offset);
             for &(at, sum) in &sums {
-                let x = load(ty, source.at(at));
-                sum.set(match weights {
-                    Some(weights) => x.mul_add(load(ty, weights.at(at)), sum),
-                    None if self.combination == Combination::Max => sum.max(x),
-                    None => sum + x,
-                });
+                let weight = weights.map(|weights| load(ty, weights.at(at)));
+                sum.set(combined(self.combination, sum, load(ty, source.at(at)), weight));
             }
         });
         let count = (self.combination == Combination::Average)

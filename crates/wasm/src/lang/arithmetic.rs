@@ -199,6 +199,11 @@ impl Val {
         emit(fused, &[self, factor.typed(self.ty), addend.typed(self.ty)], self.ty)
     }
 
+    /// Adds the products of each lane's four signed bytes with four of 7 bits. It needs relaxed SIMD.
+    pub fn dot_bytes(self, seven_bits: Self, addend: Self) -> Self {
+        emit(I::I32x4RelaxedDotI8x16I7x16AddS, &[self, seven_bits, addend], I32x4)
+    }
+
     /// `then` where this comparison holds, and `otherwise` elsewhere.
     pub fn select(self, then: Self, otherwise: impl Operand) -> Self {
         let choice = match then.ty {

@@ -63,7 +63,7 @@ pub(crate) fn range(start: impl Operand, end: impl Operand, body: impl FnOnce(Va
     range_by(start, end, 1, body);
 }
 
-pub(crate) fn range_by(start: impl Operand, end: impl Operand, stride: i32, body: impl FnOnce(Val)) {
+pub(crate) fn range_by(start: impl Operand, end: impl Operand, stride: impl Operand, body: impl FnOnce(Val)) {
     let index = var(U32.of(start));
     repeat_while(
         || index.lt(end),

@@ -176,8 +176,10 @@ impl<'a> Encoder<'a> {
         if half == 0 || !(has_room || self.pool.contains(&half)) {
             return self.reversed.push(I::V128Const((u128::from(half) << 64 | u128::from(half)) as i128));
         }
-        let offset = CONSTANTS.start + 8 * self.pool.insert_full(half).0 as u64;
-        self.reversed
-            .extend([I::V128Load64Splat(MemArg { offset, align: 3, memory_index: 0 }), I::I32Const(0)]);
+        let address = CONSTANTS.start + 8 * self.pool.insert_full(half).0 as u64;
+        self.reversed.extend([
+            I::V128Load64Splat(MemArg { offset: 0, align: 3, memory_index: 0 }),
+            I::I32Const(address as i32),
+        ]);
     }
 }

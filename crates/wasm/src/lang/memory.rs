@@ -2,7 +2,7 @@
 
 use wasm_encoder::MemArg;
 
-use super::record::{emit, perform};
+use super::record::{Simd, emit, perform, simd};
 use super::{F32, F64, I, I32, I64, Ty, U32, U64, Val};
 
 /// An address and a literal offset, which costs nothing.
@@ -50,6 +50,11 @@ pub(crate) fn load(ty: Ty, address: impl Into<Address>) -> Val {
 
 /// One element, in every lane of a vector.
 pub(crate) fn load_splat(ty: Ty, address: impl Into<Address>) -> Val {
+    let address = match address.into() {
+        // With an offset, JavaScriptCore goes by way of a scalar register and a shuffle.
+        Address(base, offset) if offset != 0 && simd() == Simd::Plain => (base + offset).into(),
+        address => address,
+    };
     load_with(if ty.lane_bytes() == 4 { I::V128Load32Splat } else { I::V128Load64Splat }, ty, address)
 }
 

@@ -16,7 +16,7 @@ pub(super) const CONSTANTS: std::ops::Range<u64> = 64..4096;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Simd {
     Plain,
-    /// Adds a fused multiply-add.
+    /// Adds a fused multiply-add, and a dot product of bytes.
     Relaxed,
 }
 

@@ -20,6 +20,7 @@ pub const ALL: &[(&str, Family)] = &[
     ("dequantized", dequantized_layer),
     ("transposed", transposed_convolution),
     ("pool", pool),
+    ("planes", planes),
     ("reduce", reduce),
     ("normalize", normalize),
     ("attention", attention),
@@ -143,7 +144,10 @@ fn integer_product(d: &Draw) -> Result<Vec<Value>> {
     let ([rows, depth, columns], [left, right]) = (product_sizes(d), [(); 2].map(|()| d.pick(&[I8, U8])));
     let depth = d.pick(&[depth, depth.div_ceil(4) * 4, depth.div_ceil(16) * 16]);
     let (a, a_zero) = (d.operand(left, &[rows, depth])?, d.input(left, &[Dim::ONE; 2])?);
-    let b_zero = d.weight(right, &[Dim::ONE, d.pick(&[columns, Dim::ONE])])?;
+    let b_zero = match d.flag() {
+        true => d.weight(right, &[Dim::ONE, d.pick(&[columns, Dim::ONE])])?,
+        false => d.g.constant(d.filled(right, &[Dim::ONE; 2], |_| if right == U8 { 128.0 } else { 0.0 }))?,
+    };
     let sums = d.g.push(IntegerMatmul::new(a, d.weight(right, &[depth, columns])?, a_zero, b_zero))?;
     if d.flag() { d.epilogue(d.g.mul(d.g.cast(sums, F32)?, 0.25)?) } else { Ok(vec![sums]) }
 }
@@ -245,6 +249,32 @@ fn pool(d: &Draw) -> Result<Vec<Value>> {
     let Window { image, size, padding, strides, dilations } = window(d, d.size())?;
     let plain = Pool2d::new(d.pick(PoolKind::ALL), image, size);
     d.epilogue(d.g.push(Pool2d { padding, strides, dilations, layout: Layout::Nhwc, ..plain })?)
+}
+
+/// Long lines of few channels, and large windows, in either layout.
+fn planes(d: &Draw) -> Result<Vec<Value>> {
+    let g = &d.g;
+    let [groups, inputs, outputs] = [d.pick(&[1, 1, 3, 9]).into(), d.few(), d.few()];
+    let width = d.maybe_open(d.pick(&[d.size() + 7, d.size() + 7, 530.into()]));
+    let shape = [d.pick(&[1, 2]).into(), groups * inputs, d.maybe_open(d.few() * 3), width];
+    let image = if d.flag() {
+        d.input(F32, &shape)?
+    } else {
+        g.relayout(d.input(F32, &permuted(&shape, &[0, 2, 3, 1]))?, "nhwc", "nchw")?
+    };
+    let [rows, columns] = d.pick(&[[1, 1], [3, 3], [1, 9], [5, 5], [7, 6], [2, 2]]);
+    let padding = [rows, rows, columns, columns].map(|size: usize| d.pick(&[size / 2, size / 2, 0]).into());
+    let strides = d.pick(&[[1, 1], [1, 1], [2, 2], [1, 5]]);
+    let dilations = d.pick(&[[1, 1], [1, 1], [1, 2]]);
+    if d.flag() {
+        let output_shape_rounding = d.pick(Rounding::ALL);
+        let plain = Pool2d::new(d.pick(PoolKind::ALL), image, [rows.into(), columns.into()]);
+        return d.epilogue(g.push(Pool2d { padding, strides, dilations, output_shape_rounding, ..plain })?);
+    }
+    let filter = d.weight(F32, &dims![groups * outputs, inputs, rows, columns])?;
+    let bias = d.flag().then(|| d.weight(F32, &[groups * outputs])).transpose()?;
+    let groups = d.known(groups);
+    d.epilogue(g.push(Conv2d { padding, strides, dilations, groups, bias, ..Conv2d::new(image, filter) })?)
 }
 
 fn reduce(d: &Draw) -> Result<Vec<Value>> {

@@ -1,5 +1,5 @@
 // Added to a module's Worker. Buffers start and end as NaNs, and lie between guards that must stay as they are.
-/* global Arena */
+/* global Arena, WIDE_TILES */
 {
   const GUARD = 64;
   const { allocate, free, keep, sweep } = Arena.prototype;
@@ -43,4 +43,13 @@
       sweep.call(this);
     },
   });
+}
+
+// With a 1 where kernels expect a 0, they take the wide tiles of ARM, and dot products of bytes.
+{
+  const { allocate } = Arena.prototype;
+  Arena.prototype.allocate = function (length) {
+    new Float32Array(this.bytes.buffer, 32, 1)[0] = WIDE_TILES;
+    return allocate.call(this, length);
+  };
 }

@@ -60,11 +60,14 @@ impl Device {
         if matches!(self, Self::Wasm) { compiled_to_wasm(source) } else { compiled_to_webgpu(source) }
     }
 
-    fn order(self, Job { module, inputs }: &Job) -> Value {
+    fn order(self, (number, Job { module, inputs }): (usize, &Job)) -> Value {
         let folder = module.path();
         let mut order = json!({ "folder": folder, "inputs": inputs.iter().map(encoded).collect_vec() });
         if matches!(self, Self::Wasm) {
-            add_to_worker(folder, include_str!("guards.js"));
+            add_to_worker(
+                folder,
+                &format!("const WIDE_TILES = {};\n{}", number % 2, include_str!("guards.js")),
+            );
             order["variants"] = json!(simd_variants(folder));
         } else {
             let spoilt =
@@ -80,7 +83,8 @@ impl Device {
 /// For each job, the outputs or the error of each variant of its kernels.
 pub fn run_in_node(device: Device, jobs: &[Job]) -> Vec<Vec<Result<NamedTensors, String>>> {
     let orders = tempfile::NamedTempFile::new().unwrap();
-    fs::write(&orders, json!(jobs.iter().map(|job| device.order(job)).collect_vec()).to_string()).unwrap();
+    fs::write(&orders, json!(jobs.iter().enumerate().map(|job| device.order(job)).collect_vec()).to_string())
+        .unwrap();
     let (mut node, script) = match device {
         Device::Wasm => (Command::new("node"), "run.js"),
         _ => (on_vulkan("node"), "run-gpu.js"),

@@ -6,8 +6,8 @@ import { setFlagsFromString } from 'node:v8';
 import { runModule } from './tensors.js';
 
 const { validate } = WebAssembly;
-// Node.js 20 has relaxed SIMD only behind this flag.
-if (parseInt(process.versions.node) < 21) setFlagsFromString('--experimental-wasm-relaxed-simd');
+// Node.js 20 has relaxed SIMD only behind a flag, and its first compiler gets the dot product of bytes wrong.
+if (parseInt(process.versions.node) < 21) ['--experimental-wasm-relaxed-simd', '--no-liftoff'].map(setFlagsFromString);
 
 function run(order, isPlain) {
   WebAssembly.validate = (probe) => {
