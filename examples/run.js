@@ -17,7 +17,8 @@ const MODELS = {
   camera: 'hf:microsoft/resnet-18/model.safetensors',
 };
 
-const COMPANIONS = ['config.json', 'tokenizer.json', 'tokenizer_config.json', 'chat_template.jinja'];
+const TOKENIZER = ['tokenizer.json', 'tokenizer_config.json'];
+const COMPANIONS = ['config.json', 'chat_template.jinja', ...TOKENIZER];
 
 /**
  * Runs a package's command, which reports its own errors.
@@ -55,15 +56,20 @@ function companionsOf(model) {
 /**
  * @param {string} model
  * @param {string} folder
- * @param {(folder: string) => void} exporter writes the graph of a checkpoint
+ * @param {{ exporter: (folder: string) => void, needs: string[] }} kind what writes the graph of a checkpoint, and
+ *   the companions that the page reads
  */
-function copyModel(model, folder, exporter) {
+function copyModel(model, folder, { exporter, needs }) {
   const { path, dataFiles = [] } = locate(model);
   const isCheckpoint = model.includes('.safetensors');
   const sources = new Map([[isCheckpoint ? 'model.safetensors' : 'model.onnx', path]]);
   for (const name of dataFiles) sources.set(name, join(dirname(path), name));
   for (const file of companionsOf(model)) sources.set(basename(file), file);
   try {
+    const missing = needs.filter((name) => !sources.has(name));
+    if (missing.length) {
+      throw new Error(`${model} has no ${missing.join(' or ')}. Put that beside the model, or one folder up`);
+    }
     fillFolder(folder, sources, isCheckpoint ? { name: 'model.onnx', write: () => exporter(folder) } : undefined);
   } catch (error) {
     console.error(`error: ${/** @type {Error} */ (error).message}`);
@@ -78,17 +84,21 @@ if (!Object.hasOwn(MODELS, name)) {
 }
 const [root, usual] = [resolve(name), Reflect.get(MODELS, name)];
 if (chosen && !usual) {
-  console.error(`error: ${name} names its model in main.js and vite.config.js. Change it there`);
+  console.error(`error: ${name} names its model in worker.js and vite.config.js. Change it there`);
   process.exit(2);
 }
 // npm runs scripts in its own folder, and a path is from the one that the user is in.
 const model = !chosen || chosen.startsWith('hf:') ? (chosen ?? usual) : resolve(process.env.INIT_CWD ?? '.', chosen);
-if (model) copyModel(model, join(root, 'model'), name === 'camera' ? exportResnet : exportLlama);
+const camera = { exporter: exportResnet, needs: ['config.json'] };
+const text = { exporter: exportLlama, needs: TOKENIZER };
+if (model) copyModel(model, join(root, 'model'), name === 'camera' ? camera : text);
+// Two servers would each empty a shared one.
+const cacheDir = resolve('node_modules/.vite', name);
 
 if (action === 'build') {
   // The plugin writes the model's types as it builds.
-  await build({ root, base: './' });
+  await build({ root, cacheDir, base: './' });
   run('typescript', 'bin/tsc', ['-p', root], 'inherit');
 } else {
-  (await (await createServer({ root })).listen()).printUrls();
+  (await (await createServer({ root, cacheDir })).listen()).printUrls();
 }

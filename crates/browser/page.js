@@ -9,6 +9,7 @@
  * @property {number} repeats
  * @property {boolean} withShapes
  * @property {boolean} plainSimd
+ * @property {number | null} seed
  */
 
 const AsyncFunction = /** @type {FunctionConstructor} */ ((async () => {}).constructor);
@@ -50,7 +51,7 @@ async function downloadFeeds({ inputs, withShapes }) {
  * @param {Order} order
  */
 async function runModule(base, order) {
-  const { dims, backend, device, repeats, withShapes, plainSimd } = order;
+  const { dims, backend, device, repeats, withShapes, plainSimd, seed } = order;
   const feeds = await downloadFeeds(order);
   const { validate } = WebAssembly;
   let context, model;
@@ -62,6 +63,7 @@ async function runModule(base, order) {
     if (backend === 'webnn') context = await contextOn(device);
     model = await load({
       backend,
+      seed: seed ?? undefined,
       ...(context && { context }),
       ...(!withShapes && { dims: Object.fromEntries(dims) }),
     });

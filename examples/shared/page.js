@@ -12,8 +12,9 @@ export function element(tag) {
 }
 
 /**
+ * While it is loading or advancing, the bar shows.
  * @param {string} text
- * @param {'loading' | 'busy' | 'ready' | 'failed'} state
+ * @param {'loading' | 'busy' | 'advancing' | 'ready' | 'failed'} state
  */
 export function showStatus(text, state = 'busy') {
   element('output').textContent = text;
@@ -22,6 +23,8 @@ export function showStatus(text, state = 'busy') {
 
 /** @param {{ loaded: number, total: number }} progress */
 export function showProgress({ loaded, total }) {
+  // One download goes on after another has failed.
+  if (document.body.dataset.state === 'failed') return;
   element('progress').value = loaded / total;
   showStatus(`Loading: ${(loaded / 1e6).toFixed(1)} of ${(total / 1e6).toFixed(1)} MB`, 'loading');
 }
@@ -39,6 +42,12 @@ export function showBackend({ backend, fallbackReason }) {
   element('footer').textContent = `Loaded in ${timeSince(0)}. It runs on ${BACKENDS[backend]}${threads}.${reason}`;
 }
 
+function offerReload() {
+  const button = Object.assign(document.createElement('button'), { textContent: 'Try again' });
+  button.addEventListener('click', () => location.reload());
+  element('output').after(button);
+}
+
 /**
  * Turns the controls off during some work, and then shows its summary or its error.
  * @param {() => Promise<string>} work
@@ -54,7 +63,8 @@ export async function perform(work) {
   }
   // The footer is empty if the model did not load.
   controls.disabled = !element('footer').textContent;
-  if (focused instanceof HTMLElement) focused.focus();
+  if (controls.disabled) offerReload();
+  if (focused instanceof HTMLElement) focused.focus({ preventScroll: true });
 }
 
 /** @param {() => Promise<string>} work */

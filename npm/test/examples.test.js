@@ -1,7 +1,8 @@
 // The pages in examples/, built for production on their real models, and used as a visitor would.
-// With WEBNNC_SCREENSHOTS set to a folder, it leaves a picture of each there.
+// With WEBNNC_SCREENSHOTS set to a folder, it leaves a wide and a narrow picture of each there.
 import assert from 'node:assert/strict';
-import { execFile } from 'node:child_process';
+import { execFile, spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { test } from 'node:test';
@@ -43,7 +44,10 @@ function example(name, act, visits = [{ browser: 'chromium' }, { browser: 'firef
         assert.match((await texts('footer'))[0], new RegExp(`^Loaded in [\\d.]+ m?s\\. It runs on ${backend}\\.`));
         assert.deepEqual(warnings, []);
         const folder = process.env.WEBNNC_SCREENSHOTS;
-        if (folder) await page.screenshot({ path: join(folder, `${name}-${browser}-${backend}.png`), fullPage: true });
+        for (const width of folder ? [1100, 360] : []) {
+          await page.setViewport({ width, height: 640 });
+          await page.screenshot({ path: join(folder, `${name}-${browser}-${backend}-${width}.png`), fullPage: true });
+        }
       });
     }
   });
@@ -60,7 +64,27 @@ example('semantic-search', async ({ texts, fill, submit }) => {
   assert.equal((await texts('li'))[0], long);
 });
 
-example('chat', async ({ texts, submit }) => {
+test('an error in loading stays on the screen, with a way to try again', async (t) => {
+  const { url } = await serve(t, 'examples/semantic-search/dist');
+  const { page } = await visit(t, 'about:blank');
+  let isCut = true;
+  await page.setRequestInterception(true);
+  page.on('request', (request) => (isCut && /tokenizer/.test(request.url()) ? request.abort() : request.continue()));
+  await page.goto(url, { waitUntil: 'networkidle0', timeout: 0 });
+  assert.equal(await page.$eval('body', ({ dataset }) => dataset.state), 'failed');
+  assert.match(await page.$eval('output', ({ textContent }) => textContent), /fetch/);
+  isCut = false;
+  await page.click('output + button');
+  await page.waitForSelector('[data-state=ready]', { timeout: 120_000 });
+});
+
+test('a model with no tokenizer fails the build', async () => {
+  const words = ['run.js', 'build', 'chat', resolve('models/dense.onnx')];
+  const building = promisify(execFile)(process.execPath, words, { cwd: 'examples' });
+  await assert.rejects(building, { stderr: /has no tokenizer.json or tokenizer_config.json/ });
+});
+
+example('chat', async ({ page, texts, fill, settled, submit }) => {
   // PyTorch's answers name the same city and river.
   await submit('What is the capital of France? Answer in one sentence.');
   const status = await submit('Which river runs through that city? Answer in one sentence.');
@@ -68,6 +92,25 @@ example('chat', async ({ texts, submit }) => {
   const [first, second] = await texts('article.assistant');
   assert.match(first, /Paris/);
   assert.match(second, /Seine/);
+
+  await submit('My name is Wendeline.');
+  await submit('What is my name?');
+  assert.match((await texts('article.assistant')).at(-1), /Wendeline/);
+
+  // A reader who has scrolled up stays there, and stops the answer.
+  await page.setViewport({ width: 360, height: 300 });
+  await fill('input', `Write a very long story about https://example.com/${'page'.repeat(30)}`);
+  await page.click('button');
+  const grows = async () => {
+    const { length } = (await texts('article.assistant')).at(-1);
+    await page.waitForFunction((at) => document.querySelector('section').lastChild.textContent.length > at, {}, length);
+  };
+  await grows();
+  await page.evaluate('scrollTo(0, 0)');
+  await grows();
+  assert.deepEqual(await page.evaluate('[scrollY, document.documentElement.scrollWidth <= innerWidth]'), [0, true]);
+  await page.$eval('#stop', (button) => button.click());
+  assert.match(await settled(), /^Stopped/);
 });
 
 /** A WAV file in which Piper, on ONNX Runtime, says these phonemes. */
@@ -88,9 +131,15 @@ let speech;
 example('speech-to-text', async ({ page, texts, settled }) => {
   speech ??= await speak('wiː wˈɔːk tə ðə ɹˈɪvɚɹ ˈɛvɹi mˈɔːɹnɪŋ.');
   await (await page.$('input')).uploadFile(speech);
-  await page.waitForSelector('article:not(:empty), [data-state=failed]', { timeout: 0 });
+  await page.waitForSelector('[data-state=advancing], [data-state=failed]', { timeout: 0 });
   assert.match(await settled(), /^Transcribed [\d.]+ s of sound in \d/);
   assert.match((await texts('article'))[0], /^We walk to the river every morning\.?$/i);
+
+  await (await page.$('input')).uploadFile(resolve('package.json'));
+  await page.waitForSelector('[data-state=failed]');
+  assert.deepEqual(await texts('output, article'), ['This browser cannot read that as a sound', '']);
+  await (await page.$('input')).uploadFile(speech);
+  await page.waitForSelector('[data-state=ready]', { timeout: 0 });
 });
 
 /** A chessboard in the top left quarter of a grey picture. */
@@ -127,3 +176,19 @@ example('camera', async ({ page, texts, settled }) => {
   });
   assert.ok(onBoard < 80 && offBoard > 150, `the shade is ${onBoard} on the board, and ${offBoard} off it`);
 }, [{ browser: 'firefox' }, { browser: 'chromium-vulkan', backend: 'WebGPU', query: '?backend=webgpu' }]);
+
+test('two examples are served at once', async (t) => {
+  const start = async (name) => {
+    const options = { cwd: 'examples', env: { ...process.env, NO_COLOR: '1' }, stdio: ['ignore', 'pipe', 'inherit'] };
+    const server = spawn(process.execPath, ['run.js', 'serve', name], options);
+    t.after(() => server.kill() && once(server, 'exit'));
+    const url = await new Promise((found) => {
+      server.stdout.on('data', (text) => `${text}`.match(/http:\S+/)?.forEach(found));
+    });
+    const script = await (await fetch(`${url}@fs${resolve('examples/shared/tokenizer.js')}`)).text();
+    return new URL(script.match(/from "(.*tokenizers.*)"/)[1], url);
+  };
+  const dependencies = [await start('semantic-search'), await start('chat')];
+  assert.notEqual(dependencies[0].pathname, dependencies[1].pathname);
+  for (const url of dependencies) assert.equal((await fetch(url)).status, 200);
+});

@@ -9,6 +9,10 @@ use socket2::SockRef;
 use tiny_http::{Header, Request, Response, ResponseBox};
 use webnnc_ir::{Buffer, Context, Result};
 
+/// It does not give the address away, since any local program could ask.
+const ELSEWHERE: &str = "<!doctype html><title>webnnc</title><p>Open the whole address that webnnc printed in the \
+    terminal. Its long last part keeps other programs on this machine from reading your model.";
+
 pub(crate) struct Listener {
     http: tiny_http::Server,
     /// A random first path segment, so that other local programs and pages cannot read the model.
@@ -41,7 +45,7 @@ impl Listener {
         };
         let path = request.url().strip_prefix(&self.root).and_then(|rest| rest.split('?').next());
         let Some(path) = path.map(str::to_owned) else {
-            respond(request, not_found());
+            respond(request, text(ELSEWHERE, "html").with_status_code(404));
             return Ok(None);
         };
         Ok(Some((request, path)))

@@ -65,6 +65,8 @@ pub struct Request<'a> {
     pub with_shapes: bool,
     /// Hides relaxed SIMD from the module.
     pub plain_simd: bool,
+    /// That of its random operators.
+    pub seed: Option<u32>,
 }
 
 impl<'a> Request<'a> {
@@ -78,6 +80,7 @@ impl<'a> Request<'a> {
             repeats: 0,
             with_shapes: false,
             plain_simd: false,
+            seed: None,
         }
     }
 }
@@ -160,7 +163,8 @@ impl Browser {
             profile: Option<Vec<KernelTime>>,
         }
 
-        let Request { folder, dims, inputs, backend, device, repeats, with_shapes, plain_simd } = request;
+        let Request { folder, dims, inputs, backend, device, repeats, with_shapes, plain_simd, seed } =
+            request;
         self.require(backend)?;
         let described = inputs.iter().map(|(name, tensor)| (name, tensor.dtype().name(), tensor.shape()));
         let order = json!({
@@ -171,6 +175,7 @@ impl Browser {
             "repeats": repeats,
             "withShapes": with_shapes,
             "plainSimd": plain_simd,
+            "seed": seed,
         });
         let (answer, uploads) = self.work(Job::new(
             folder,

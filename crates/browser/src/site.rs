@@ -2,8 +2,6 @@
 
 use std::collections::HashMap;
 
-use serde_json::Value as Json;
-use tiny_http::Response;
 use webnnc_ir::{Buffer, Result};
 
 use crate::http::{Listener, body, bytes, content_type, not_found, respond, text};
@@ -26,8 +24,8 @@ impl Site {
         self.listener.url()
     }
 
-    /// Serves until the process ends. `answer` is given whatever is posted to `upload`.
-    pub fn serve(self, answer: &dyn Fn(&[u8]) -> Result<Json>) -> Result<()> {
+    /// Serves until the process ends. `hear` is given whatever is posted to `verdict`.
+    pub fn serve(self, hear: &dyn Fn(&[u8])) -> Result<()> {
         loop {
             let Some((mut request, path)) = self.listener.poll()? else { continue };
             let name = if path.is_empty() { "index.html" } else { &path };
@@ -35,10 +33,10 @@ impl Site {
                 Some(file) => {
                     bytes(file).with_header(content_type(name.rsplit('.').next().unwrap_or_default()))
                 }
-                None if name == "upload" => match body(&mut request).and_then(|upload| answer(&upload)) {
-                    Ok(answer) => text(&answer.to_string(), "json"),
-                    Err(error) => Response::from_string(error.message()).with_status_code(400).boxed(),
-                },
+                None if name == "verdict" => {
+                    body(&mut request).iter().for_each(|verdict| hear(verdict));
+                    text("", "txt")
+                }
                 None => not_found(),
             };
             respond(request, response);

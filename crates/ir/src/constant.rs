@@ -100,6 +100,14 @@ impl Constant {
         }
     }
 
+    /// The constant that this one only rearranges, or else itself. A tied weight is read both ways, and stored once.
+    pub fn unmoved(&self) -> &Self {
+        match self.recipe() {
+            Some((Op::Transpose(_) | Op::Reshape(_), [source])) => source.unmoved(),
+            _ => self,
+        }
+    }
+
     /// The contents. A recipe is computed anew each time, so that memory holds one weight and not all.
     pub fn tensor(&self) -> Result<Tensor> {
         match &self.0.source {

@@ -49,15 +49,17 @@ impl fmt::Display for Blockers {
             self.write_groups(f)?;
             "\n\n"
         };
-        if !self.cut.is_empty() {
-            let names = self.cut.iter().map(|name| name.replace(',', r"\,")).join(",");
-            write!(f, "{gap}help: the part before compiles with --outputs {}", shell_word(&names))?;
-        }
-        Ok(())
+        self.advice().map_or(Ok(()), |advice| write!(f, "{gap}help: {advice}"))
     }
 }
 
 impl Blockers {
+    /// How to compile the part before the errors, if there is one.
+    pub fn advice(&self) -> Option<String> {
+        let names = self.cut.iter().map(|name| name.replace(',', r"\,")).join(",");
+        (!names.is_empty()).then(|| format!("the part before compiles with --outputs {}", shell_word(&names)))
+    }
+
     /// Groups the errors by operator, and within one by cause.
     fn write_groups(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let mut groups: IndexMap<&str, IndexMap<_, Vec<&str>>> = IndexMap::new();

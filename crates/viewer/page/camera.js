@@ -92,6 +92,23 @@ export class Camera {
   }
 
   /**
+   * Zooms around an area that is in view, and keeps it there.
+   * @param {number} factor
+   * @param {Rect} area
+   */
+  zoomOn(factor, area) {
+    const { clientWidth, clientHeight } = this.frame;
+    const x = this.x + (area.x + area.width / 2) * this.scale;
+    const y = this.y + (area.y + area.height / 2) * this.scale;
+    if (x < 0 || x > clientWidth || y < 0 || y > clientHeight) return this.zoom(factor);
+    this.zoom(factor, { x, y });
+    this.pan(
+      shiftInto(this.x + area.x * this.scale, area.width * this.scale, clientWidth),
+      shiftInto(this.y + area.y * this.scale, area.height * this.scale, clientHeight - LEGEND),
+    );
+  }
+
+  /**
    * The scales at which an area just fits across the window, and down it.
    * @param {Rect} area
    */

@@ -2,7 +2,7 @@
 
 /** @import { Box, Choice, Item, Picture, Rect, Stub } from './types.js' */
 
-import { readAddress, writeAddress } from './address.js';
+import { identityOf, readAddress, writeAddress } from './address.js';
 import { Camera, FAR_SCALE, LEGIBLE_SCALE, READABLE_SCALE } from './camera.js';
 import { byId, html } from './dom.js';
 import { draw, slideTitles } from './draw.js';
@@ -11,6 +11,7 @@ import { choiceOf, setOpen } from './layout.js';
 import { describe } from './panel.js';
 import { setUpSearch } from './search.js';
 import { shade, shadingsFor } from './shading.js';
+import { restoreTheme, switchTheme } from './theme.js';
 import { buildTree } from './tree.js';
 import { along, beside, firstIn } from './walk.js';
 import { endsOf } from './wiring.js';
@@ -27,6 +28,10 @@ let scene = draw(tree);
 let selected = tree.root;
 /** How the picture was last fitted to the window, unless it has moved since. */
 let fitted = /** @type {'readably' | 'whole' | undefined} */ (undefined);
+/** @type {{ parts: HTMLElement[], scrollTop: number }} */
+let shownPanel = { parts: [], scrollTop: 0 };
+/** @type {Map<string, typeof shownPanel>} Each as the user left it, so that Back finds its lists unfolded. */
+const panels = new Map();
 const camera = new Camera(frame, world, () => {
   fitted = undefined;
   slideTitles(scene.boxes.values(), -camera.x / camera.scale);
@@ -36,6 +41,9 @@ const camera = new Camera(frame, world, () => {
 function groupAround(choice) {
   return scene.boxes.get(choice)?.box.group;
 }
+
+/** @param {Choice} choice */
+const identify = (choice) => identityOf(choice, groupAround(choice));
 
 function show() {
   world.replaceChildren(scene.root);
@@ -50,7 +58,8 @@ function redraw() {
 /** @param {boolean} isJump */
 function updateAddress(isJump) {
   const item = 'ends' in selected ? (groupAround(selected) ?? tree.root) : selected;
-  writeAddress(item, menu.value === shadings[0] ? undefined : menu.value, isJump, tree);
+  const shading = menu.value === shadings[0] ? undefined : menu.value;
+  writeAddress({ item, shading, choice: identify(selected) }, isJump, tree);
 }
 
 /**
@@ -59,12 +68,15 @@ function updateAddress(isJump) {
  */
 function select(choice, isJump = false) {
   selected = choice;
+  shownPanel.scrollTop = panel.scrollTop;
   scene.boxes.forEach(({ element }, other) => element.classList.toggle('selected', other === choice));
   scene.edges.forEach((element, { from, to }) =>
     element.classList.toggle('selected', choiceOf(from) === choice || choiceOf(to) === choice),
   );
-  panel.replaceChildren(...describe(choice, groupAround(choice), tree));
-  panel.scrollTop = 0;
+  shownPanel = panels.get(identify(choice)) ?? { parts: describe(choice, groupAround(choice), tree), scrollTop: 0 };
+  panels.set(identify(choice), shownPanel);
+  panel.replaceChildren(...shownPanel.parts);
+  panel.scrollTop = shownPanel.scrollTop;
   updateAddress(isJump);
 }
 
@@ -90,6 +102,12 @@ function fitReadably() {
   camera.centre(scene.bounds, Math.min(LARGEST_FIT, widthFit, heightFit));
   if (selected !== tree.root || isTooWide) revealSelected();
   fitted = 'readably';
+}
+
+/** @param {number} factor */
+function zoom(factor) {
+  if (selected === tree.root) camera.zoom(factor);
+  else camera.zoomOn(factor, heartOf(selected));
 }
 
 /** A second time, it shows all of the picture, however small. */
@@ -182,17 +200,13 @@ function startSearch() {
   field.focus();
 }
 
-function switchTheme() {
-  const { style } = document.documentElement;
-  const isDark = style.colorScheme ? style.colorScheme === 'dark' : matchMedia('(prefers-color-scheme: dark)').matches;
-  style.colorScheme = isDark ? 'light' : 'dark';
-}
-
 function followAddress() {
-  const { item, shading } = readAddress(tree);
+  const { item, shading, choice } = readAddress(tree);
   menu.value = shadings.includes(shading) ? shading : shadings[0];
   show();
   goTo(item);
+  const stub = [...scene.boxes.keys()].find((each) => 'ends' in each && identify(each) === choice);
+  if (stub) goTo(stub);
 }
 
 /**
@@ -201,9 +215,9 @@ function followAddress() {
  */
 const COMMANDS = {
   '/': startSearch,
-  '+': () => camera.zoom(1.25),
-  '=': () => camera.zoom(1.25),
-  '-': () => camera.zoom(0.8),
+  '+': () => zoom(1.25),
+  '=': () => zoom(1.25),
+  '-': () => zoom(0.8),
   '?': () => keyList.togglePopover(),
   f: fit,
   c: collapseAll,
@@ -262,5 +276,6 @@ menu.append(...shadings.map((value) => html('option', { value }, value === 'back
 setUpSearch(tree, (item) => goTo(item, true));
 document.title = `${tree.picture.title} · webnnc`;
 byId('title').textContent = tree.picture.title;
+restoreTheme();
 followAddress();
 performance.mark('ready');

@@ -151,6 +151,7 @@ function aboutStep(item, step, tree) {
     ...(step.problem === undefined ? [] : [problemCard(picture.problems[step.problem])]),
     ...(step.role === 'unchecked' && step.problem === undefined ? [unchecked] : []),
     ...section('Origin', step.origin ? [row(['Operator', step.origin]), row(['Node', step.name])] : []),
+    ...section('Fused or folded into it', unfolding(step.absorbed ?? [], row)),
     ...section('Back end', backend ?? []),
     ...costs(item, root),
     ...section('Options', step.options.map(row)),
@@ -197,12 +198,13 @@ function aboutGroup(group, { picture, root, items }) {
   const problems = picture.problems.flatMap((problem, index) =>
     group === root || blocked.has(index) ? [problemCard(problem, links(blocked.get(index) ?? []))] : [],
   );
+  const advice = problems.length && picture.advice ? [html('p', {}, `Help: ${picture.advice}`)] : [];
   return [
     html('h2', {}, ...breakable(group === root ? picture.title : group.label)),
     html('p', { class: 'muted' }, counted(inside.size, 'node')),
-    ...section('Blockers', problems),
-    ...section('Model', group === root ? picture.facts.map(row) : []),
+    ...section('Blockers', [...problems, ...advice]),
     ...costs(group, root),
+    ...section('Model', group === root ? picture.facts.map(row) : []),
     ...section('Back ends', placements(leaves, picture.backends)),
     ...section('Operators', operatorBars([...inside])),
   ];

@@ -14,10 +14,11 @@ const PAGE = 50;
  */
 export function setUpSearch({ picture, items }, goTo) {
   const [field, list] = [/** @type {HTMLInputElement} */ (byId('search')), byId('results')];
-  const texts = picture.steps.map(({ op, name, origin, scope, inputs, outputs }) => {
+  const texts = picture.steps.map(({ op, name, origin, scope, inputs, outputs, absorbed = [] }) => {
     const weights = inputs.map(([, index]) => picture.tensors[index]).filter((tensor) => tensor.weight);
     const tensors = [...weights, ...outputs.map((index) => picture.tensors[index])];
-    return [op, name, origin, ...scope, ...tensors.map((tensor) => tensor.name)].join('\n').toLowerCase();
+    const names = [op, name, origin, ...scope, ...absorbed.flat(), ...tensors.map((tensor) => tensor.name)];
+    return names.join('\n').toLowerCase();
   });
   /** @type {Item[]} */
   let found = [];

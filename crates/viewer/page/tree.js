@@ -108,8 +108,10 @@ function addUp({ root, items, picture }) {
       totals.problems = Number(step.problem !== undefined);
       if (step.placement) item.backends.add(step.placement.backend);
       for (const [, tensor] of step.inputs) {
-        if (!counted.has(tensor)) totals.bytes += picture.tensors[tensor].weight?.bytes ?? 0;
-        counted.add(tensor);
+        const { weight } = picture.tensors[tensor];
+        if (!weight || counted.has(weight.stored)) continue;
+        totals.bytes += weight.bytes;
+        counted.add(weight.stored);
       }
     } else {
       item.id = items.push(item) - 1;

@@ -10,6 +10,8 @@ export interface Picture {
   /** The titles of the back ends that steps are placed on. */
   backends: string[];
   problems: Problem[];
+  /** What to do about them all. */
+  advice: string | null;
 }
 
 /** A node of the graph. `inputs` and `outputs` index `Picture.tensors`, and `problem` its `problems`. */
@@ -22,6 +24,8 @@ export interface Step {
   inputs: [string, number][];
   outputs: number[];
   options: [string, string][];
+  /** The operators and names of the source's nodes that were fused or folded into it. */
+  absorbed?: [string, string][];
   /** Absent where it is unknown. */
   flops?: number;
   /** `backend` indexes `Picture.backends`. */
@@ -34,7 +38,8 @@ export interface Tensor {
   name: string;
   dtype?: string;
   shape?: string[];
-  weight?: { bytes: number; values: string[]; more: boolean; range?: string; recipe?: string };
+  /** `stored` indexes the first tensor that has the same bytes. */
+  weight?: { bytes: number; stored: number; values: string[]; more: boolean; range?: string; recipe?: string };
 }
 
 export interface Problem {

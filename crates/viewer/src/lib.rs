@@ -35,6 +35,7 @@ const SOURCES: &[&str] = &[
     include_str!("../page/address.js"),
     include_str!("../page/panel.js"),
     include_str!("../page/search.js"),
+    include_str!("../page/theme.js"),
     include_str!("../page/main.js"),
 ];
 

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use webnnc_ir::op::{Arg, Leaf, Op};
 use webnnc_ir::{Graph, Node, NodeId, Value};
 
-use crate::{AssumedSizes, Picture, Placement, Role, Step, TensorInfo, flops, group_name, scope_of};
+use crate::{AssumedSizes, Picture, Placement, Role, Step, flops, group_name, scope_of};
 
 /// One of the graphs that run in turn as a model.
 pub struct Part<'a> {
@@ -69,7 +69,7 @@ impl Picture {
                 let value = id.result(index);
                 places.insert(value, place);
                 let name = graph.name(value).unwrap_or_default();
-                self.tensors.push(TensorInfo::new(name, Some(graph.ty(value)), graph.as_constant(value)));
+                self.add_tensor(name, Some(graph.ty(value)), graph.as_constant(value));
             }
             let step = match &node.op {
                 Op::Leaf(Leaf::Constant(_)) => continue,

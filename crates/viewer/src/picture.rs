@@ -1,6 +1,7 @@
 //! What the viewer shows, whichever kind of graph it came from. `page/types.d.ts` mirrors it.
 
 use itertools::Itertools;
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 use webnnc_ir::{Constant, Error, Graph, Number, Origin, Symbol, Tensor, Type};
 
@@ -11,6 +12,8 @@ use crate::profile::Timing;
 const SHOWN_ELEMENTS: usize = 12;
 /// Weights up to this many elements are read whole, for their range.
 const READ_ELEMENTS: usize = 4096;
+/// How many of the dimensions that are costed at one size are named.
+const NAMED_SIZES: usize = 3;
 
 #[derive(Default, Serialize)]
 pub struct Picture {
@@ -25,6 +28,11 @@ pub struct Picture {
     /// The titles of the back ends that steps are placed on.
     pub backends: Vec<&'static str>,
     pub(super) problems: Vec<Problem>,
+    /// What to do about them all.
+    pub advice: Option<String>,
+    /// The first place of each stored weight among the tensors.
+    #[serde(skip)]
+    weight_places: FxHashMap<Constant, usize>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize)]
@@ -56,6 +64,9 @@ pub struct Step {
     pub inputs: Vec<(String, usize)>,
     pub outputs: Vec<usize>,
     pub options: Vec<(String, String)>,
+    /// The operators and names of the source's nodes that were fused or folded into it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub absorbed: Vec<(String, String)>,
     /// Absent where it is unknown, as it is from a blocked node on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub flops: Option<f64>,
@@ -91,6 +102,8 @@ pub struct TensorInfo {
 #[derive(Serialize)]
 struct Weight {
     bytes: usize,
+    /// The place of the first tensor that is stored in the same bytes.
+    stored: usize,
     values: Vec<String>,
     more: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -111,12 +124,35 @@ impl Picture {
     /// An empty picture that states the sizes at which the graph's costs are estimated.
     pub fn new(title: &str, graph: &Graph) -> Self {
         let sizes = AssumedSizes::of(graph);
-        let assumed = |name: Symbol| (name.to_owned(), format!("open, costed at {}", sizes.get(name)));
+        let by_size = graph.symbols().into_iter().into_group_map_by(|&name| sizes.get(name));
+        let fact = |(size, names): (i64, Vec<Symbol>)| {
+            let shortest = names.iter().sorted_by_key(|name| name.len()).take(NAMED_SIZES).join(", ");
+            let listed = match names.len().saturating_sub(NAMED_SIZES) {
+                0 => shortest,
+                rest => format!("{shortest} and {rest} more"),
+            };
+            (format!("Costed at {size}"), listed)
+        };
         Self {
             title: title.into(),
-            facts: graph.symbols().into_iter().map(assumed).collect(),
+            facts: by_size.into_iter().sorted().map(fact).collect(),
             ..Self::default()
         }
+    }
+
+    /// Gives its place.
+    pub fn add_tensor(&mut self, name: &str, ty: Option<&Type>, constant: Option<&Constant>) -> usize {
+        let place = self.tensors.len();
+        let weight = |constant: &Constant| {
+            Weight::new(constant, *self.weight_places.entry(constant.unmoved().clone()).or_insert(place))
+        };
+        self.tensors.push(TensorInfo {
+            name: name.into(),
+            dtype: ty.map(|ty| ty.dtype.name()),
+            shape: ty.map(|ty| ty.shape.iter().map(ToString::to_string).collect()),
+            weight: constant.map(weight),
+        });
+        place
     }
 
     /// Draws some of the graph's inputs as weights whose values are unknown.
@@ -124,12 +160,13 @@ impl Picture {
         let types = graph.interface().inputs;
         for step in self.steps.extract_if(.., |step| step.role == Role::Input && is_weight(&step.name)) {
             let bytes = types[&step.name].byte_len().unwrap_or_default();
-            self.tensors[step.outputs[0]].weight =
-                Some(Weight { bytes, values: Vec::new(), more: true, range: None, recipe: None });
+            let stored = step.outputs[0];
+            self.tensors[stored].weight =
+                Some(Weight { bytes, stored, values: Vec::new(), more: true, range: None, recipe: None });
         }
     }
 
-    /// Lists a blocker, and marks the steps that came from its node.
+    /// Lists a blocker, and marks the steps that came from its node, or the input or output that it names.
     pub fn block(&mut self, error: &Error) {
         let subject = error.origin().map_or("The model", Origin::operator).to_owned();
         let problem =
@@ -139,12 +176,16 @@ impl Picture {
             self.problems.push(problem);
             self.problems.len() - 1
         });
-        let Some(origin) = error.origin() else { return };
-        for step in self.steps.iter_mut().filter(|step| step.name == origin.name()) {
-            if step.origin.as_ref().unwrap_or(&step.op) == origin.operator() {
-                step.problem = Some(index);
+        let is_blocked = |step: &Step| match error.origin() {
+            Some(origin) => {
+                step.name == origin.name() && step.origin.as_ref().unwrap_or(&step.op) == origin.operator()
             }
-        }
+            None => {
+                !step.is_operator()
+                    && error.message().starts_with(&format!("the {} {:?}", step.op, step.name))
+            }
+        };
+        self.steps.iter_mut().filter(|step| is_blocked(step)).for_each(|step| step.problem = Some(index));
     }
 }
 
@@ -188,19 +229,8 @@ pub fn group_name(operator: &str, name: &str) -> String {
     if name.starts_with(operator) { name.into() } else { format!("{operator} {name}") }
 }
 
-impl TensorInfo {
-    pub fn new(name: &str, ty: Option<&Type>, weight: Option<&Constant>) -> Self {
-        Self {
-            name: name.into(),
-            dtype: ty.map(|ty| ty.dtype.name()),
-            shape: ty.map(|ty| ty.shape.iter().map(ToString::to_string).collect()),
-            weight: weight.map(Weight::new),
-        }
-    }
-}
-
 impl Weight {
-    fn new(constant: &Constant) -> Self {
+    fn new(constant: &Constant, stored: usize) -> Self {
         let is_whole = constant.len() <= READ_ELEMENTS;
         let recipe = constant.recipe().map(|(op, _)| op.name());
         let readable = (is_whole || recipe.is_none()).then(|| constant.tensor().ok()).flatten();
@@ -210,6 +240,7 @@ impl Weight {
         let extremes = numbers.iter().minmax_by(|a, b| a.as_f64().total_cmp(&b.as_f64())).into_option();
         Self {
             bytes: constant.byte_len(),
+            stored,
             values: numbers.iter().take(SHOWN_ELEMENTS).map(brief).collect(),
             more,
             range: extremes

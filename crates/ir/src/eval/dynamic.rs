@@ -1,10 +1,7 @@
 //! Running graphs whose sizes and paths depend on values.
 
-use std::cell::Cell;
-use std::hash::BuildHasher;
-
 use itertools::{Itertools, izip};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
 
 use super::movement::{concat, expand};
 use super::{apply, int, sizes};
@@ -144,14 +141,6 @@ pub(super) fn check_indices(indices: Tensor, size: i64) -> Result<Tensor> {
 pub(super) fn nonzero(mask: &Tensor, count: usize) -> Tensor {
     let positions = mask.bytes().iter().positions(|&byte| byte != 0).map(|position| position as i64);
     Tensor::vector(positions.chain(std::iter::repeat(0)).take(count).collect())
-}
-
-/// Other numbers on each call, as in a loop's trips, but the same ones in every process.
-pub(super) fn random(op: &Random, count: usize) -> Tensor {
-    thread_local!(static CALLS: Cell<u64> = const { Cell::new(0) });
-    let seed = FxBuildHasher.hash_one((&op.stream, CALLS.replace(CALLS.get() + 1)));
-    let mut generator = fastrand::Rng::with_seed(seed);
-    Tensor::vector((0..count).map(|_| generator.f32()).collect())
 }
 
 pub(super) fn suppress(op: &Suppress, operand: &dyn Fn(Value) -> Tensor) -> Tensor {

@@ -11,6 +11,7 @@ mod elementwise;
 mod indexing;
 mod matmul;
 mod movement;
+mod random;
 mod reduce;
 mod scalar;
 mod strided;
@@ -19,6 +20,7 @@ mod window;
 use rustc_hash::FxHashMap;
 
 pub(crate) use cast::convert;
+pub use random::seed_random_numbers;
 
 use self::dynamic::Sizes;
 use crate::op::*;
@@ -204,7 +206,7 @@ fn kernel(op: &Op, t: &dyn Fn(Value) -> Tensor, shape: &[usize], dtype: DType) -
         Op::CheckIndices(op) => dynamic::check_indices(t(op.indices), int(op.size))?,
         Op::Nonzero(op) => dynamic::nonzero(&t(op.mask), shape[0]),
         Op::Suppress(op) => dynamic::suppress(op, t),
-        Op::Random(op) => dynamic::random(op, shape.iter().product()),
+        Op::Random(_) => random::uniform(shape.iter().product()),
         Op::Expand(op) => movement::expand(&t(op.input), shape),
         Op::Transpose(op) => movement::transpose(&t(op.input), &op.permutation),
         Op::Reverse(op) => movement::reverse(&t(op.input), &op.axes),

@@ -89,3 +89,12 @@ pub(super) fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Res
         result => result.context(|| "cannot write to standard output"),
     }
 }
+
+/// Files that are there already could be replaced, or be taken for a part of the output.
+pub(super) fn check_new_folder(folder: &Path, flag: &str) -> webnnc_ir::Result<()> {
+    if folder.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
+        let help = format!("give {flag} a new folder");
+        return Err(webnnc_ir::error!("{} is not empty", folder.display()).with_help(help));
+    }
+    Ok(())
+}

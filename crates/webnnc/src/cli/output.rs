@@ -49,12 +49,33 @@ pub(super) fn size(bytes: u64) -> String {
     }
 }
 
-/// One coloured word for an output. With a lossy option, a finite error is what was asked for.
-pub(super) fn verdict(comparison: &Comparison, saving: Option<Saving>) -> String {
-    let (style, word) = match comparison.mismatch {
-        None => (GOOD, "ok"),
-        Some(_) if saving.is_some() && comparison.max_error.is_finite() => (BAD, "LOSSY"),
-        Some(_) => (BAD, "WRONG"),
-    };
-    format!("{style}{word:5}{style:#}")
+/// One coloured word for an output.
+#[derive(Clone, Copy, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Verdict {
+    Ok,
+    /// With a lossy option, a finite error is what was asked for.
+    Lossy,
+    Wrong,
+}
+
+impl Verdict {
+    pub fn of(comparison: &Comparison, saving: Option<Saving>) -> Self {
+        match comparison.mismatch {
+            None => Self::Ok,
+            Some(_) if saving.is_some() && comparison.max_error.is_finite() => Self::Lossy,
+            Some(_) => Self::Wrong,
+        }
+    }
+}
+
+impl std::fmt::Display for Verdict {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let (style, word) = match self {
+            Self::Ok => (GOOD, "ok"),
+            Self::Lossy => (BAD, "LOSSY"),
+            Self::Wrong => (BAD, "WRONG"),
+        };
+        write!(f, "{style}{word:5}{style:#}")
+    }
 }

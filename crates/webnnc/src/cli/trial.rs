@@ -6,8 +6,8 @@ use itertools::Itertools;
 use webnnc_ir::{Bindings, NamedTensors, Result, error};
 
 use super::flags::parse_dim;
-use crate::verify::data;
 use crate::verify::reference::Reference;
+use crate::verify::{data, sizes};
 
 /// One run to check.
 pub(super) struct Trial {
@@ -29,8 +29,23 @@ impl Trial {
         data::read(folder, model)?.into_iter().map(trial).collect()
     }
 
-    pub fn seeded(model: &Reference, sizes: &Bindings, seed: u64) -> Result<Self> {
-        check_sizes(model, sizes)?;
+    /// At the first sizes that the model runs at, for the dimensions that are not given.
+    pub fn seeded(model: &Reference, given: &Bindings, seed: u64) -> Result<Self> {
+        check_names(model, given)?;
+        let mut first_failure = None;
+        for sizes in sizes::candidates(model, given) {
+            match Self::seeded_at(model, &sizes, seed) {
+                Ok(trial) => return Ok(trial),
+                Err(error) => _ = first_failure.get_or_insert((sizes, error)),
+            }
+        }
+        let (sizes, error) = first_failure.expect("there is always a candidate");
+        let tried = sizes.iter().map(|(name, size)| format!("{name}={size}")).join(",");
+        let or_sizes = if tried.is_empty() { tried } else { format!(", or other sizes than --dims {tried}") };
+        Err(error.with_help(format!("give real inputs with --data{or_sizes}")))
+    }
+
+    fn seeded_at(model: &Reference, sizes: &Bindings, seed: u64) -> Result<Self> {
         let inputs = model.seeded_inputs(sizes, seed)?;
         // The inputs add the sizes of defaults, but may lack one that they hold only in a formula.
         let sizes = model.sizes_of(&inputs).map(|own| sizes.clone().into_iter().chain(own).collect());
@@ -42,19 +57,13 @@ pub(super) fn parse_sizes(text: &str) -> Result<Bindings, String> {
     text.split(',').map(parse_dim).collect()
 }
 
-/// `--dims` must name exactly the open dimensions.
-fn check_sizes(model: &Reference, sizes: &Bindings) -> Result<()> {
+/// `--dims` must name only open dimensions.
+fn check_names(model: &Reference, sizes: &Bindings) -> Result<()> {
     let open = model.symbols();
     let flag = open.iter().map(|name| format!("{name}=N")).join(",");
-    let missing =
-        open.iter().filter(|&&name| !sizes.contains_key(name)).map(|name| format!("{name:?}")).join(", ");
     if let Some(unknown) = sizes.keys().find(|name| !open.contains(name.as_str())) {
         let help = if open.is_empty() { "leave out --dims".into() } else { format!("give --dims {flag}") };
         return Err(error!("the model has no open dimension {unknown:?}").with_help(help));
-    }
-    if !missing.is_empty() {
-        return Err(error!("seeded inputs need a size for {missing}")
-            .with_help(format!("give --dims {flag}, or pin each with --override-dim, or give --data")));
     }
     Ok(())
 }

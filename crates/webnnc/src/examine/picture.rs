@@ -6,6 +6,7 @@ use std::collections::{HashMap, HashSet};
 
 use clap::ValueEnum;
 use itertools::Itertools;
+use webnnc_onnx::Blockers;
 use webnnc_viewer::{Part, Picture, Placement, Step};
 
 use super::{Examined, Handovers};
@@ -27,7 +28,10 @@ impl Examined {
         let source = self.onnx.as_ref().map(|(model, survey)| source::picture(model, survey, title));
         let module = self.module.as_ref().ok().filter(|_| stage == Snapshot::Compiled);
         let grouped = |mut picture, source: Option<Picture>| {
-            source.into_iter().for_each(|source| group_like(&mut picture, source));
+            if let Some(source) = source {
+                absorb_missing(&mut picture, &source);
+                group_like(&mut picture, source);
+            }
             picture
         };
         let (mut picture, shown) = match (module.map(|module| compiled(module, title)), source) {
@@ -42,6 +46,7 @@ impl Examined {
         picture.facts.insert(0, ("Operators".into(), shown));
         picture.adopt_strays();
         self.blockers().iter().for_each(|error| picture.block(error));
+        picture.advice = self.module.as_ref().err().and_then(Blockers::advice);
         picture
     }
 }
@@ -68,6 +73,24 @@ fn compiled(module: &Compiled, title: &str) -> (Picture, String) {
     picture.backends = shown.iter().map(|share| share.backend.title).collect();
     let operators = format!("{}, as compiled", picture.backends.join(" and "));
     (picture, operators)
+}
+
+/// Lists each node of the source that has no step of its own with the first step that it leads to.
+fn absorb_missing(picture: &mut Picture, source: &Picture) {
+    let named = |(place, step): (usize, &Step)| ((step.is_operator(), step.name.clone()), place);
+    let places: HashMap<_, _> = picture.steps.iter().enumerate().map(named).collect();
+    let mut hosts: HashMap<usize, usize> = HashMap::new();
+    for node in source.steps.iter().rev() {
+        let own = places.get(&(node.is_operator(), node.name.clone())).copied();
+        let Some(host) = own.or_else(|| node.outputs.iter().find_map(|tensor| hosts.get(tensor).copied()))
+        else {
+            continue;
+        };
+        if own.is_none() && node.is_operator() {
+            picture.steps[host].absorbed.insert(0, (node.op.clone(), node.name.clone()));
+        }
+        hosts.extend(node.inputs.iter().map(|&(_, tensor)| (tensor, host)));
+    }
 }
 
 /// Puts each step in the group of the node that it came from. Where a name occurs in two branches, a

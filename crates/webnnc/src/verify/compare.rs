@@ -19,7 +19,29 @@ pub(crate) struct Tolerance {
     pub passes_through_float16: bool,
 }
 
+/// What a [`Tolerance`] comes to for one output. The page of `try` applies it too.
+#[derive(Clone, Copy, Serialize)]
+#[serde(tag = "kind", rename_all = "camelCase")]
+pub(crate) enum Limit {
+    Equal,
+    Norm { relative: f64 },
+    Elements { relative: f64, absolute: f64 },
+}
+
 impl Tolerance {
+    pub fn limit_for(self, expected: &Tensor) -> Limit {
+        if !expected.dtype().is_float() {
+            return Limit::Equal;
+        }
+        if let Some(relative) = self.norm {
+            return Limit::Norm { relative };
+        }
+        let is_coarse = self.passes_through_float16 || expected.dtype().bits() == 16;
+        let relative = self.relative.unwrap_or(if is_coarse { 1e-2 } else { 1e-3 });
+        let absolute = || (relative * median(&mut finite_sizes(&expected.elements()))).max(1e-5);
+        Limit::Elements { relative, absolute: self.absolute.unwrap_or_else(absolute) }
+    }
+
     /// Through a deep model rounding differences spread, so that only the error's norm means much.
     pub fn suited_to(mut self, graph: &Graph) -> Self {
         let graphs = graph.with_nested();
@@ -70,8 +92,7 @@ pub(crate) fn compare(actual: &Tensor, expected: &Tensor, tolerance: Tolerance) 
         (a, b) if (a - b).is_nan() => f64::INFINITY,
         (a, b) => (a - b).abs(),
     };
-    let mut sizes: Vec<f64> =
-        wanted.iter().filter(|value| value.is_finite()).map(|value| value.abs()).collect();
+    let sizes = finite_sizes(&wanted);
     let norm = |values: &mut dyn Iterator<Item = f64>| values.map(|value| value * value).sum::<f64>().sqrt();
     let error_norm = norm(&mut (0..wanted.len()).map(error));
     let relative_error = if error_norm == 0.0 { 0.0 } else { error_norm / norm(&mut sizes.iter().copied()) };
@@ -85,16 +106,15 @@ pub(crate) fn compare(actual: &Tensor, expected: &Tensor, tolerance: Tolerance) 
             1 + wrong.count()
         ))
     };
-    let mismatch = match tolerance.norm {
-        _ if !expected.dtype().is_float() => {
+    let mismatch = match tolerance.limit_for(expected) {
+        Limit::Equal => {
             let (got, wanted) = (actual.numbers(), expected.numbers());
             differing(&|index| got[index] != wanted[index], &|index| [got[index], wanted[index]])
         }
-        Some(limit) => (relative_error > limit).then(|| format!("the relative error is above {limit}")),
-        None => {
-            let is_coarse = tolerance.passes_through_float16 || expected.dtype().bits() == 16;
-            let relative = tolerance.relative.unwrap_or(if is_coarse { 1e-2 } else { 1e-3 });
-            let absolute = tolerance.absolute.unwrap_or_else(|| (relative * median(&mut sizes)).max(1e-5));
+        Limit::Norm { relative } => {
+            (relative_error > relative).then(|| format!("the relative error is above {relative}"))
+        }
+        Limit::Elements { relative, absolute } => {
             let is_wrong = |index| {
                 error(index).is_infinite() || error(index) > absolute + relative * wanted[index].abs()
             };
@@ -103,6 +123,10 @@ pub(crate) fn compare(actual: &Tensor, expected: &Tensor, tolerance: Tolerance) 
     };
     let worst = (0..wanted.len()).rev().max_by(|&a, &b| error(a).total_cmp(&error(b)));
     Comparison { max_error: worst.map_or(0.0, error), worst: worst.unwrap_or(0), relative_error, mismatch }
+}
+
+fn finite_sizes(values: &[f64]) -> Vec<f64> {
+    values.iter().filter(|value| value.is_finite()).map(|value| value.abs()).collect()
 }
 
 fn median(values: &mut [f64]) -> f64 {

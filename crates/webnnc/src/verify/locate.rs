@@ -14,6 +14,7 @@ use webnnc_ir::{DType, Graph, NamedTensors, NodeId, Op, Result, Stage, Tensor, V
 
 use super::bisect::{first, is_computed, troubled_operand};
 use super::compare::{Comparison, Tolerance, compare};
+use super::reference::RANDOM_SEED;
 use super::subgraph::{RESULT, Subgraph};
 
 /// The most nodes that a fault is isolated in.
@@ -150,6 +151,7 @@ impl<'a> Finder<'a> {
     }
 
     fn probe(&mut self, value: Value, subgraph: Subgraph, tolerance: Tolerance) -> Result<Probe> {
+        eval::seed_random_numbers(RANDOM_SEED);
         let expected =
             eval::values(&subgraph.graph, &[subgraph.graph.outputs()[0].value], &subgraph.inputs)?.remove(0);
         let actual = (self.runner)(&subgraph.graph, &subgraph.inputs)?[RESULT].clone();

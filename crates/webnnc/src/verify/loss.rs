@@ -4,8 +4,8 @@ use std::fmt;
 
 use itertools::{Itertools, izip};
 use serde::Serialize;
+use webnnc_ir::Tensor;
 use webnnc_ir::op::{Leaf, Op};
-use webnnc_ir::{Constant, Tensor};
 
 use super::reference::Reference;
 
@@ -24,30 +24,21 @@ impl Saving {
         let graphs = model.graphs[0].with_nested();
         let constants =
             graphs.iter().flat_map(|graph| graph.nodes()).filter_map(|(_, node)| match &node.op {
-                Op::Leaf(Leaf::Constant(constant)) => Some(untransposed(constant)),
+                Op::Leaf(Leaf::Constant(constant)) => Some(constant.unmoved()),
                 _ => None,
             });
         let original_bytes = constants.unique().map(|constant| constant.byte_len() as u64).sum();
         Self { weight_bytes, original_bytes, is_decoder: model.inputs.contains_key("input_ids") }
     }
 
-    /// Present for a decoder's logits.
-    pub fn next_token(self, name: &str, actual: &Tensor, expected: &Tensor) -> Option<NextToken> {
-        let is_logits = self.is_decoder && name == "logits" && actual.ty() == expected.ty();
-        match *expected.shape() {
-            [_, _, vocabulary] if is_logits && !expected.is_empty() => {
-                Some(NextToken::new(&actual.elements(), &expected.elements(), vocabulary))
-            }
-            _ => None,
-        }
+    /// Whether an output is a decoder's logits.
+    pub fn predicts_tokens(self, name: &str, output: &Tensor) -> bool {
+        self.is_decoder && name == "logits" && output.shape().len() == 3 && !output.is_empty()
     }
-}
 
-/// A tied weight is read both ways, and stored once.
-fn untransposed(constant: &Constant) -> &Constant {
-    match constant.recipe() {
-        Some((Op::Transpose(_), [source])) => source,
-        _ => constant,
+    pub fn next_token(self, name: &str, actual: &Tensor, expected: &Tensor) -> Option<NextToken> {
+        let is_comparable = self.predicts_tokens(name, expected) && actual.ty() == expected.ty();
+        is_comparable.then(|| NextToken::new(&actual.elements(), &expected.elements(), expected.shape()[2]))
     }
 }
 

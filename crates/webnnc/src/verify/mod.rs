@@ -10,4 +10,6 @@ mod planted;
 pub(crate) mod reference;
 pub(crate) mod seeded;
 pub(crate) mod session;
+pub(crate) mod sizes;
+pub(crate) mod stepwise;
 pub(crate) mod subgraph;

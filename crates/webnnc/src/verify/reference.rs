@@ -6,12 +6,15 @@ use std::path::Path;
 use indexmap::IndexMap;
 use itertools::izip;
 use webnnc_format::document::GraphFile;
-use webnnc_ir::{Bindings, ErrorKind, Graph, NamedTensors, Result, Symbol, Type, eval, symbols};
+use webnnc_ir::{Bindings, ErrorKind, Graph, NamedTensors, Op, Port, Result, Symbol, Type, eval, symbols};
 use webnnc_onnx::{Defaults, Program};
 
 use super::seeded;
 use crate::error::InFile;
 use crate::{Error, Options, source};
+
+/// Both sides of a comparison start their random operators from this.
+pub(crate) const RANDOM_SEED: u32 = 0;
 
 pub(crate) struct Reference {
     /// With the model's own names for their sizes.
@@ -64,25 +67,36 @@ impl Reference {
     }
 
     pub fn run(&self, inputs: &NamedTensors) -> Result<NamedTensors> {
-        self.first_that_suits(|graph| eval::run(graph, inputs))
+        self.first_that_suits(|graph| {
+            eval::seed_random_numbers(RANDOM_SEED);
+            eval::run(graph, inputs)
+        })
+    }
+
+    /// What a module must be loaded with to draw the numbers that [`Reference::run`] does, if it draws any.
+    pub fn random_seed(&self) -> Option<u32> {
+        let mut graphs = self.graphs.iter().flat_map(Graph::with_nested);
+        graphs
+            .any(|graph| graph.nodes().any(|(_, node)| matches!(node.op, Op::Random(_))))
+            .then_some(RANDOM_SEED)
     }
 
     /// Random inputs of these sizes, and the default of each that has one.
     pub fn seeded_inputs(&self, sizes: &Bindings, seed: u64) -> Result<NamedTensors> {
         self.first_that_suits(|graph| {
-            // A program has a symbol of its own for each axis.
-            let axes = graph
-                .inputs()
-                .iter()
-                .flat_map(|input| izip!(graph.shape(input.value), &self.inputs[&input.name].shape));
-            let own = axes.filter_map(|(own, declared)| {
-                Some((own.as_symbol()?.into(), *sizes.get(declared.as_symbol()?)?))
-            });
-            let bindings = sizes.clone().into_iter().chain(own).chain(self.sizes_of_defaults(graph));
-            let mut inputs = seeded::inputs(&graph.bind(&bindings.collect())?, seed)?;
+            let mut inputs = seeded::inputs(&graph.bind(&self.sizes_in(graph, sizes))?, seed)?;
             inputs.extend(self.defaults.optional.clone());
             Ok(inputs)
         })
+    }
+
+    /// The model's sizes under a graph's own names too. A program has one for each axis.
+    pub fn sizes_in(&self, graph: &Graph, sizes: &Bindings) -> Bindings {
+        let declared = |input: &Port| izip!(graph.shape(input.value), &self.inputs[&input.name].shape);
+        let own = graph.inputs().iter().flat_map(declared).filter_map(|(own, declared)| {
+            Some((own.as_symbol()?.into(), *sizes.get(declared.as_symbol()?)?))
+        });
+        sizes.clone().into_iter().chain(own).chain(self.sizes_of_defaults(graph)).collect()
     }
 
     fn sizes_of_defaults(&self, graph: &Graph) -> Bindings {

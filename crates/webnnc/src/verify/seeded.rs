@@ -103,6 +103,13 @@ fn demand(graph: &Graph, op: &Op, parameter: &str, result: Domain) -> Domain {
             shifted(scalar(a).or(scalar(b)).map(|by| -by))
         }
         (&Op::Binary(Binary { kind: BinaryKind::Sub, b, .. }), "a") => shifted(scalar(b)),
+        // Such a number is a setting, as a sample rate is.
+        (&Op::Compare(Compare { kind: CompareKind::Equal, a, b }), _)
+            if graph.ty(a).volume() == 1 && graph.ty(b).volume() == 1 =>
+        {
+            let setting = scalar(a).or(scalar(b)).filter(|_| graph.dtype(a).is_integer());
+            setting.map_or(Domain::ANY, |setting| Domain::between(setting, setting))
+        }
         (Op::Cast(_) | Op::Clamp(_), _) | (Op::Where(_), "trueValue" | "falseValue") => result,
         _ if op.only_moves_data() => result,
         _ => Domain::ANY,

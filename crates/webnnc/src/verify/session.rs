@@ -6,6 +6,7 @@ use tempfile::TempDir;
 use webnnc_browser::{Browser, Request};
 use webnnc_ir::{Bindings, Context, Graph, NamedTensors, Result, error};
 
+use super::reference::RANDOM_SEED;
 use crate::{Options, pipeline};
 
 pub(crate) struct Session<'a> {
@@ -30,6 +31,7 @@ impl Session<'_> {
         let request = Request {
             backend: self.backend,
             device: self.device,
+            seed: Some(RANDOM_SEED),
             ..Request::new(folder.path(), &sizes, inputs)
         };
         Ok(self.browser.run(request)?.outputs)

@@ -99,7 +99,8 @@ fn filtering() -> Onnx {
         .node_with("Gather", &["x", "first"], &["column"], [int("axis", 1)])
         .node("Greater", &["column", "zero"], "wanted")
         .node_with("Compress", &["x", "wanted"], &["kept"], [int("axis", 0)])
-        .node("MatMul", &["kept", "w"], "product")
+        .node("Erf", &["kept"], "squashed")
+        .node("MatMul", &["squashed", "w"], "product")
         .node("Neg", &["product"], "y")
         .output("y")
 }
@@ -134,24 +135,26 @@ fn verify_checks_each_back_end_and_profiles_the_kernels() {
     }
 }
 
-/// Rounded weights stand in for a faulty kernel: they make one node, and no other, part from the evaluator.
+/// This makes the last bits of `Erf` stand in for a faulty kernel.
+const NO_TOLERANCE: [&str; 4] = ["--rtol", "0", "--atol", "0"];
+
 #[test]
 fn verify_finds_the_node_on_webassembly_in_firefox_even_after_a_run_time_size() {
     let folder = filtering().save();
     let firefox = firefox_path().display().to_string();
     let verify = ["verify", "model.onnx", "--dims", "rows=9", "--backend", "wasm", "--browser", &firefox];
     assert_eq!(report(folder.path(), &verify, 0)["ok"], true);
-    let found = report(folder.path(), &[&verify[..], &["--compress", "int8"]].concat(), 1);
+    let found = report(folder.path(), &[&verify[..], &NO_TOLERANCE].concat(), 1);
     let diagnosis = &found["diagnosis"];
-    assert_eq!([&diagnosis["backend"], &diagnosis["at"]["node"]], ["wasm", "product"], "{found:#}");
+    assert_eq!([&diagnosis["backend"], &diagnosis["at"]["node"]], ["wasm", "squashed"], "{found:#}");
 }
 
 #[test]
 fn verify_finds_the_node_on_webgpu() {
-    let verify = ["verify", "model.onnx", "--dims", "rows=9", "--backend", "webgpu", "--compress", "int8"];
-    let found = report(filtering().save().path(), &verify, 1);
+    let verify = ["verify", "model.onnx", "--dims", "rows=9", "--backend", "webgpu"];
+    let found = report(filtering().save().path(), &[&verify[..], &NO_TOLERANCE].concat(), 1);
     let diagnosis = &found["diagnosis"];
-    assert_eq!([&diagnosis["backend"], &diagnosis["at"]["node"]], ["webgpu", "product"], "{found:#}");
+    assert_eq!([&diagnosis["backend"], &diagnosis["at"]["node"]], ["webgpu", "squashed"], "{found:#}");
 }
 
 #[test]

@@ -41,6 +41,7 @@ mod released;
 mod rewrites;
 mod runtime;
 mod scripts;
+mod seeded;
 mod spatial;
 mod state;
 mod support;

@@ -1,7 +1,8 @@
 //! `webnnc try`.
 
 use std::fs;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
@@ -77,4 +78,54 @@ fn outputs_are_judged_by_the_given_data() {
     }
     let verdicts = Served::start(folder.path(), &["--data", "."]).verdicts(browser(), 2);
     assert_eq!(verdicts, [r#"ok    "y" on webnn"#, r#"WRONG "z" on webnn"#]);
+}
+
+#[test]
+fn the_bare_address_says_where_the_page_is() {
+    let folder = Onnx::new(17).input("x", "float32[2]").node("Neg", &["x"], "y").output("y").save();
+    let served = Served::start(folder.path(), &[]);
+    let [_, _, host, secret, ..] = served.url.split('/').collect::<Vec<_>>()[..] else {
+        panic!("{}", served.url)
+    };
+    let mut connection = TcpStream::connect(host).unwrap();
+    connection.write_all(b"GET / HTTP/1.0\r\n\r\n").unwrap();
+    let mut answer = String::new();
+    connection.read_to_string(&mut answer).unwrap();
+    assert!(answer.contains("the whole address that webnnc printed") && !answer.contains(secret), "{answer}");
+}
+
+/// The texts of the snippet and of the report, from the page as static files.
+fn written_page(model: &Onnx, file: &str, flags: &[&str]) -> [String; 2] {
+    let folder = model.save();
+    fs::rename(folder.path().join("model.onnx"), folder.path().join(file)).unwrap();
+    let arguments = [&["try", file, "-o", "site"], flags].concat();
+    let run = webnnc(folder.path(), &arguments);
+    assert_eq!(run.code, Some(0), "{run:?}");
+    assert_mentions(&webnnc(folder.path(), &arguments).stderr, &["site is not empty"]);
+
+    let script = "const frame = document.body.appendChild(document.createElement('iframe'));
+        frame.src = base + 'index.html';
+        while (frame.contentDocument.body?.dataset.state !== 'done') await new Promise((go) => setTimeout(go, 50));
+        return ['script', 'report'].map((id) => frame.contentDocument.getElementById(id).textContent);";
+    let mut browser = browser();
+    browser.deadline = HUNG;
+    serde_json::from_value(browser.script(&folder.path().join("site"), script, Json::Null).unwrap()).unwrap()
+}
+
+#[test]
+fn as_static_files_it_judges_by_itself_and_writes_a_report() {
+    let model = Onnx::new(17).input("x", "float16[n]").node("RandomUniformLike", &["x"], "noise");
+    let [snippet, report] =
+        written_page(&model.node("Add", &["x", "noise"], "y").output("y"), "take #2.onnx", &[]);
+    assert_mentions(&snippet, &["from './take -2/model.js'"]);
+    let facts =
+        ["take #2.onnx", "Chrome/", "The page is isolated", "Threads: ", "Adapter: ", "It is software"];
+    assert_mentions(&report, &facts);
+    assert_mentions(&report, &["WebGPU: ✓ Outputs agree", "WebAssembly: ✓ Outputs agree"]);
+}
+
+#[test]
+fn the_page_too_judges_rounding_step_by_step() {
+    let [_, report] = written_page(&crate::seeded::rounding_layers(), "layers.onnx", &["--backend", "wasm"]);
+    assert_mentions(&report, &["WebAssembly: ✓ Outputs agree", "each step was judged on the same operands"]);
 }

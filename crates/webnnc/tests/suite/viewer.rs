@@ -478,3 +478,70 @@ fn a_file_that_is_not_this_models_profile_is_refused() {
         assert!(run.code != Some(0) && !folder.path().join("model.html").exists(), "{run:?}");
     }
 }
+
+#[test]
+fn a_weight_that_is_read_both_ways_counts_once() {
+    let model = Onnx::new(17)
+        .input("ids", "int32[3]")
+        .weight("table", random(&[500, 100], 0))
+        .node("Gather", &["table", "ids"], "rows")
+        .node("Transpose", &["table"], "head")
+        .node("MatMul", &["rows", "head"], "y")
+        .output("y");
+    let seen = in_viewer_with(model.save().path(), &["--stage", "imported"], "return v.fact('Weights');");
+    assert_eq!(seen, "200 kB");
+}
+
+#[test]
+fn search_finds_a_node_in_the_one_that_it_was_fused_into() {
+    let scalar = |value: f32| Tensor::new([], vec![value]);
+    let model = Onnx::new(17)
+        .input("x", "float32[4]")
+        .weight("root", scalar(std::f32::consts::SQRT_2))
+        .weight("one", scalar(1.0))
+        .weight("half", scalar(0.5))
+        .node("Div", &["x", "root"], "scaled")
+        .node("Erf", &["scaled"], "area")
+        .node("Add", &["area", "one"], "raised")
+        .node("Mul", &["x", "raised"], "doubled")
+        .node("Mul", &["doubled", "half"], "y")
+        .output("y");
+    assert_eq!(
+        in_viewer(&model, "v.search('erf'); return [v.place(), v.fact('Erf')];"),
+        json!([["gelu"], "area"])
+    );
+}
+
+#[test]
+fn a_blocked_page_gives_the_cut_and_marks_a_blocked_input() {
+    let cut = in_viewer(&layers("Frobnicate"), "return v.one('aside section', 'Blockers').textContent;");
+    assert_mentions(cut.as_str().unwrap(), &["--outputs /body/layer.13/product"]);
+
+    let mut model = Onnx::new(17).input("words", "float32[2]").node("Identity", &["words"], "y").output("y");
+    let declared = model.graph.input[0].r#type.as_mut().and_then(|ty| ty.tensor_type.as_mut());
+    declared.unwrap().shape = None;
+    assert_eq!(in_viewer(&model, "return v.texts('.item.blocked .name');"), json!(["words"]));
+}
+
+#[test]
+fn zoom_back_and_reload_keep_what_the_user_had() {
+    let seen = in_viewer(
+        &decoder(),
+        "const sizes = [v.fact('Costed at 1'), v.fact('Costed at 128')];
+         v.search('softmax');
+         for (const key of '++++') v.press(key);
+         const staysInView = v.isInView('.item.selected');
+
+         v.search('mask');
+         v.click('aside .more');
+         const readers = v.all('aside .entry').length;
+         v.all('aside .entry').at(-1).click();
+         await new Promise((done) => (v.page.addEventListener('hashchange', done), v.page.history.back()));
+         const staysUnfolded = readers > 20 && v.all('aside .entry').length === readers;
+
+         v.press('d');
+         const theme = (viewer) => viewer.page.document.documentElement.style.colorScheme;
+         return [sizes, staysInView, staysUnfolded, theme(v), theme(await open(base + 'model.html'))];",
+    );
+    assert_eq!(seen, json!([["batch", "seq, past"], true, true, "dark", "dark"]));
+}

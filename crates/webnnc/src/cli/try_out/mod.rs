@@ -1,33 +1,37 @@
 //! `webnnc try`.
 
-mod sizes;
+mod site;
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 use itertools::Itertools;
 use serde::Deserialize;
-use serde_json::{Value as Json, json};
+use serde_json::json;
 use webnnc_browser::{Files, Site};
-use webnnc_ir::{Bindings, Context, Tensor, error};
+use webnnc_ir::Bindings;
 
+use self::site::{Exercise, Pages};
 use super::compile::print_notes;
+use super::files::{self, check_new_folder};
 use super::flags::CompileFlags;
+use super::output::{self, Verdict};
 use super::trial::{Trial, parse_sizes};
-use super::{model, output, suggestion};
+use super::{model, suggestion};
 use crate::error::{InFile, Result};
-use crate::pipeline::{BACKENDS, Registration};
-use crate::verify::compare::{Tolerance, compare};
+use crate::pipeline::{self, BACKENDS, Registration};
+use crate::verify::compare::Tolerance;
 use crate::verify::loss::Saving;
 use crate::verify::reference::Reference;
 use crate::verify::session::scratch_folder;
+use crate::verify::stepwise::{GREATEST_SPREAD, Stepwise};
 
 /// Compile a model and watch it run in your own browser, on each back end that the browser has
 #[derive(Args)]
 #[command(after_help = "Examples:
   webnnc try hf:Xenova/all-MiniLM-L6-v2
-  webnnc try model.onnx --data test_data_set_0 --no-open")]
+  webnnc try model.onnx --data test_data_set_0 --no-open
+  webnnc try model.onnx -o site")]
 pub(super) struct Try {
     /// The model's file, or hf:OWNER/REPO[/FILE][@REVISION] on the Hugging Face Hub
     model: PathBuf,
@@ -39,7 +43,7 @@ pub(super) struct Try {
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
 
-    /// Sizes for the seeded inputs [default: a batch of 1, and small usual sizes]
+    /// Sizes for the seeded inputs [default: small usual sizes that the model takes]
     #[arg(long, value_name = "NAME=N,...", value_parser = parse_sizes, conflicts_with = "data")]
     dims: Option<Bindings>,
 
@@ -54,87 +58,116 @@ pub(super) struct Try {
     /// Only print the page's address
     #[arg(long)]
     no_open: bool,
+
+    /// Write the page as static files to this new folder, and do not serve it
+    #[arg(short, long, value_name = "DIR", conflicts_with_all = ["port", "no_open"])]
+    output: Option<PathBuf>,
 }
 
 /// The flags above that `compile` does not have.
-const OWN_FLAGS: suggestion::OwnFlags =
-    suggestion::OwnFlags { switches: &["--no-open"], with_values: &["--data", "--dims", "--seed", "--port"] };
+const OWN_FLAGS: suggestion::OwnFlags = suggestion::OwnFlags {
+    switches: &["--no-open"],
+    with_values: &["--data", "--dims", "--seed", "--port", "-o", "--output"],
+};
 
 impl Try {
     pub fn run(self) -> Result<()> {
-        let (file, name) = (model::fetch(&self.model)?, model::name(&self.model)?);
-        let (options, folder) = (self.flags.options()?, scratch_folder()?);
-        let compiled = crate::compile(&file, folder.path(), &options)?;
-        print_notes(&compiled);
-        let reference = Reference::open(&file, &options)?;
-        let trial = self.trial(&reference).in_file(&file)?;
-        let tolerance = Tolerance::default().suited_to(&reference.graphs[0]);
-        let saving = options.tuning.is_lossy().then(|| Saving::new(&reference, compiled.weight_bytes));
-
-        // The command ends by a signal, so by then nothing may be left on disk.
-        let mut files = module_files(folder.path()).context(|| "cannot read the module")?;
-        drop(folder);
-        let described = |(name, tensor): (&String, &Tensor)| json!({ "name": name, "dataType": tensor.dtype().name(), "shape": tensor.shape() });
-        let card = |backend: &Registration| {
-            let is_in_module = compiled.costs.iter().any(|(own, _)| own.name == backend.info.name);
-            json!({ "name": backend.info.name, "title": backend.info.title, "isInModule": is_in_module })
-        };
-        let plan = json!({
-            "model": self.model.to_string_lossy(),
-            "folder": name.to_string_lossy(),
-            "command": suggestion::compile_command("try", &OWN_FLAGS, &name, Vec::new()),
-            "weights": output::size(compiled.weight_bytes),
-            "saving": saving.map(output::saving),
-            "notes": compiled.notes,
-            "data": trial.data.as_ref().map(|folder| folder.to_string_lossy()),
-            "dims": trial.sizes.clone().unwrap_or_default(),
-            "backends": BACKENDS.iter().map(card).collect_vec(),
-            "inputs": trial.inputs.iter().map(described).collect_vec(),
-            "outputs": trial.expected.iter().map(described).collect_vec(),
-        });
-        let page = [("index.html", include_str!("page.html")), ("page.js", include_str!("page.js"))];
-        let texts = page
-            .map(|(name, text)| (name, text.to_owned()))
-            .into_iter()
-            .chain([("plan.json", plan.to_string())]);
-        files.extend(texts.map(|(name, text)| (name.into(), text.into_bytes().into())));
-        files.extend(
-            trial
-                .inputs
-                .values()
-                .enumerate()
-                .map(|(index, input)| (format!("input/{index}"), input.bytes().clone())),
-        );
-
-        let site = Site::start(self.port, files)?;
+        self.output.as_deref().map(|folder| check_new_folder(folder, "-o")).transpose()?;
+        let pages = self.pages()?;
+        if let Some(folder) = &self.output {
+            return write_pages(folder, pages);
+        }
+        let site = Site::start(self.port, pages)?;
         output::line(format_args!("serving {}", site.url()));
         output::status("press Ctrl+C to stop");
         if !self.no_open {
             open_in_browser(site.url());
         }
-        Ok(site.serve(&|upload| check(&trial, tolerance, saving, upload))?)
+        Ok(site.serve(&print_verdict)?)
     }
 
-    fn trial(&self, model: &Reference) -> webnnc_ir::Result<Trial> {
-        if let Some(folder) = &self.data {
-            return Ok(Trial::read_all(model, folder)?.swap_remove(0));
+    /// They are all in memory, since the command ends by a signal, and may then leave nothing on disk.
+    fn pages(&self) -> Result<Files> {
+        let file = model::fetch(&self.model)?;
+        let options = self.flags.options()?;
+        let folder = scratch_folder()?;
+        let compiled = crate::compile(&file, folder.path(), &options)?;
+        print_notes(&compiled);
+        let reference = Reference::open(&file, &options)?;
+        let trial = match &self.data {
+            Some(folder) => Trial::read_all(&reference, folder).map(|mut trials| trials.swap_remove(0)),
+            None => Trial::seeded(&reference, &self.dims.clone().unwrap_or_default(), self.seed),
+        };
+        let trial = trial.in_file(&file)?;
+        let saving = options.tuning.is_lossy().then(|| Saving::new(&reference, compiled.weight_bytes));
+
+        let mut pages = Pages::new();
+        let whole = pages.add(
+            "whole",
+            Exercise {
+                module: folder.path(),
+                dims: trial.sizes.clone().unwrap_or_default(),
+                inputs: &trial.inputs,
+                expected: &trial.expected,
+                tolerance: Tolerance::default().suited_to(&reference.graphs[0]),
+                saving,
+            },
+        )?;
+        let mut steps = None;
+        if trial.data.is_none()
+            && saving.is_none()
+            && let Some(Stepwise { graph, inputs, expected }) =
+                Stepwise::of(&reference.bind(&trial.inputs)?, &trial.inputs)?
+        {
+            let folder = scratch_folder()?;
+            pipeline::emit(&file, &graph, folder.path(), &options)?;
+            steps = Some(pages.add(
+                "steps",
+                Exercise {
+                    module: folder.path(),
+                    dims: Bindings::new(),
+                    inputs: &inputs,
+                    expected: &expected,
+                    tolerance: Stepwise::tolerance(),
+                    saving: None,
+                },
+            )?);
         }
-        let sizes = sizes::complete(model, &self.dims.clone().unwrap_or_default());
-        Trial::seeded(model, &sizes, self.seed).map_err(|error| {
-            let tried = sizes.iter().map(|(name, size)| format!("{name}={size}")).join(",");
-            let or_sizes =
-                if tried.is_empty() { tried } else { format!(", or other sizes than --dims {tried}") };
-            error.with_help(format!("give real inputs with --data{or_sizes}"))
-        })
+
+        // In an import, these signs would mean something else.
+        let name = model::name(&self.model)?.to_string_lossy().replace(['#', '?', '%'], "-");
+        let card = |backend: &Registration| {
+            let is_in_module = compiled.costs.iter().any(|(own, _)| own.name == backend.info.name);
+            json!({ "name": backend.info.name, "title": backend.info.title, "isInModule": is_in_module })
+        };
+        Ok(pages.finish(&json!({
+            "version": env!("CARGO_PKG_VERSION"),
+            "isServed": self.output.is_none(),
+            "model": self.model.to_string_lossy(),
+            "folder": name,
+            "command": suggestion::compile_command("try", &OWN_FLAGS, Path::new(&name), Vec::new()),
+            "weights": output::size(compiled.weight_bytes),
+            "saving": saving.map(output::saving),
+            "notes": compiled.notes,
+            "data": trial.data.as_ref().map(|folder| folder.to_string_lossy()),
+            "seed": reference.random_seed(),
+            "backends": BACKENDS.iter().map(card).collect_vec(),
+            "whole": whole,
+            "steps": steps,
+            "greatestSpread": GREATEST_SPREAD,
+        })))
     }
 }
 
-fn module_files(folder: &Path) -> std::io::Result<Files> {
-    let file = |entry: std::io::Result<fs::DirEntry>| {
-        let entry = entry?;
-        Ok((format!("module/{}", entry.file_name().display()), fs::read(entry.path())?.into()))
-    };
-    fs::read_dir(folder)?.map(file).collect()
+fn write_pages(folder: &Path, pages: Files) -> Result<()> {
+    let mut files = files::Files::default();
+    for (name, contents) in pages {
+        files.add(&folder.join(name), |out| out.write_all(&contents))?;
+    }
+    files.commit()?;
+    output::line(format_args!("wrote {}", folder.join("index.html").display()));
+    output::status("serve that folder. WebGPU and WebNN need HTTPS, or localhost");
+    Ok(())
 }
 
 /// On its own thread, since a browser that was not running yet may hold the opener until it quits.
@@ -146,33 +179,21 @@ fn open_in_browser(url: String) {
     });
 }
 
-/// What the page says of an output that it uploads.
+/// What the page says of an output.
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Output {
+struct Finding {
     backend: String,
     name: String,
-    data_type: String,
-    shape: Vec<usize>,
+    verdict: Verdict,
+    errors: String,
 }
 
-/// Judges an output as `verify` does. The upload is a line of JSON, and then the elements.
-fn check(
-    trial: &Trial,
-    tolerance: Tolerance,
-    saving: Option<Saving>,
-    upload: &[u8],
-) -> webnnc_ir::Result<Json> {
-    let mut parts = upload.splitn(2, |&byte| byte == b'\n');
-    let Output { backend, name, data_type, shape } =
-        serde_json::from_slice(parts.next().unwrap_or_default()).context(|| "the page's upload")?;
-    let actual = Tensor::from_bytes(data_type.parse()?, shape, parts.next().unwrap_or_default().to_vec())?;
-    let expected = trial.expected.get(&name).ok_or_else(|| error!("no output {name:?} is expected"))?;
-    let comparison = compare(&actual, expected, tolerance);
-    let verdict = output::verdict(&comparison, saving);
-    output::line(format_args!("{verdict} {name:?} on {}: {comparison}", backend.escape_debug()));
-    let mut answer = json!(comparison);
-    let next_token = saving.and_then(|saving| saving.next_token(&name, &actual, expected));
-    answer["nextToken"] = json!(next_token.map(|found| found.to_string()));
-    Ok(answer)
+fn print_verdict(posted: &[u8]) {
+    if let Ok(Finding { backend, name, verdict, errors }) = serde_json::from_slice(posted) {
+        output::line(format_args!(
+            "{verdict} {name:?} on {}: {}",
+            backend.escape_debug(),
+            errors.escape_debug()
+        ));
+    }
 }

@@ -1,16 +1,18 @@
-// The page of `webnnc try`: runs the module on each back end, and has the command judge the outputs.
+// The page of `webnnc try`: runs the module on each back end, judges the outputs, and sums that up for a report.
+import { compare, describeNextToken, elementsOf } from './judge.js';
 
-/** @typedef {{ name: string, dataType: string, shape: number[] }} Port */
-/** @typedef {{ data: ArrayBufferView & ArrayLike<number | bigint>, dataType: string, shape: number[] }} Result */
+/** @import { Comparison, Limit, Tensor } from './judge.js' */
+/** @typedef {{ name: string, dataType: string, shape: number[], file: string }} Port */
+/** @typedef {Port & { limit: Limit, predictsTokens: boolean }} Output */
+/** @typedef {{ module: string, dims: Record<string, number>, inputs: Port[], outputs: Output[] }} Exercise */
 /** @typedef {{ name: string, title: string, isInModule: boolean }} Card */
-/**
- * @typedef {{ maxError: number | null, relativeError: number | null, mismatch: string | null,
- *   nextToken: string | null }} Comparison
- */
+/** @typedef {Comparison & { name: string, result: Tensor, nextToken?: string }} Finding */
 
 /**
- * @type {{ model: string, folder: string, command: string, weights: string, notes: string[], data: string | null,
- *   dims: Record<string, number>, inputs: Port[], outputs: Port[], backends: Card[], saving: string | null }}
+ * `steps` is the model cut at each rounding, if it has any.
+ * @type {{ version: string, isServed: boolean, model: string, folder: string, command: string, weights: string,
+ *   notes: string[], data: string | null, seed: number | null, saving: string | null, backends: Card[],
+ *   whole: Exercise, steps: Exercise | null, greatestSpread: number }}
  */
 const plan = await (await fetch('plan.json')).json();
 
@@ -47,7 +49,7 @@ const milliseconds = (time) => `${time < 100 ? time.toPrecision(2) : time.toFixe
 function snippet() {
   const quoted = (/** @type {string} */ text) => `'${JSON.stringify(text).slice(1, -1).replaceAll("'", "\\'")}'`;
   const key = (/** @type {string} */ name) => (/^[a-z$][\w$]*$/i.test(name) ? name : `[${quoted(name)}]`);
-  const dims = Object.entries(plan.dims).map(([name, size]) => `${key(name)}: ${size}`).join(', ');
+  const dims = Object.entries(plan.whole.dims).map(([name, size]) => `${key(name)}: ${size}`).join(', ');
   const input = (/** @type {Port} */ { name, dataType, shape }) => {
     const data = `new ${arrayName(dataType)}(${shape.reduce((count, size) => count * size, 1)})`;
     return `  ${key(name)}: { data: ${data}, shape: [${shape.join(', ')}] },`;
@@ -57,20 +59,27 @@ function snippet() {
     '',
     `const model = await load(${dims && `{ dims: { ${dims} } }`});`,
     'const outputs = await model.run({',
-    ...plan.inputs.map(input),
+    ...plan.whole.inputs.map(input),
     '});',
-    `console.log(outputs[${quoted(plan.outputs[0].name)}].data);`,
+    `console.log(outputs[${quoted(plan.whole.outputs[0].name)}].data);`,
   ].join('\n');
+}
+
+function describeHost() {
+  const threads = crossOriginIsolated ? 'isolated, so WebAssembly can use threads' : 'not isolated, so no threads';
+  const context = isSecureContext ? '' : ' It is not on HTTPS, so it gets neither WebGPU nor WebNN.';
+  return `${navigator.hardwareConcurrency} cores. The page is ${threads}.${context}`;
 }
 
 function describe() {
   document.title = `${plan.model} · webnnc try`;
-  const sizes = Object.entries(plan.dims).map(([name, size]) => `${name} = ${size}`).join(', ');
+  const sizes = Object.entries(plan.whole.dims).map(([name, size]) => `${name} = ${size}`).join(', ');
   const reference = plan.data ? `the inputs in ${plan.data}` : 'seeded inputs';
   const judge = plan.data ? 'the outputs there' : "webnnc's evaluator";
   find('#model').textContent = plan.model;
   find('#about').textContent =
     `${plan.weights} of weights. Run on ${reference}${sizes && ` (${sizes})`}, and checked against ${judge}.`;
+  find('#host').textContent = describeHost();
   find('#notes').append(...plan.notes.map((note) => element('p', [`Note: ${note}`])));
   for (const { name, title } of plan.backends) {
     const heading = element('h2', [`${title} `, element('span', ['Waiting'], 'verdict')]);
@@ -81,80 +90,123 @@ function describe() {
   for (const button of document.querySelectorAll('button')) {
     button.onblur = () => (button.textContent = 'Copy');
     button.onclick = async () => {
-      await navigator.clipboard.writeText(button.previousSibling?.textContent ?? '');
+      const text = /** @type {Node} */ (button.previousSibling);
+      // Without HTTPS there is no clipboard, and the user copies what is selected.
+      if (!navigator.clipboard) return getSelection()?.selectAllChildren(text);
+      await navigator.clipboard.writeText(text.textContent ?? '');
       button.textContent = 'Copied';
     };
   }
 }
 
-async function downloadFeeds() {
-  const feeds = plan.inputs.map(async ({ name, dataType, shape }, index) => {
-    const bytes = await (await fetch(`input/${index}`)).arrayBuffer();
-    return [name, { data: new (Reflect.get(globalThis, arrayName(dataType)))(bytes), shape }];
-  });
-  return Object.fromEntries(await Promise.all(feeds));
+/**
+ * @param {Port} port
+ * @returns {Promise<Tensor>}
+ */
+async function download({ dataType, shape, file }) {
+  const response = await fetch(file);
+  if (!response.ok) throw new Error(`Cannot load ${file}: the server answered ${response.status}`);
+  return { data: new (Reflect.get(globalThis, arrayName(dataType)))(await response.arrayBuffer()), dataType, shape };
 }
 
-/** @param {string} backend */
-async function measure(backend) {
-  const { load } = await import(new URL('module/model.js', import.meta.url).href);
-  const feeds = await downloadFeeds();
+/** @param {() => Promise<unknown>} run */
+async function medianTime(run) {
   const started = performance.now();
-  const model = await load({ backend, dims: plan.dims });
+  const times = [];
+  while (times.length < MOST_RUNS && performance.now() - started < MOST_MS) {
+    const before = performance.now();
+    await run();
+    times.push(performance.now() - before);
+  }
+  return times.sort((a, b) => a - b)[times.length >> 1];
+}
+
+/**
+ * @param {string} backend
+ * @param {Exercise} exercise
+ */
+async function measure(backend, exercise) {
+  const { load } = await import(new URL(exercise.module, import.meta.url).href);
+  const feeds = Object.fromEntries(await Promise.all(exercise.inputs.map(async (port) => {
+    const { data, shape } = await download(port);
+    return [port.name, { data, shape }];
+  })));
+  const started = performance.now();
+  const model = await load({ backend, dims: exercise.dims, seed: plan.seed ?? undefined });
   try {
     const loaded = performance.now();
-    /** @type {Record<string, Result>} */
     const results = await model.run(feeds);
     const first = performance.now();
-    const later = [];
-    while (later.length < MOST_RUNS && performance.now() - first < MOST_MS) {
-      const before = performance.now();
-      await model.run(feeds);
-      later.push(performance.now() - before);
-    }
-    const median = later.sort((a, b) => a - b)[later.length >> 1];
-    const times = { Load: loaded - started, 'First run': first - loaded, 'Later runs': median };
-    return { results, times, isMixed: model.backend === 'mixed', adapter: model.gpuDevice?.adapterInfo };
+    const later = exercise === plan.whole ? await medianTime(() => model.run(feeds)) : NaN;
+    return {
+      findings: await Promise.all(exercise.outputs.map((output) => judge(output, results[output.name]))),
+      times: Object.entries({ Load: loaded - started, 'First run': first - loaded, 'Later runs': later }),
+      facts: factsOf(model),
+    };
   } finally {
     model.dispose();
   }
 }
 
-/**
- * @param {string} backend
- * @param {string} name
- * @param {Result} result
- * @returns {Promise<Comparison>}
- */
-async function compare(backend, name, { data, dataType, shape }) {
-  const bytes = new Uint8Array(data.buffer, data.byteOffset, data.byteLength).slice();
-  const body = new Blob([JSON.stringify({ backend, name, dataType, shape }), '\n', bytes]);
-  const response = await fetch('upload', { method: 'POST', body });
-  if (!response.ok) throw new Error(await response.text());
-  return response.json();
+/** @param {{ backend: string, threads?: number, threadsReason?: string, gpuDevice?: GPUDevice }} model */
+function factsOf({ backend, threads, threadsReason, gpuDevice }) {
+  return [
+    gpuDevice && describeAdapter(gpuDevice.adapterInfo),
+    threads && `Threads: ${threads}.${threadsReason ? ` ${threadsReason}.` : ''}`,
+    backend === 'mixed' && 'The steps that it cannot express ran on WebAssembly.',
+  ].filter((fact) => typeof fact === 'string');
 }
 
 /**
- * Whether an error is what a lossy option asks for.
- * @param {number | null} maxError which is null if it is not finite
+ * @param {Output} output
+ * @param {Tensor} result
+ * @returns {Promise<Finding>}
  */
-const isLoss = (maxError) => Boolean(plan.saving) && maxError !== null;
+async function judge(output, result) {
+  const expected = await download(output);
+  const comparison = compare(result, expected, output.limit);
+  const isComparable = output.predictsTokens && !Number.isNaN(comparison.maxError);
+  const nextToken = isComparable ? describeNextToken(result, expected) : undefined;
+  return { ...comparison, name: output.name, result, nextToken };
+}
+
+/** @param {Finding} finding */
+const agrees = ({ mismatch }) => !mismatch;
 
 /**
- * @param {string} name
- * @param {Result} result
- * @param {Comparison} comparison
+ * Whether outputs are far apart only because one rounding has fallen the other way, and that has spread.
+ * @param {string} backend
+ * @param {Finding[]} findings
  */
-function outputRow(name, { data, dataType, shape }, { maxError, relativeError, mismatch, nextToken }) {
+async function agreesByStep(backend, findings) {
+  const isNear = findings.every(({ relativeError }) => relativeError <= plan.greatestSpread);
+  return Boolean(plan.steps && isNear && (await measure(backend, plan.steps)).findings.every(agrees));
+}
+
+/** @param {Finding} finding With a lossy option, a finite error is what was asked for. */
+function verdictOf({ mismatch, maxError }) {
+  if (!mismatch) return 'ok';
+  return plan.saving && Number.isFinite(maxError) ? 'lossy' : 'wrong';
+}
+
+/** @param {Finding} finding */
+function errorsOf(finding) {
+  const { maxError, relativeError, mismatch, nextToken } = finding;
+  const figure = (/** @type {number} */ error) => (Number.isFinite(error) ? error.toExponential(1) : 'not finite');
+  const errors = `max error ${figure(maxError)}, relative error ${figure(relativeError)}`;
+  return [plan.saving, errors, nextToken, verdictOf(finding) === 'wrong' && mismatch].filter(Boolean).join('; ');
+}
+
+/** @param {Finding} finding */
+function outputRow(finding) {
+  const { dataType, shape } = finding.result;
+  const data = elementsOf(finding.result);
   const shown = Array.from({ length: Math.min(data.length, SHOWN_ELEMENTS) }, (_, index) => data[index]);
   const values = shown.map((value) => (dataType.startsWith('float') ? Number(value).toPrecision(4) : value));
-  const [max, relative] = [maxError, relativeError].map((error) => error?.toExponential(1) ?? 'not finite');
   return element('p', [
-    element('b', [name]),
-    ` ${dataType}[${shape.join(', ')}]\n${values.join(', ')}${data.length > shown.length ? ', …' : ''}`,
-    `\n${plan.saving ? `${plan.saving}, ` : ''}max error ${max}, relative error ${relative}`,
-    nextToken ? `\n${nextToken}` : '',
-    element('span', mismatch && !isLoss(maxError) ? [`\n${mismatch}`] : [], 'mismatch'),
+    element('b', [finding.name]),
+    ` ${dataType}[${shape.join(', ')}]\n${values.join(', ')}${data.length > shown.length ? ', …' : ''}\n`,
+    element('span', [errorsOf(finding)], verdictOf(finding) === 'wrong' ? 'mismatch' : ''),
   ]);
 }
 
@@ -180,45 +232,85 @@ const PROBES = {
   wasm: { isHere: async () => globalThis.WebAssembly, advice: 'WebAssembly is turned off in this browser.' },
 };
 
-/** @param {Card} card */
-async function tryBackend({ name: backend, title, isInModule }) {
-  const card = find(`#${backend}`);
-  const show = (/** @type {string} */ state, /** @type {string} */ verdict, /** @type {Node[]} */ ...details) => {
-    card.dataset.state = state;
-    find(`#${backend} .verdict`).textContent = verdict;
-    card.append(...details);
-  };
-  if (!isInModule) return show('missing', 'Not in this module');
-  const probe = PROBES[backend];
-  if (probe && !(await probe.isHere())) return show('missing', 'Not in this browser', element('p', [probe.advice]));
-  show('running', 'Running…');
-  try {
-    const { results, times, isMixed, adapter } = await measure(backend);
-    const rows = element('div', [], 'outputs');
-    const timings = element('dl', []);
-    let agrees = true;
-    let isLossy = true;
-    for (const { name } of plan.outputs) {
-      const comparison = await compare(backend, name, results[name]);
-      agrees &&= !comparison.mismatch;
-      isLossy &&= isLoss(comparison.maxError);
-      rows.append(outputRow(name, results[name], comparison));
-    }
-    for (const [step, time] of Object.entries(times)) {
-      timings.append(element('div', [element('dt', [step]), element('dd', [milliseconds(time)])]));
-    }
-    if (agrees) show('agrees', '✓ Outputs agree', timings, rows);
-    else if (isLossy) show('lossy', '≈ Lossy, as asked', timings, rows);
-    else show('differs', '✗ Outputs differ', timings, rows);
-    if (adapter) card.append(element('p', [describeAdapter(adapter)]));
-    if (isMixed) card.append(element('p', [`The steps that ${title} cannot express ran on WebAssembly.`]));
-    const advice = `"webnnc verify --backend ${backend}" finds the node that goes wrong.`;
-    if (!agrees && !plan.saving) card.append(element('p', [advice]));
-  } catch (error) {
-    show('failed', '✗ Failed', element('p', [String(error)]));
+/** The worst comes first. */
+const OUTCOMES = {
+  wrong: { state: 'differs', verdict: '✗ Outputs differ' },
+  lossy: { state: 'lossy', verdict: '≈ Lossy, as asked' },
+  ok: { state: 'agrees', verdict: '✓ Outputs agree' },
+};
+
+/**
+ * @typedef {{ state: string, verdict: string, facts?: string[], times?: [string, number][],
+ *   findings?: Finding[] }} Outcome
+ */
+
+/**
+ * @param {string} backend
+ * @returns {Promise<Outcome>}
+ */
+async function runOn(backend) {
+  const { findings, times, facts } = await measure(backend, plan.whole);
+  if (!findings.every(agrees) && (await agreesByStep(backend, findings))) {
+    findings.forEach((finding) => delete finding.mismatch);
+    facts.push('Its roundings spread on these inputs, so each step was judged on the same operands.');
   }
+  for (const finding of plan.isServed ? findings : []) {
+    const said = { backend, name: finding.name, verdict: verdictOf(finding), errors: errorsOf(finding) };
+    await fetch('verdict', { method: 'POST', body: JSON.stringify(said) }).catch(() => {});
+  }
+  const verdicts = /** @type {string[]} */ (findings.map(verdictOf));
+  const [worst, outcome] = Object.entries(OUTCOMES).find(([word]) => verdicts.includes(word)) ?? ['ok', OUTCOMES.ok];
+  if (worst === 'wrong' && !plan.saving) facts.push(`"webnnc verify --backend ${backend}" finds the faulty node.`);
+  return { ...outcome, facts, times, findings };
+}
+
+/**
+ * @param {Card} card
+ * @returns {Promise<Outcome>}
+ */
+async function outcomeOf({ name, isInModule }) {
+  if (!isInModule) return { state: 'missing', verdict: 'Not in this module' };
+  const probe = PROBES[name];
+  if (probe && !(await probe.isHere())) {
+    return { state: 'missing', verdict: 'Not in this browser', facts: [probe.advice] };
+  }
+  find(`#${name} .verdict`).textContent = 'Running…';
+  return runOn(name).catch((error) => ({ state: 'failed', verdict: '✗ Failed', facts: [String(error)] }));
+}
+
+/**
+ * @param {Card} card
+ * @param {Outcome} outcome
+ */
+function show({ name }, { state, verdict, facts = [], times = [], findings = [] }) {
+  const timing = (/** @type {[string, number]} */ [step, time]) =>
+    element('div', [element('dt', [step]), element('dd', [milliseconds(time)])]);
+  const card = find(`#${name}`);
+  card.dataset.state = state;
+  find(`#${name} .verdict`).textContent = verdict;
+  if (times.length) card.append(element('dl', times.map(timing)), element('div', findings.map(outputRow), 'outputs'));
+  card.append(...facts.map((fact) => element('p', [fact])));
+}
+
+/**
+ * @param {Card} card
+ * @param {Outcome} outcome
+ */
+function reportLines({ title }, { state, verdict, facts = [], times = [], findings = [] }) {
+  const [worst] = findings.toSorted((a, b) => Number(agrees(a)) - Number(agrees(b)) || b.maxError - a.maxError);
+  const timings = times.map(([step, time]) => `${step}: ${milliseconds(time)}`).join(', ');
+  const details = [...(state === 'missing' ? [] : facts), timings, worst && `${worst.name}: ${errorsOf(worst)}`];
+  return [`${title}: ${verdict}`, ...details.filter(Boolean).map((line) => `  ${line}`)];
 }
 
 describe();
-// One after the other, so that none slows another down.
-for (const card of plan.backends) await tryBackend(card);
+const about = find('#about').textContent;
+const report = [`webnnc ${plan.version}, ${plan.model}`, about, navigator.userAgent, describeHost()];
+// One after the other, so that none slows another down. The report grows, in case a later one ends the tab.
+for (const card of plan.backends) {
+  const outcome = await outcomeOf(card);
+  show(card, outcome);
+  report.push(...reportLines(card, outcome));
+  find('#report').textContent = report.join('\n');
+}
+document.body.dataset.state = 'done';

@@ -5,7 +5,7 @@ use std::path::Path;
 use itertools::Itertools;
 use webnnc_format::document::{Description, Style};
 use webnnc_format::weights::write_safetensors;
-use webnnc_ir::{Result, error};
+use webnnc_ir::Result;
 use webnnc_onnx::proto::Message;
 use webnnc_onnx::{shell_word, tensor_proto};
 
@@ -14,14 +14,6 @@ use crate::source;
 use crate::verify::compare::Tolerance;
 use crate::verify::locate::Probe;
 use crate::verify::subgraph::RESULT;
-
-/// Files left from another case would be read as part of this one.
-pub(super) fn check_folder(folder: &Path) -> Result<()> {
-    match folder.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
-        true => Err(error!("{} is not empty", folder.display()).with_help("give --save-case a new folder")),
-        false => Ok(()),
-    }
-}
 
 /// Returns the command that shows the fault again.
 pub(super) fn save(folder: &Path, probe: &Probe, backend: &str) -> Result<String> {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use itertools::Itertools;
 use serde::Serialize;
-use webnnc_ir::{DType, Graph, NamedTensors, Result, Tensor, Value, eval};
+use webnnc_ir::{DType, Graph, NamedTensors, Result, Tensor, Value};
 
 use super::{Trial, case};
 use crate::cli::output::{self, BAD};
@@ -89,7 +89,7 @@ pub(super) fn diagnose(
         graph.outputs().iter().find(|port| is_unlike(&port.name)).map(|port| port.value)
     };
     let wrong = first_unlike(&trial.expected);
-    let parting = if trial.data.is_some() { first_unlike(&eval::run(graph, &trial.inputs)?) } else { wrong };
+    let parting = if trial.data.is_some() { first_unlike(&model.run(&trial.inputs)?) } else { wrong };
 
     let mut runner = |subgraph: &Graph, inputs: &NamedTensors| session.run(subgraph, inputs);
     let mut finder = Finder::new(graph, &trial.inputs, tolerance, &mut runner);
@@ -163,7 +163,7 @@ impl fmt::Display for Diagnosis {
         match &self.cause {
             Cause::Reference => f.write_str(
                 "the browser agrees with webnnc's evaluator, so either the data is not this model's, \
-                 the tolerance is too tight, or webnnc misreads the model",
+                 it has other random numbers, the tolerance is too tight, or webnnc misreads the model",
             )?,
             Cause::NotReproduced => f.write_str(
                 "the same graph is right with its sizes pinned, so the fault is in binding them as the \

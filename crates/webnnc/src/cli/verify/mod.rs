@@ -17,14 +17,16 @@ use self::diagnosis::diagnose;
 use self::report::{Report, RunReport};
 use super::browser::BrowserFlags;
 use super::compile::print_notes;
+use super::files::check_new_folder;
 use super::flags::CompileFlags;
 use super::output;
 use super::trial::{Trial, parse_sizes};
 use crate::error::{InFile, Result};
-use crate::verify::compare::Tolerance;
+use crate::verify::compare::{Tolerance, compare};
 use crate::verify::loss::Saving;
 use crate::verify::reference::Reference;
 use crate::verify::session::{Session, scratch_folder};
+use crate::verify::stepwise::Stepwise;
 use crate::{Options, pipeline};
 
 /// Compile a model, run it in a browser, check its outputs, and find the node that goes wrong
@@ -46,7 +48,7 @@ pub(super) struct Verify {
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
 
-    /// Sizes to load the one module with, on seeded inputs (repeatable)
+    /// Sizes for the seeded inputs (repeatable) [default: small usual sizes that the model takes]
     #[arg(long, value_name = "NAME=N,...", value_parser = parse_sizes, conflicts_with = "data")]
     dims: Vec<Bindings>,
 
@@ -93,7 +95,7 @@ pub(super) struct Verify {
 impl Verify {
     pub fn run(mut self) -> Result<()> {
         self.model = super::model::fetch(&self.model)?;
-        self.save_case.as_deref().map(case::check_folder).transpose()?;
+        self.save_case.as_deref().map(|folder| check_new_folder(folder, "--save-case")).transpose()?;
         let options = Options { profiles: self.profile, ..self.flags.options()? };
         let folder = scratch_folder()?;
         let compiled = crate::compile(&self.model, folder.path(), &options)?;
@@ -107,8 +109,8 @@ impl Verify {
             norm: self.norm_limit,
             ..Tolerance::default()
         };
+        let is_usual_tolerance = [self.rtol, self.atol, self.norm_limit] == [None; 3];
         let tolerance = tolerance.suited_to(&model.graphs[0]);
-
         let saving = options.tuning.is_lossy().then(|| Saving::new(&model, compiled.weight_bytes));
 
         let mut browser = self.browser.launch()?;
@@ -116,6 +118,7 @@ impl Verify {
         notes.extend(self.leave_out_missing(&mut backends, &mut browser)?);
         let device = &self.browser.device;
         let mut report = Report::new(&self.model, device, notes, saving);
+        let mut session = Session { browser, backend: backends[0].name, device, model: &self.model, options };
         let mut first_wrong = None;
         for (&backend, trial) in backends.iter().cartesian_product(&trials) {
             let sizes = trial.sizes.clone().unwrap_or_default();
@@ -124,14 +127,24 @@ impl Verify {
                 device,
                 repeats: self.runs,
                 with_shapes: trial.sizes.is_none(),
+                seed: model.random_seed(),
                 ..Request::new(folder.path(), &sizes, &trial.inputs)
             };
-            let run = browser.run(request).map_err(|error| error.about("the module failed in the browser"));
+            let run =
+                session.browser.run(request).map_err(|error| error.about("the module failed in the browser"));
             let run = run.in_file(&self.model)?;
-            let rounded = self.in_true_float16(&model, trial, &options)?;
+            let rounded = self.in_true_float16(&model, trial, &session.options)?;
             let mut checked = RunReport::new(backend, trial, &run, rounded.as_ref(), tolerance, saving);
             checked.adapter =
-                (backend.name == webnnc_webgpu::INFO.name).then(|| browser.adapter()).transpose()?;
+                (backend.name == webnnc_webgpu::INFO.name).then(|| session.browser.adapter()).transpose()?;
+            session.backend = backend.name;
+            let is_plain_trial = is_usual_tolerance && trial.data.is_none() && saving.is_none();
+            if is_plain_trial
+                && checked.may_be_off_by_rounding()
+                && agrees_by_step(&mut session, &model, trial)?
+            {
+                checked.accept_by_step();
+            }
             self.say(&checked);
             if !checked.is_right_in_browser() {
                 first_wrong.get_or_insert((backend, trial, run.outputs));
@@ -141,12 +154,11 @@ impl Verify {
         // Under a lossy option every node is a little off, and none is at fault.
         if let Some((backend, trial, outputs)) = first_wrong.filter(|_| !self.no_locate && saving.is_none()) {
             output::status("looking for the first node that goes wrong");
-            let mut options = options;
+            session.backend = backend.name;
             // Any back end but the last may need that one for what it cannot hold.
-            if options.backends().last().is_some_and(|last| last.info.name == backend.name) {
-                options.chosen_backends = Some(pipeline::backends_named(&[backend.name]));
+            if session.options.backends().last().is_some_and(|last| last.info.name == backend.name) {
+                session.options.chosen_backends = Some(pipeline::backends_named(&[backend.name]));
             }
-            let mut session = Session { browser, backend: backend.name, device, model: &self.model, options };
             match diagnose(&mut session, &model, trial, &outputs, tolerance, self.save_case.as_deref()) {
                 Ok(diagnosis) => self.say(report.diagnosis.insert(diagnosis)),
                 Err(error) => output::note(format_args!("the search failed: {error}")),
@@ -222,4 +234,16 @@ impl Verify {
             (None, all) => all.iter().map(|sizes| Trial::seeded(model, sizes, self.seed)).collect(),
         }
     }
+}
+
+fn agrees_by_step(session: &mut Session, model: &Reference, trial: &Trial) -> webnnc_ir::Result<bool> {
+    let Some(Stepwise { graph, inputs, expected }) =
+        Stepwise::of(&model.bind(&trial.inputs)?, &trial.inputs)?
+    else {
+        return Ok(false);
+    };
+    let outputs = session.run(&graph, &inputs)?;
+    Ok(expected
+        .iter()
+        .all(|(name, right)| compare(&outputs[name], right, Stepwise::tolerance()).mismatch.is_none()))
 }

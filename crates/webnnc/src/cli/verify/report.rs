@@ -15,6 +15,7 @@ use super::{Trial, profile};
 use crate::cli::output;
 use crate::verify::compare::{Comparison, Tolerance, compare};
 use crate::verify::loss::{NextToken, Saving};
+use crate::verify::stepwise::GREATEST_SPREAD;
 
 /// Raised when a field of the JSON changes its meaning or goes.
 const VERSION: u32 = 1;
@@ -47,6 +48,9 @@ pub(super) struct RunReport {
     first_result_ms: f64,
     run_ms: Option<f64>,
     outputs: Vec<OutputReport>,
+    /// Whether the outputs are far apart only because rounding spreads.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    agrees_by_step: bool,
     /// With `--precision f16`, the outputs where every float16 result is really rounded.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     float16_outputs: Vec<OutputReport>,
@@ -121,12 +125,23 @@ impl RunReport {
             first_result_ms: milliseconds(run.first_result),
             run_ms: run.later_run.map(milliseconds),
             outputs: compared(&run.outputs),
+            agrees_by_step: false,
             float16_outputs: in_float16.map(compared).unwrap_or_default(),
         }
     }
 
     fn all_outputs(&self) -> impl Iterator<Item = &OutputReport> {
         self.outputs.iter().chain(&self.float16_outputs)
+    }
+
+    pub fn may_be_off_by_rounding(&self) -> bool {
+        let is_near = |output: &OutputReport| output.comparison.relative_error <= GREATEST_SPREAD;
+        !self.is_right_in_browser() && self.outputs.iter().all(is_near)
+    }
+
+    pub fn accept_by_step(&mut self) {
+        self.agrees_by_step = true;
+        self.outputs.iter_mut().for_each(|output| output.comparison.mismatch = None);
     }
 
     pub fn is_right_in_browser(&self) -> bool {
@@ -138,7 +153,7 @@ impl fmt::Display for OutputReport {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Self { name, r#type, comparison, saving, next_token } = self;
         let size = saving.map(|saving| format!("{}, ", output::saving(saving))).unwrap_or_default();
-        write!(f, "{} {name:?} {type}: {size}{comparison}", output::verdict(comparison, *saving))?;
+        write!(f, "{} {name:?} {type}: {size}{comparison}", output::Verdict::of(comparison, *saving))?;
         next_token.map_or(Ok(()), |next_token| write!(f, "\n        {next_token}"))
     }
 }
@@ -153,6 +168,12 @@ impl fmt::Display for RunReport {
         self.float16_outputs
             .iter()
             .try_for_each(|output| writeln!(f, "  {output} (evaluated in true float16)"))?;
+        if self.agrees_by_step {
+            writeln!(
+                f,
+                "  its roundings spread on these inputs, so each step was judged on the same operands"
+            )?;
+        }
         write!(f, "  first result in {:.0} ms", self.first_result_ms)?;
         self.run_ms.map_or(Ok(()), |time| write!(f, ", then {time:.1} ms a run"))?;
         if self.profile.is_empty() { Ok(()) } else { profile::write(f, &self.profile) }

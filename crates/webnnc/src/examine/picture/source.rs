@@ -6,7 +6,7 @@ use itertools::Itertools;
 use webnnc_ir::{Constant, Graph, Node, NodeId, Type};
 use webnnc_onnx::proto::{AttributeProto, AttributeType, GraphProto, NodeProto, TensorProto};
 use webnnc_onnx::{Fate, Model, Survey, Surveyed, declared_type};
-use webnnc_viewer::{AssumedSizes, Picture, Role, Step, TensorInfo, flops, group_name, scope_of};
+use webnnc_viewer::{AssumedSizes, Picture, Role, Step, flops, group_name, scope_of};
 
 pub(super) fn picture(model: &Model, survey: &Survey, title: &str) -> Picture {
     let mut painter = Painter {
@@ -46,8 +46,7 @@ struct Lowering<'a> {
 
 impl<'a> Painter<'a> {
     fn define(&mut self, name: &'a str, ty: Option<&Type>, weight: Option<&Constant>) -> usize {
-        let place = self.picture.tensors.len();
-        self.picture.tensors.push(TensorInfo::new(name, ty, weight));
+        let place = self.picture.add_tensor(name, ty, weight);
         self.places.last_mut().expect("the main graph stays").insert(name, place);
         place
     }
