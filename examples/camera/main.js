@@ -36,6 +36,8 @@ perform(async () => {
   /** @type {MediaStream | undefined} */
   let camera;
   const stop = () => {
+    // Chrome would show black in place of the last frame.
+    video.pause();
     camera?.getTracks().forEach((track) => track.stop());
     element('button').textContent = 'Start';
   };

@@ -4,7 +4,7 @@ use webnnc_ir::Dim;
 
 use super::normalize::Row;
 use super::product::Block;
-use super::tile::{Lanes, PANEL_BYTES, Span, TILE_ROWS};
+use super::tile::{Lanes, PANEL_BYTES, Span, TILE_ROWS, Tile};
 use super::{Call, Count, Work, arguments};
 use crate::lang::*;
 
@@ -192,15 +192,9 @@ fn multiply(block: Block, table: Val, depth: Val, packed: Val, columns: Val, res
         let words = packed + panel * depth * PANEL_BYTES;
         let result = result + panel * PANEL_BYTES;
         range_by(0, block.rows, TILE_ROWS, |row| {
-            Lanes::Of(F32x4).tile(
-                span,
-                table + row * 4,
-                U32.of(1),
-                depth,
-                words,
-                result + row * stride,
-                stride,
-            );
+            let table = table + row * 4;
+            let result = result + row * stride;
+            Lanes::Of(F32x4).tile(span, Tile { table, taps: U32.of(1), depth, panel: words, result, stride });
         });
     });
 }

@@ -8,7 +8,7 @@ use webnnc_ir::Dim;
 use super::panel::Encoding;
 use super::processor;
 use super::product::SUM_BYTES;
-use super::tile::{Lanes, PANEL_BYTES, Span, TILE_ROWS};
+use super::tile::{Lanes, PANEL_BYTES, Span, TILE_ROWS, Tile};
 use crate::lang::*;
 
 /// Weights that are signed bytes with no zero point.
@@ -76,8 +76,15 @@ impl ByteRows {
             let copy = |index: i32| with_signs(panels + bytes * index, bytes, signed + bytes * index);
             let excesses: Vec<Val> = (0..span as i32).flat_map(copy).map(|total| total * RAISE).collect();
             range_by(0, rows, TILE_ROWS, |row| {
-                let sums = sums + row * SUM_BYTES;
-                Lanes::Quads.tile(span, table + row * 8, U32.of(2), depth, signed, sums, U32.of(SUM_BYTES));
+                let tile = Tile {
+                    table: table + row * 8,
+                    taps: U32.of(2),
+                    depth,
+                    panel: signed,
+                    result: sums + row * SUM_BYTES,
+                    stride: U32.of(SUM_BYTES),
+                };
+                Lanes::Quads.tile(span, tile);
             });
             range_by(sums, sums + rows * SUM_BYTES, SUM_BYTES, |row| {
                 for (index, &excess) in (0..).zip(&excesses) {

@@ -12,8 +12,7 @@ fn opaque_zero() -> Val {
 
 /// Only x86, with its 16 vector registers, gives the NaN of 0 / 0 a sign.
 pub(super) fn has_many_registers() -> Val {
-    let zero = opaque_zero();
-    (zero / zero).bits().ge(0)
+    (opaque_zero() / F32.of(0)).bits().ge(0)
 }
 
 /// Whether a dot product of four bytes is one instruction. Given a byte of 8 bits, VNNI takes it as unsigned and ARM

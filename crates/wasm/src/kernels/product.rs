@@ -9,7 +9,7 @@ use super::bytes::{self, ByteRows};
 use super::map::Map;
 use super::pack::Packed;
 use super::panel::{Encoding, Panel};
-use super::tile::{Lanes, PANEL_BYTES, Span, TILE_ROWS};
+use super::tile::{Lanes, PANEL_BYTES, Span, TILE_ROWS, Tile};
 use super::window::GeometryArguments;
 use super::{Call, Count, Work, arguments, element};
 use crate::lang::*;
@@ -214,9 +214,15 @@ impl Product {
                         });
                     }
                     range_by(0, rows, TILE_ROWS, |row| {
-                        let entries = table + row * taps * 4;
-                        let sums = sums_of(index) + row * SUM_BYTES;
-                        self.lanes().tile(span, entries, taps, depth, words, sums, U32.of(SUM_BYTES));
+                        let tile = Tile {
+                            table: table + row * taps * 4,
+                            taps,
+                            depth,
+                            panel: words,
+                            result: sums_of(index) + row * SUM_BYTES,
+                            stride: U32.of(SUM_BYTES),
+                        };
+                        self.lanes().tile(span, tile);
                     });
                 };
                 Span::cover(first, end, |span, index| match byte_rows {

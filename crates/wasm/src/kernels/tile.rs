@@ -34,6 +34,19 @@ impl Span {
     }
 }
 
+/// The product of `TILE_ROWS` rows and neighbouring panels. A row comes in `taps` pieces of `depth` steps, as a
+/// convolution's window does.
+pub(super) struct Tile {
+    /// The address of each row's piece, for each tap in turn.
+    pub table: Val,
+    pub taps: Val,
+    pub depth: Val,
+    pub panel: Val,
+    pub result: Val,
+    /// Between the result's rows.
+    pub stride: Val,
+}
+
 /// What a product multiplies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Lanes {
@@ -89,9 +102,7 @@ impl Lanes {
         }
     }
 
-    /// Multiplies `TILE_ROWS` rows by neighbouring panels. A row comes in `taps` pieces of `depth` steps, as a
-    /// convolution's window does, and `table` has the address of each row's piece for each tap in turn.
-    pub fn tile(self, span: Span, table: Val, taps: Val, depth: Val, panel: Val, result: Val, stride: Val) {
+    pub fn tile(self, span: Span, Tile { table, taps, depth, panel, result, stride }: Tile) {
         let arguments = [table, taps, depth, panel, result, stride];
         subroutine((self, span), arguments, |(lanes, span), [table, taps, depth, panel, result, stride]| {
             let steps = if lanes == Self::Quads { depth } else { taps * depth };

@@ -84,8 +84,8 @@ def quantized_caches() -> None:
         steps = [Weight(scales(*shape).value * (2 if bits == 8 else 40)) for _ in range(2)]
         inputs = [floats(1, 3, 64), floats(1, 3, 32), floats(1, 3, 32), *cache, ints([8]), Weight(ints(9))]
         options: dict[str, Any] = {"k_quant_type": kind, "v_quant_type": kind, "kv_cache_bit_width": bits}
-        inputs += [None] * 5 + steps
-        case(f"cache_{bits}_{kind}", "GroupQueryAttention", inputs, "ykv", (3, 6), num_heads=4, kv_num_heads=2, **options)
+        options.update(num_heads=4, kv_num_heads=2)
+        case(f"cache_{bits}_{kind}", "GroupQueryAttention", [*inputs, *[None] * 5, *steps], "ykv", (3, 6), **options)
 
 
 def minifloats() -> None:

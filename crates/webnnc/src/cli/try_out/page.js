@@ -43,8 +43,8 @@ function arrayName(dataType) {
   return `${name.endsWith('int64') ? 'Big' : ''}${name[0].toUpperCase()}${name.slice(1)}Array`;
 }
 
-/** @param {number} time */
-const milliseconds = (time) => `${time < 100 ? time.toPrecision(2) : time.toFixed(0)} ms`;
+/** @param {number} ms */
+const duration = (ms) => (ms < 1000 ? `${ms.toFixed(ms < 10 ? 2 : 0)} ms` : `${(ms / 1000).toFixed(1)} s`);
 
 function snippet() {
   const quoted = (/** @type {string} */ text) => `'${JSON.stringify(text).slice(1, -1).replaceAll("'", "\\'")}'`;
@@ -284,7 +284,7 @@ async function outcomeOf({ name, isInModule }) {
  */
 function show({ name }, { state, verdict, facts = [], times = [], findings = [] }) {
   const timing = (/** @type {[string, number]} */ [step, time]) =>
-    element('div', [element('dt', [step]), element('dd', [milliseconds(time)])]);
+    element('div', [element('dt', [step]), element('dd', [duration(time)])]);
   const card = find(`#${name}`);
   card.dataset.state = state;
   find(`#${name} .verdict`).textContent = verdict;
@@ -298,7 +298,7 @@ function show({ name }, { state, verdict, facts = [], times = [], findings = [] 
  */
 function reportLines({ title }, { state, verdict, facts = [], times = [], findings = [] }) {
   const [worst] = findings.toSorted((a, b) => Number(agrees(a)) - Number(agrees(b)) || b.maxError - a.maxError);
-  const timings = times.map(([step, time]) => `${step}: ${milliseconds(time)}`).join(', ');
+  const timings = times.map(([step, time]) => `${step}: ${duration(time)}`).join(', ');
   const details = [...(state === 'missing' ? [] : facts), timings, worst && `${worst.name}: ${errorsOf(worst)}`];
   return [`${title}: ${verdict}`, ...details.filter(Boolean).map((line) => `  ${line}`)];
 }

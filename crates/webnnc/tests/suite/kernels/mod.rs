@@ -105,6 +105,11 @@ fn kernels_agree_with_the_evaluator_around_their_tile_and_vector_widths() {
 }
 
 #[test]
+fn kernels_agree_with_the_evaluator_on_arm() {
+    check(Device::WasmOnArm, drawn(families::ALL, 4));
+}
+
+#[test]
 fn every_operator_agrees_with_the_evaluator_in_any_type_and_rank() {
     check(Device::Wasm, operator_calls(6));
 }

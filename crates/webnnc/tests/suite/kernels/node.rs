@@ -14,7 +14,7 @@ use webnnc_ir::{NamedTensors, Tensor};
 use super::hostile;
 use crate::support::wasm::simd_variants;
 use crate::support::webgpu::{on_vulkan, shaders};
-use crate::support::{compiled_to_wasm, compiled_to_webgpu, files, finish, workspace};
+use crate::support::{arm_node_path, compiled_to_wasm, compiled_to_webgpu, files, finish, workspace};
 
 pub struct Job {
     pub module: TempDir,
@@ -47,6 +47,8 @@ pub fn add_to_worker(module: &Path, code: &str) {
 pub enum Device {
     /// With and without relaxed SIMD.
     Wasm,
+    /// The same, as V8 compiles it for ARM.
+    WasmOnArm,
     /// With shaders that behave as badly as WGSL allows.
     Gpu,
     /// So, and then with bindings that are too small for the largest tensors.
@@ -56,14 +58,18 @@ pub enum Device {
 }
 
 impl Device {
+    fn is_wasm(self) -> bool {
+        matches!(self, Self::Wasm | Self::WasmOnArm)
+    }
+
     pub fn compile(self, source: Source) -> webnnc_ir::Result<TempDir> {
-        if matches!(self, Self::Wasm) { compiled_to_wasm(source) } else { compiled_to_webgpu(source) }
+        if self.is_wasm() { compiled_to_wasm(source) } else { compiled_to_webgpu(source) }
     }
 
     fn order(self, (number, Job { module, inputs }): (usize, &Job)) -> Value {
         let folder = module.path();
         let mut order = json!({ "folder": folder, "inputs": inputs.iter().map(encoded).collect_vec() });
-        if matches!(self, Self::Wasm) {
+        if self.is_wasm() {
             add_to_worker(
                 folder,
                 &format!("const WIDE_TILES = {};\n{}", number % 2, include_str!("guards.js")),
@@ -87,6 +93,7 @@ pub fn run_in_node(device: Device, jobs: &[Job]) -> Vec<Vec<Result<NamedTensors,
         .unwrap();
     let (mut node, script) = match device {
         Device::Wasm => (Command::new("node"), "run.js"),
+        Device::WasmOnArm => (Command::new(arm_node_path()), "run.js"),
         _ => (on_vulkan("node"), "run-gpu.js"),
     };
     let script = workspace().join("crates/webnnc/tests/suite/kernels").join(script);

@@ -58,6 +58,10 @@ pub fn firefox_path() -> PathBuf {
     path.expect("install Firefox, or set WEBNNC_FIREFOX to its path")
 }
 
+pub fn arm_node_path() -> PathBuf {
+    std::env::var_os("WEBNNC_ARM_NODE").map_or_else(|| tool("webnnc_arm_node/launch"), PathBuf::from)
+}
+
 pub fn firefox() -> Browser {
     Browser::launch(&firefox_path()).unwrap()
 }
