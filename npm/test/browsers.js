@@ -48,6 +48,8 @@ export async function serve(test, folder, headers = ISOLATION) {
 }
 
 /**
+ * While Puppeteer drives Firefox, a Worker that starts another often hangs, so no test may do that there.
+ *
  * Chromium has WebNN and a software WebGPU adapter, and Firefox has neither. Only as `chromium-vulkan`, which draws all
  * of a page through that adapter, does its WebGPU reach a canvas or a video.
  */
@@ -56,7 +58,7 @@ export function launch(name = 'chromium') {
   if (name === 'firefox') {
     return puppeteer.launch({ browser: 'firefox', executablePath: process.env.WEBNNC_FIREFOX, protocolTimeout });
   }
-  const args = ['--enable-unsafe-webgpu', '--enable-unsafe-swiftshader', '--disable-quic'];
+  const args = ['--enable-unsafe-webgpu', '--enable-unsafe-swiftshader', '--disable-quic', '--js-flags=--expose-gc'];
   if (name === 'chromium') args.push('--enable-features=WebMachineLearningNeuralNetwork');
   else args.push('--enable-features=Vulkan', '--use-vulkan=swiftshader', '--use-angle=swiftshader');
   if (process.getuid?.() === 0) args.push('--no-sandbox');

@@ -140,7 +140,7 @@ example('speech-to-text', async ({ page, texts, settled }) => {
   assert.deepEqual(await texts('output, article'), ['This browser cannot read that as a sound', '']);
   await (await page.$('input')).uploadFile(speech);
   await page.waitForSelector('[data-state=ready]', { timeout: 0 });
-});
+}, [{ browser: 'chromium' }]);
 
 /** A chessboard in the top left quarter of a grey picture. */
 const shadeAt = (x, y) => (x < 112 && y < 112 ? 255 * (((x / 14) ^ (y / 14)) & 1) : 128);

@@ -33,6 +33,17 @@ test('a page says why it has one thread, or no Worker', async (t) => {
   assertRan(await probeSite(t, root, { ...ISOLATION, ...policy }), /hold the caller's thread.*blocked/);
 });
 
+test('collecting garbage does not stop a load from the cache', { timeout: 120_000 }, async (t) => {
+  const root = preceded(`
+    const { read } = ReadableStreamBYOBReader.prototype;
+    ReadableStreamBYOBReader.prototype.read = function (target) {
+      gc({ type: 'major', execution: 'async' });
+      return read.call(this, target);
+    };`);
+  const { call } = await visit(t, (await serve(t, root)).url);
+  for (let visits = 0; visits < 10; visits++) assertRan(await call('probe', { cache: true }));
+});
+
 test('Document-Isolation-Policy alone gives threads, and the page may embed what it did', async (t) => {
   const other = await serve(t, project({ 'index.html': '<script>parent.postMessage(0, "*")</script>' }), {});
   const { url } = await serve(t, project(PAGE), { 'Document-Isolation-Policy': 'isolate-and-credentialless' });

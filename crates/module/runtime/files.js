@@ -45,6 +45,9 @@ export async function fetchFile(url, init) {
   return response;
 }
 
+/** @type {Set<Response>} Chromium would collect a cached response in the middle of a read, with all that awaits it. */
+const beingRead = new Set();
+
 /**
  * Reads a response into buffers that it is lent. Not every engine's streams can, and then it copies.
  * @param {Response} response
@@ -54,7 +57,11 @@ export function bodyReader(response) {
   const body = /** @type {ReadableStream} */ (response.body);
   try {
     const direct = body.getReader({ mode: 'byob' });
-    return async (target) => (await direct.read(target)).value ?? new Uint8Array();
+    return async (target) => {
+      beingRead.add(response);
+      const { value } = await direct.read(target).finally(() => beingRead.delete(response));
+      return value ?? new Uint8Array();
+    };
   } catch {
     const chunks = body.getReader();
     let rest = new Uint8Array();
