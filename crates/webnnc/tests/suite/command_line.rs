@@ -23,7 +23,7 @@ fn output_is_deterministic() {
         assert_eq!(webnnc(folder.path(), &["compile", "model.onnx", "-o", output]).code, Some(0));
     }
     let written = files(&folder.path().join("a"));
-    assert_eq!(written.len(), 9);
+    assert_eq!(written.len(), 12);
     assert_eq!(written, files(&folder.path().join("b")));
 }
 

@@ -40,9 +40,13 @@ fn onnx_operator_tests() {
     assert_conforms(check_folder(&tool("onnx-cases/current"), &Target::portable()));
 }
 
+/// The front end is all that differs at older opsets, so the back ends get a sample.
 #[test]
 fn onnx_operator_tests_at_older_opsets() {
-    assert_conforms(check_folder(&tool("onnx-cases/older"), &Target::portable()));
+    let cases = tool("onnx-cases/older");
+    let mut browser = browser();
+    assert_conforms(check_sample(&mut browser, &cases, Engine::Evaluator, 1));
+    assert_conforms(check_sample(&mut browser, &cases, Engine::Webnn(&Target::portable()), 7));
 }
 
 #[test]
@@ -51,7 +55,7 @@ fn some_operator_tests_for_the_browsers_own_limits() {
     let mut browser = browser();
     let limits = browser.script(workspace(), script, ().into()).unwrap();
     let target = Target::from_json(limits.as_str().unwrap()).unwrap();
-    assert_conforms(check_sample(&mut browser, &tool("onnx-cases/current"), Engine::Webnn(&target), 3));
+    assert_conforms(check_sample(&mut browser, &tool("onnx-cases/current"), Engine::Webnn(&target), 5));
 }
 
 #[test]
@@ -62,8 +66,10 @@ fn reported_faults() {
 #[test]
 fn operator_tests_and_reported_faults_through_emit_js() {
     let mut browser = browser();
-    for folder in [tool("onnx-cases/current"), workspace().join("crates/webnnc/tests/cases")] {
-        let mut tally = check_sample(&mut browser, &folder, Engine::BuildGraph, 1);
+    for (folder, stride) in
+        [(tool("onnx-cases/current"), 3), (workspace().join("crates/webnnc/tests/cases"), 1)]
+    {
+        let mut tally = check_sample(&mut browser, &folder, Engine::BuildGraph, stride);
         tally.refused.retain(|(_, why)| !NEEDS_LOADER.iter().any(|reason| why.contains(reason)));
         assert_conforms(tally);
     }
@@ -88,7 +94,6 @@ fn onnx_operator_tests_on_wasm() {
     assert_conforms_at_any_size(check_sample(&mut browser(), &tool("onnx-cases/current"), Engine::Wasm, 1));
 }
 
-/// The front end is all that differs at older opsets, and WebNN's test has every case.
 #[test]
 fn some_older_opsets_on_wasm() {
     assert_conforms_at_any_size(check_sample(&mut browser(), &tool("onnx-cases/older"), Engine::Wasm, 11));

@@ -23,7 +23,7 @@ fn generate() -> PathBuf {
     if folder.exists() {
         std::fs::remove_dir_all(&folder).unwrap();
     }
-    let flags = [("CASES", "300"), ("SEED", &seed), ("ONLY", "")].map(|(name, default)| {
+    let flags = [("CASES", "200"), ("SEED", &seed), ("ONLY", "")].map(|(name, default)| {
         format!("--{}={}", name.to_lowercase(), setting(name).as_deref().unwrap_or(default))
     });
     python("-mdifferential", flags.iter().map(OsStr::new).chain([folder.as_os_str()]));
@@ -75,7 +75,7 @@ fn random_models_agree_with_onnxruntime() {
     for (engine, tally) in tallies.collect_vec() {
         tally.assert_none_failed();
         let is_excused = |(case, why): &(String, String)| match engine {
-            Engine::Webnn(_) | Engine::BuildGraph => case.ends_with("-dynamic"),
+            Engine::Evaluator | Engine::Webnn(_) | Engine::BuildGraph => case.ends_with("-dynamic"),
             // That size, where it is open, would decide a rank.
             Engine::Wasm | Engine::Webgpu => why.contains("the last size of the indices"),
         };

@@ -181,8 +181,8 @@ fn a_bfloat16_weight_that_the_model_widens_is_compressed() {
         model.node_with("Cast", &["w"], &["wide"], [int("to", 1)]).node("MatMul", &["x", "wide"], "y");
     let tuning = Tuning { compression: Some(Compression::Int8), ..Tuning::default() };
     let pipeline = Pipeline { tuning, ..Pipeline::new(Target::portable(), Backend::Both) };
-    // A byte for each weight, and a float32 scale for each block of 64.
-    assert_eq!(weight_bytes_from(&pipeline, &model.output("y")), 64 * 128 + 4 * 128);
+    // A byte for each weight, and a float16 scale for each block of 64.
+    assert_eq!(weight_bytes_from(&pipeline, &model.output("y")), 64 * 128 + 2 * 128);
 }
 
 #[test]

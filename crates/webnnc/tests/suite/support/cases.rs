@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use webnnc::internal::Source;
 use webnnc_browser::Browser;
-use webnnc_ir::{Bindings, NamedTensors, eval};
+use webnnc_ir::{Bindings, Graph, NamedTensors, eval};
 use webnnc_onnx::{Blockers, ImportOptions, Model, read_tensor};
 use webnnc_webnn::Target;
 
@@ -45,6 +45,8 @@ enum Trouble {
 /// What a folder's cases are checked on.
 #[derive(Clone, Copy)]
 pub enum Engine<'a> {
+    /// The front end alone, with its sizes pinned.
+    Evaluator,
     Webnn(&'a Target),
     /// Both variants of the kernels, where they differ.
     Wasm,
@@ -95,6 +97,7 @@ pub fn check_sample(browser: &mut Browser, folder: &Path, engine: Engine, stride
     let mut tally = Tally::default();
     for case in cases.filter(|case| case.is_dir() && name(case).contains(&filter)).sorted().step_by(stride) {
         let outcome = Model::open(&case.join("model.onnx")).map_err(refusal).and_then(|model| match engine {
+            Engine::Evaluator => check_pinned(&model, &with_defaults(&model, &case)[0]).map(drop),
             Engine::Webnn(target) => check_webnn(browser, &model, &with_defaults(&model, &case), target),
             Engine::Wasm => check_wasm(browser, &model, &with_defaults(&model, &case)),
             Engine::Webgpu => check_webgpu(browser, &model, &with_defaults(&model, &case)),
@@ -157,6 +160,13 @@ fn refusal(error: impl Into<Blockers>) -> Trouble {
     }
 }
 
+fn check_pinned(model: &Model, data: &DataSet) -> Result<Graph, Trouble> {
+    let options = ImportOptions { dims: sizes(model, &data.inputs), ..ImportOptions::default() };
+    let pinned = model.import(&options).map_err(refusal)?;
+    data.judge("evaluator", eval::run(&pinned, &data.inputs))?;
+    Ok(pinned)
+}
+
 fn check_webnn(
     browser: &mut Browser,
     model: &Model,
@@ -164,18 +174,16 @@ fn check_webnn(
     target: &Target,
 ) -> Result<(), Trouble> {
     let data = &data_sets[0];
-    let (inputs, first_sizes) = (&data.inputs, sizes(model, &data.inputs));
-    let import = |dims: Bindings| model.import(&ImportOptions { dims, ..ImportOptions::default() });
-    let pinned = import(first_sizes.clone()).map_err(refusal)?;
-    data.judge("evaluator", eval::run(&pinned, inputs))?;
-    let module = compiled(&pinned, target).map_err(refusal)?;
-    data.judge("browser", run_module(browser, module.path(), &Bindings::new(), inputs))?;
+    let module = compiled(&check_pinned(model, data)?, target).map_err(refusal)?;
+    data.judge("browser", run_module(browser, module.path(), &Bindings::new(), &data.inputs))?;
 
-    if first_sizes.is_empty() {
+    if sizes(model, &data.inputs).is_empty() {
         return Ok(());
     }
-    let open =
-        import(Bindings::new()).map_err(refusal).and_then(|open| compiled(&open, target).map_err(refusal));
+    let open = model
+        .import(&ImportOptions::default())
+        .map_err(refusal)
+        .and_then(|open| compiled(&open, target).map_err(refusal));
     let module = match open {
         Err(Trouble::Refused(why)) => return excuse_for_open_sizes(&why),
         module => module?,
