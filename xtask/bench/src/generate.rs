@@ -31,6 +31,10 @@ pub struct BenchGenerate {
     #[arg(long, default_value_t = 64)]
     tokens: usize,
 
+    /// The cases that get a second row, with `--compress int4`
+    #[arg(long, value_delimiter = ',', value_name = "NAMES")]
+    int4: Vec<String>,
+
     #[command(flatten)]
     gpu: GpuOptions,
 }
@@ -62,9 +66,16 @@ impl BenchGenerate {
         let mut rates = header(&["Model", "Tokens/s", "ORT", "Ratio", "Bound", "Same tokens"]);
         let mut chats =
             header(&["Model", "Prompt", "ORT", "Ratio", "Next turn", "Afresh", "256 slots", "2,048 slots"]);
-        for case in self.cases.list(sh)? {
-            let cache = |slots: usize| [format!("--kv-cache={slots}")];
-            let site = Site::new(sh, &webnnc, &case, &cache(if is_wasm { CACHE } else { OTHER_CACHES[0] }))?;
+        let cases = self.cases.list(sh)?;
+        let variants = cases.iter().flat_map(|case| [(case, None), (case, Some("--compress=int4"))]);
+        for (case, lossy) in
+            variants.filter(|(case, lossy)| lossy.is_none() || self.int4.contains(&case.name))
+        {
+            let name = case.name.clone() + lossy.map_or("", |_| ", int4");
+            let cache = |slots: usize| {
+                Vec::from_iter([format!("--kv-cache={slots}")].into_iter().chain(lossy.map(String::from)))
+            };
+            let site = Site::new(sh, &webnnc, case, &cache(if is_wasm { CACHE } else { OTHER_CACHES[0] }))?;
             let generate = |engine: &str, chats: bool| {
                 let job = json!({ "engine": engine, "prompt": self.prompt, "maxTokens": self.tokens, "chats": chats });
                 Ok(site.call::<Generation>(sh, "generation", job)?.0)
@@ -79,16 +90,16 @@ impl BenchGenerate {
             let bound = limits::measure(sh, &site)?.bytes / site.weight_bytes(sh)? as f64;
             let same = ours[0].tokens.iter().zip(&theirs[0].tokens).take_while(|(a, b)| a == b).count();
             let (gain, same) = (ratio(rate / peer_rate), format!("{same} of {}", self.tokens));
-            rates += &row(&[case.name.clone(), figure(rate), figure(peer_rate), gain, figure(bound), same]);
+            rates += &row(&[name.clone(), figure(rate), figure(peer_rate), gain, figure(bound), same]);
             if prompt.is_nan() {
                 continue;
             }
             let by_cache = in_turns(self.cases.rounds, OTHER_CACHES, |slots| {
-                site.compile(sh, &webnnc, &case, &cache(*slots))?;
+                site.compile(sh, &webnnc, case, &cache(*slots))?;
                 Ok(generate(engine, false)?.rate)
             })?;
             let turns = [median_of(&ours, |run| run.next_turn), median_of(&ours, |run| run.fresh_turn)];
-            let cells = [case.name, figure(prompt), figure(peer_prompt), ratio(peer_prompt / prompt)];
+            let cells = [name, figure(prompt), figure(peer_prompt), ratio(peer_prompt / prompt)];
             chats += &row(&[&cells[..], &turns.map(figure), &by_cache.map(median).map(figure)].concat());
         }
         let (marker, tables) =
