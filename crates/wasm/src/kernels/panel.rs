@@ -9,6 +9,9 @@ use super::tile::PANEL_BYTES;
 use super::{Call, arguments, element};
 use crate::lang::*;
 
+/// The weights of a word that are multiplied between two shifts. With more, their masks and sums outgrow x86's registers.
+const PLACES: i32 = 3;
+
 /// How a packed matrix holds its elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Encoding {
@@ -161,31 +164,33 @@ impl Panel {
         [0, 1].map(|half| sums[0][half] + sums[1][half])
     }
 
-    /// A block adds `scale (Σ x q - zero Σ x)`. A weight is only masked where it stands in its half of a word,
-    /// and so each place has sums of its own, too large by a power of two.
+    /// A block adds `scale (Σ x q - zero Σ x)`. One shift of a word serves several places, whose weights are only
+    /// masked where they stand. So each place has sums of its own, too large by a power of two.
     fn quantized_sums(self, bits: i32, row: Val) -> Halves {
         let totals = zero_sums(F32x4);
         let per_word = 32 / bits;
-        let places = per_word / 2;
+        let masks = (0..PLACES).map(|place| var(I32x4.of(((1 << bits) - 1) << (place * bits)))).collect_vec();
         self.for_each_block(|block| {
-            let zero_points = block.zero_points();
-            let sums = (0..places).map(|_| zero_sums(F32x4)).collect_vec();
+            let sums = (0..PLACES).map(|_| zero_sums(F32x4)).collect_vec();
             let row_sum = var(F32x4.of(0));
-            block.for_each_word(|words| {
-                let high_halves = words.map(|words| words.shr_unsigned(16));
-                for (first, words) in [(0, words), (places, high_halves)] {
-                    for (place, sums) in (0..).zip(&sums) {
-                        let x = load_splat(F32x4, row.at(4 * (first + place)));
-                        for (sum, words) in sums.iter().zip(words) {
-                            let weights = words & (((1 << bits) - 1) << (place * bits));
-                            sum.set(weights.to(F32x4).mul_add(x, *sum));
-                        }
+            block.for_each_word(|mut words| {
+                for (index, (&mask, sums)) in (0..per_word).zip(masks.iter().zip(&sums).cycle()) {
+                    let is_lowest = index % PLACES == 0;
+                    if is_lowest && index > 0 {
+                        words = words.map(|words| words.shr_unsigned(PLACES * bits));
+                    }
+                    let stands_alone = is_lowest && index + 1 == per_word;
+                    let x = load_splat(F32x4, row.at(4 * index));
+                    for (sum, words) in sums.iter().zip(words) {
+                        let weights = if stands_alone { words } else { words & mask };
+                        sum.set(weights.to(F32x4).mul_add(x, *sum));
                     }
                 }
                 (0..per_word / 4).for_each(|vector| row_sum.advance(load(F32x4, row.at(16 * vector))));
                 row.advance(4 * per_word);
             });
             let row_sum = row_sum.across_lanes(|a, b| a + b);
+            let zero_points = block.zero_points();
             let scales = block.scales();
             for half in 0..2 {
                 let from_the_top = sums.iter().rev().map(|sums| sums[half]);
