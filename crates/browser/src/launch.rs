@@ -1,9 +1,12 @@
 //! Finding and starting the user's browser.
 
-use std::fs::{self, File};
-use std::io;
+use std::fs;
+use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, Receiver};
+use std::thread;
+use std::time::Duration;
 
 use tempfile::TempDir;
 use webnnc_ir::{Context, Result, bail, error};
@@ -122,12 +125,12 @@ fn is_firefox(executable: &Path) -> bool {
 
 pub(crate) struct Process {
     child: Child,
-    profile: TempDir,
+    /// The last line of its standard error. That comes when its helper processes, which share it, have ended too.
+    last_words: Receiver<Vec<u8>>,
+    _profile: TempDir,
 }
 
 impl Process {
-    const LOG: &str = "stderr.log";
-
     pub fn spawn(executable: &Path, url: &str) -> Result<Self> {
         let subject = || format!("cannot start {}", executable.display());
         let profile = tempfile::Builder::new().prefix("webnnc-browser-").tempdir().context(subject)?;
@@ -135,18 +138,24 @@ impl Process {
             true => firefox(executable, profile.path()).context(subject)?,
             false => chromium(executable, profile.path()),
         };
-        let log = File::create(profile.path().join(Self::LOG)).context(subject)?;
-        let child =
-            command.arg(url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(log).spawn().context(subject);
-        Ok(Self { child: child.map_err(|error| error.with_help(NAME_A_BROWSER))?, profile })
+        command.arg(url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
+        let mut child = command.spawn().context(subject).map_err(|error| error.with_help(NAME_A_BROWSER))?;
+        let lines = BufReader::new(child.stderr.take().expect("it was piped")).split(b'\n');
+        let (sender, last_words) = mpsc::channel();
+        thread::spawn(move || sender.send(lines.map_while(io::Result::ok).last().unwrap_or_default()));
+        Ok(Self { child, last_words, _profile: profile })
     }
 
     pub fn check_alive(&mut self) -> Result<()> {
         if let Some(status) = self.child.try_wait().context(|| "the browser")? {
-            let log = fs::read_to_string(self.profile.path().join(Self::LOG)).unwrap_or_default();
-            bail!("the browser quit ({status}) {}", log.lines().last().unwrap_or_default());
+            bail!("the browser quit ({status}) {}", self.wait_for_helpers());
         }
         Ok(())
+    }
+
+    fn wait_for_helpers(&self) -> String {
+        let line = self.last_words.recv_timeout(Duration::from_secs(5)).unwrap_or_default();
+        String::from_utf8_lossy(&line).trim_end().to_owned()
     }
 }
 
@@ -155,6 +164,8 @@ impl Drop for Process {
         // It may have quit already.
         let _ = self.child.kill();
         let _ = self.child.wait();
+        // They write to the profile as they end, which would keep it from being removed.
+        self.wait_for_helpers();
     }
 }
 
