@@ -4,6 +4,7 @@ mod cost;
 mod of_graph;
 mod picture;
 mod profile;
+mod stored;
 
 use itertools::Itertools;
 use webnnc_ir::Graph;

@@ -1,12 +1,12 @@
 //! What the viewer shows, whichever kind of graph it came from. `page/types.d.ts` mirrors it.
 
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
 use serde::Serialize;
 use webnnc_ir::{Constant, Error, Graph, Number, Origin, Symbol, Tensor, Type};
 
 use crate::AssumedSizes;
 use crate::profile::Timing;
+use crate::stored::StoredWeights;
 
 /// How many of a weight's first elements are shown.
 const SHOWN_ELEMENTS: usize = 12;
@@ -30,9 +30,8 @@ pub struct Picture {
     pub(super) problems: Vec<Problem>,
     /// What to do about them all.
     pub advice: Option<String>,
-    /// The first place of each stored weight among the tensors.
     #[serde(skip)]
-    weight_places: FxHashMap<Constant, usize>,
+    stored: StoredWeights,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize)]
@@ -143,9 +142,7 @@ impl Picture {
     /// Gives its place.
     pub fn add_tensor(&mut self, name: &str, ty: Option<&Type>, constant: Option<&Constant>) -> usize {
         let place = self.tensors.len();
-        let weight = |constant: &Constant| {
-            Weight::new(constant, *self.weight_places.entry(constant.unmoved().clone()).or_insert(place))
-        };
+        let weight = |constant: &Constant| Weight::new(constant, self.stored.first_place(constant, place));
         self.tensors.push(TensorInfo {
             name: name.into(),
             dtype: ty.map(|ty| ty.dtype.name()),

@@ -493,6 +493,25 @@ fn a_weight_that_is_read_both_ways_counts_once() {
 }
 
 #[test]
+fn a_tied_weight_that_the_file_holds_twice_counts_as_compile_writes_it() {
+    let element = |row: usize, column: usize| (100 * row + column) as f32;
+    let table = (0..50_000).map(|index| element(index / 100, index % 100)).collect::<Vec<_>>();
+    let head = (0..50_000).map(|index| element(index % 500, index / 500)).collect::<Vec<_>>();
+    let mut untied = head.clone();
+    untied[777] = 0.5;
+    for (head, size) in [(head, "200 kB"), (untied, "400 kB")] {
+        let model = Onnx::new(17)
+            .input("ids", "int32[3]")
+            .weight("table", Tensor::new([500, 100], table.clone()))
+            .weight("head", Tensor::new([100, 500], head))
+            .node("Gather", &["table", "ids"], "rows")
+            .node("MatMul", &["rows", "head"], "y")
+            .output("y");
+        assert_eq!(in_viewer_with(model.save().path(), &[], "return v.fact('Weights');"), size);
+    }
+}
+
+#[test]
 fn search_finds_a_node_in_the_one_that_it_was_fused_into() {
     let scalar = |value: f32| Tensor::new([], vec![value]);
     let model = Onnx::new(17)
