@@ -43,7 +43,7 @@ impl View {
     pub fn run(self) -> Result<()> {
         let profile = self.profile.as_deref().map(Profile::read).transpose()?;
         let examined = examine(&super::model::fetch(&self.model)?, &self.flags.options()?)?;
-        let mut picture = examined.picture(&title(&self.model), self.stage);
+        let mut picture = examined.picture(&super::model::title(&self.model), self.stage);
         if let Some(profile) = profile {
             profile.add_to(&mut picture)?;
         }
@@ -61,12 +61,6 @@ impl View {
         }
         Ok(())
     }
-}
-
-/// A model on the hub goes by its reference, since most files there are called `model.onnx`.
-fn title(model: &Path) -> String {
-    let reference = model.to_str().and_then(|text| text.strip_prefix("hf:"));
-    reference.map_or_else(|| model.file_name().unwrap_or_default().display().to_string(), Into::into)
 }
 
 /// The times in a report of `verify`.

@@ -13,6 +13,7 @@ use serde_json::Value as Json;
 use webnnc_browser::Browser;
 use webnnc_ir::Tensor;
 use webnnc_onnx::proto::Message;
+use webnnc_onnx::tensor_proto;
 
 use crate::support::*;
 
@@ -73,7 +74,7 @@ fn outputs_are_judged_by_the_given_data() {
     let model = Onnx::new(17).input("x", "float32[n]").node("Neg", &["x"], "y").node("Abs", &["x"], "z");
     let folder = model.output("y").output("z").save();
     for (file, name, value) in [("input_0", "x", 2.0_f32), ("output_0", "y", -2.0), ("output_1", "z", 3.0)] {
-        let proto = webnnc_onnx::tensor_proto(name, &Tensor::vector(vec![value]));
+        let proto = tensor_proto(name, &Tensor::vector(vec![value]));
         fs::write(folder.path().join(file).with_extension("pb"), proto.encode_to_vec()).unwrap();
     }
     let verdicts = Served::start(folder.path(), &["--data", "."]).verdicts(browser(), 2);
@@ -110,6 +111,23 @@ fn written_page(model: &Onnx, file: &str, flags: &[&str]) -> [String; 2] {
     let mut browser = browser();
     browser.deadline = HUNG;
     serde_json::from_value(browser.script(&folder.path().join("site"), script, Json::Null).unwrap()).unwrap()
+}
+
+#[test]
+fn static_files_name_none_of_the_users_folders() {
+    let folder = Onnx::new(17).input("x", "float32[n]").node("Neg", &["x"], "y").output("y").save();
+    let inside = |name: &str| folder.path().join(name).display().to_string();
+    fs::write(inside("model.dims.json"), r#"{"n": 2}"#).unwrap();
+    let data = folder.path().join("test_data_set_0");
+    fs::create_dir(&data).unwrap();
+    for (file, values) in [("input_0.pb", vec![1.0_f32, 2.0]), ("output_0.pb", vec![-1.0, -2.0])] {
+        fs::write(data.join(file), tensor_proto("", &Tensor::vector(values)).encode_to_vec()).unwrap();
+    }
+    let run = webnnc(folder.path(), &["try", &inside("model.onnx"), "--data", &inside(""), "-o", "site"]);
+    assert_eq!(run.code, Some(0), "{run:?}");
+    let plan = fs::read_to_string(inside("site/plan.json")).unwrap();
+    let private = folder.path().file_name().unwrap().to_str().unwrap();
+    assert!(plan.contains("model.onnx") && !plan.contains(private), "{plan}");
 }
 
 #[test]

@@ -46,6 +46,13 @@ pub(super) fn name(model: &Path) -> Result<PathBuf> {
     })
 }
 
+/// For a page that may be passed on, so without folders. A model on the hub goes by its reference, since most files
+/// there are called `model.onnx`.
+pub(super) fn title(model: &Path) -> String {
+    let reference = model.to_str().and_then(|text| text.strip_prefix("hf:"));
+    reference.map_or_else(|| model.file_name().unwrap_or_default().display().to_string(), Into::into)
+}
+
 struct Reference<'a> {
     /// `OWNER/REPO`.
     repository: &'a str,

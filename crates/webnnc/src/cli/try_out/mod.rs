@@ -136,6 +136,9 @@ impl Try {
 
         // In an import, these signs would mean something else.
         let name = model::name(&self.model)?.to_string_lossy().replace(['#', '?', '%'], "-");
+        // It has the user's paths, which a published page must not give away.
+        let command = (self.output.is_none())
+            .then(|| suggestion::compile_command("try", &OWN_FLAGS, Path::new(&name), Vec::new()));
         let card = |backend: &Registration| {
             let is_in_module = compiled.costs.iter().any(|(own, _)| own.name == backend.info.name);
             json!({ "name": backend.info.name, "title": backend.info.title, "isInModule": is_in_module })
@@ -143,13 +146,13 @@ impl Try {
         Ok(pages.finish(&json!({
             "version": env!("CARGO_PKG_VERSION"),
             "isServed": self.output.is_none(),
-            "model": self.model.to_string_lossy(),
+            "model": model::title(&self.model),
             "folder": name,
-            "command": suggestion::compile_command("try", &OWN_FLAGS, Path::new(&name), Vec::new()),
+            "command": command,
             "weights": output::size(compiled.weight_bytes),
             "saving": saving.map(output::saving),
             "notes": compiled.notes,
-            "data": trial.data.as_ref().map(|folder| folder.to_string_lossy()),
+            "hasData": trial.data.is_some(),
             "seed": reference.random_seed(),
             "backends": BACKENDS.iter().map(card).collect_vec(),
             "whole": whole,

@@ -10,9 +10,9 @@ import { compare, describeNextToken, elementsOf } from './judge.js';
 
 /**
  * `steps` is the model cut at each rounding, if it has any.
- * @type {{ version: string, isServed: boolean, model: string, folder: string, command: string, weights: string,
- *   notes: string[], data: string | null, seed: number | null, saving: string | null, backends: Card[],
- *   whole: Exercise, steps: Exercise | null, greatestSpread: number }}
+ * @type {{ version: string, isServed: boolean, model: string, folder: string, command: string | null,
+ *   weights: string, notes: string[], hasData: boolean, seed: number | null, saving: string | null,
+ *   backends: Card[], whole: Exercise, steps: Exercise | null, greatestSpread: number }}
  */
 const plan = await (await fetch('plan.json')).json();
 
@@ -74,8 +74,8 @@ function describeHost() {
 function describe() {
   document.title = `${plan.model} · webnnc try`;
   const sizes = Object.entries(plan.whole.dims).map(([name, size]) => `${name} = ${size}`).join(', ');
-  const reference = plan.data ? `the inputs in ${plan.data}` : 'seeded inputs';
-  const judge = plan.data ? 'the outputs there' : "webnnc's evaluator";
+  const reference = plan.hasData ? 'the given inputs' : 'seeded inputs';
+  const judge = plan.hasData ? 'the given outputs' : "webnnc's evaluator";
   find('#model').textContent = plan.model;
   find('#about').textContent =
     `${plan.weights} of weights. Run on ${reference}${sizes && ` (${sizes})`}, and checked against ${judge}.`;
@@ -85,7 +85,8 @@ function describe() {
     const heading = element('h2', [`${title} `, element('span', ['Waiting'], 'verdict')]);
     find('#backends').append(Object.assign(element('section', [heading]), { id: name }));
   }
-  find('#command').textContent = plan.command;
+  if (plan.command) find('#command').textContent = plan.command;
+  else find('#command').parentElement?.remove();
   find('#script').textContent = snippet();
   for (const button of document.querySelectorAll('button')) {
     button.onblur = () => (button.textContent = 'Copy');
