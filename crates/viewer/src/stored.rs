@@ -30,9 +30,11 @@ impl StoredWeights {
         let alike = self.by_ends.entry(Ends::of(constant.unmoved())?).or_default();
         let new = Candidate { constant: constant.clone(), place, digest: OnceCell::new() };
         let copy = alike.iter().find(|known| known.digest().is_some() && known.digest() == new.digest());
-        let first = copy.map(|known| known.place);
+        if let Some(known) = copy {
+            return Some(known.place);
+        }
         alike.push(new);
-        first
+        None
     }
 }
 

@@ -92,19 +92,15 @@ fn verify_says_when_the_browser_has_no_webnn() {
 #[cfg(unix)]
 #[test]
 fn a_browser_that_quits_is_quoted_and_leaves_no_profile() {
-    use std::os::unix::fs::PermissionsExt;
-
     // Its helper writes to the profile after it has gone, as Chromium's do.
-    let script = r#"#!/bin/sh
+    let script = r#"
 for flag; do case $flag in --user-data-dir=*) profile=${flag#*=};; esac; done
 printf %s "$profile" > profile.txt
 (sleep 1; mkdir -p "$profile/Default"; echo "no display" >&2) &
 exit 3
 "#;
     let folder = linear().save();
-    let browser = folder.path().join("quitter");
-    fs::write(&browser, script).unwrap();
-    fs::set_permissions(&browser, fs::Permissions::from_mode(0o755)).unwrap();
+    write_script(&folder.path().join("quitter"), script);
 
     let run = webnnc(folder.path(), &["verify", "model.onnx", "--browser", "./quitter"]);
     assert_mentions(&run.stderr, &["the browser quit", "no display"]);

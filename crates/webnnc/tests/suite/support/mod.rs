@@ -192,7 +192,12 @@ pub fn files(folder: &Path) -> Vec<(String, Vec<u8>)> {
 /// Writes a script that starts the test browser with `arguments`, which are in the shell's notation.
 #[cfg(unix)]
 pub fn wrap_browser(script: &Path, arguments: &str) {
+    write_script(script, &format!("exec {:?} {arguments}", browser_path()));
+}
+
+#[cfg(unix)]
+pub fn write_script(script: &Path, commands: &str) {
     use std::os::unix::fs::PermissionsExt;
-    std::fs::write(script, format!("#!/bin/sh\nexec {:?} {arguments}\n", browser_path())).unwrap();
+    std::fs::write(script, format!("#!/bin/sh\n{commands}\n")).unwrap();
     std::fs::set_permissions(script, std::fs::Permissions::from_mode(0o755)).unwrap();
 }
